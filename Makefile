@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# A strict editable install links each file, so a new file (which touches its folder) needs a new install.
+FOLDERS := $(shell find engine adapters training artifacts -type d -not -name __pycache__)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict $(PIP_FLAGS)
+
+.PHONY: demo test lint benchmark constraints
+
+demo: .venv/base
+	$(BIN)/wardwatch demo
+
+test: .venv/dev
+	$(BIN)/pytest
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/dev
+	$(BIN)/python benchmarks/run.py
+
+constraints: .venv/dev
+	$(BIN)/python -m pip freeze --exclude-editable > .ci/constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/base: pyproject.toml $(FOLDERS) | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/dev: pyproject.toml $(FOLDERS) | $(BIN)/python
+	$(INSTALL) --editable '.[dev]'
+	touch $@ .venv/base

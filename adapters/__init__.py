@@ -1,0 +1,1 @@
+"""Translators between the engine and the outside. None of them decides risk."""

@@ -1,0 +1,40 @@
+"""The entry point."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from wardwatch.adapters.cli import export, inspect, models, score
+from wardwatch.adapters.cli.intake import NOTHING_DONE
+from wardwatch.adapters.cli.terminal import note, say
+from wardwatch.engine.errors import WardwatchError
+
+# No local variables in tracebacks: they would be patient data.
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (score.demo, score.score, inspect.inspect, models.models, export.export):
+    app.command()(command)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"wardwatch {version('wardwatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(_: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version")] = False) -> None:
+    """Risk of death in hospital from routine blood tests. Not a certified medical device."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except (WardwatchError, OSError) as error:
+        note(f"wardwatch: {error}")
+        sys.exit(NOTHING_DONE)

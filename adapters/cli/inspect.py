@@ -1,0 +1,83 @@
+"""`wardwatch inspect`."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from wardwatch.adapters.cli import intake, terminal
+from wardwatch.adapters.cli.summary import Summary
+from wardwatch.adapters.wording import iso_time
+from wardwatch.engine.timeline.charts import Charts
+from wardwatch.engine.timeline.readings import Reading, show_code
+from wardwatch.engine.times import dated
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSONL = "jsonl"
+
+
+def inspect(
+    paths: intake.Paths,
+    output: Annotated[Format, typer.Option("--format")] = Format.TABLE,
+    config: intake.Config = None,
+    timezone: intake.Timezone = None,
+    encoding: intake.Encoding = "utf-8",
+    date_order: intake.DateOrder = None,
+    strict: intake.Strict = False,
+) -> None:
+    """Show how each result is understood, and why any is not. Scores nothing."""
+    charts = Charts(intake.site_from(config, timezone))
+    report = intake.read_into(charts, paths, strict, encoding, date_order)
+    patients = terminal.Progress().through(charts.patients(), "Checking patients")
+    readings = [
+        each for patient in patients for each in charts.chart(patient).readings if not each.result.is_placeholder
+    ]
+    readings.sort(key=lambda reading: (reading.result.origin, reading.result.position))
+    if output is Format.JSONL:
+        terminal.write(msgspec.json.encode(_fields(reading)) + b"\n" for reading in readings)
+    else:
+        titles = ("Source", "Patient", "Time (UTC)", "Code", "Analyte", "Value", "Verdict", "Reason")
+        colours = ["red" if reading.verdict == "refused" else None for reading in readings]
+        terminal.table(titles, [_row(reading) for reading in readings], colours)
+    summary = Summary(report)
+    summary.count(readings)
+    summary.print(in_full=True)
+    intake.finish(report)
+
+
+def _fields(reading: Reading) -> dict[str, Any]:
+    result, analyte, value = reading.result, reading.analyte, reading.value
+    return {
+        "source": result.source,
+        "place": result.place.encode(errors="replace").decode(),
+        "patient": result.patient or None,
+        "time": dated(reading.time),
+        "code": show_code(result.code),
+        "analyte": analyte.name if analyte else None,
+        "value": analyte.show(value) if analyte and analyte.choices and value is not None else value,
+        "unit": analyte.unit if analyte else None,
+        "comparator": reading.comparator or None,
+        "verdict": reading.verdict,
+        "reason": reading.reason or None,
+        "as_sent": {"value": result.value, "unit": result.unit or result.unit_text or None, "status": result.status},
+    }
+
+
+def _row(reading: Reading) -> tuple[str, ...]:
+    result, analyte = reading.result, reading.analyte
+    value = reading.comparator + analyte.show(reading.value) if analyte and reading.value is not None else ""
+    code = show_code(result.code).replace("http://loinc.org|", "")
+    when = iso_time(dated(reading.time))
+    return (
+        result.source,
+        result.patient,
+        when,
+        code,
+        analyte.name if analyte else "",
+        value,
+        reading.verdict,
+        reading.reason,
+    )

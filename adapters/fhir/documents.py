@@ -1,0 +1,287 @@
+"""Walks one JSON document for resources: alone, in Bundles, contained, or inside a wrapper."""
+
+import codecs
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import msgspec
+from msgspec import DecodeError, Raw, ValidationError
+from msgspec.structs import replace
+
+from wardwatch.adapters.fhir import shapes
+from wardwatch.adapters.fhir.references import Address, Scope, address, identifier_key
+from wardwatch.adapters.fhir.translate import Translator
+from wardwatch.adapters.report import Report
+from wardwatch.engine.errors import InvalidValueError
+from wardwatch.engine.records import WITHDRAWN, Registration, Result
+
+MAX_NESTING = 32
+
+_decode_known = msgspec.json.Decoder(shapes.Known).decode
+_OTHER = msgspec.json.Decoder(shapes.Other)
+_ENTRY = msgspec.json.Decoder(shapes.Entry)
+_WRAPPER = msgspec.json.Decoder(dict[str, Raw] | list[Raw] | str | float | bool | None)
+_ANY = msgspec.json.Decoder(Raw)
+_KNOWN_TYPES = ("Observation", "Patient", "Encounter", "Condition", "Bundle")
+_MALFORMED = (DecodeError, UnicodeError, RecursionError, InvalidValueError)
+# Python's own JSON writer emits these, and one would otherwise spoil a whole Bundle.
+_NOT_A_NUMBER = re.compile(rb'("value"\s*:\s*)(?:NaN|-?Infinity)')
+_EVERYWHERE = Scope()
+
+
+@dataclass(slots=True)
+class _Found:
+    resource: shapes.Known | shapes.Other
+    raw: bytes | Raw
+    origin: str
+    position: int
+    full_url: str = ""
+
+    @property
+    def place(self) -> str:
+        return _place(self.origin, self.position)
+
+    @property
+    def type(self) -> str:
+        resource = self.resource
+        return str(resource.resource_type) if isinstance(resource, shapes.Other) else type(resource).__name__
+
+    @property
+    def id(self) -> str:
+        if self.resource.id:
+            return str(self.resource.id)
+        restful = address(self.full_url)
+        return restful.id if restful else self.full_url.removeprefix("urn:uuid:")
+
+    @property
+    def source(self) -> str:
+        """How a result's provenance names it."""
+        named = self.resource.id or address(self.full_url)
+        return f"{self.type}/{self.id}" if named else self.full_url
+
+
+def _place(origin: str, position: int) -> str:
+    return f"{origin} {position}" if position else origin
+
+
+def is_json(data: bytes) -> bool:
+    try:
+        _ANY.decode(data)
+    except _MALFORMED:
+        return False
+    return True
+
+
+def _why(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "JSON nested too deeply"
+    return "text that is not UTF-8" if isinstance(error, UnicodeError) else str(error)
+
+
+class Documents:
+    """Turns documents into `translator.records`. `check` gives the reason to refuse a resource, if there is one."""
+
+    def __init__(self, report: Report, check: Callable[[str, bytes], str | None] | None = None) -> None:
+        self.translator = Translator()
+        self._report = report
+        self._check = check
+
+    def read(self, data: bytes, origin: str, position: int = 0) -> None:
+        try:
+            resource = _decode_known(data)
+            # Nearly every line of an export is a plain Observation, which needs none of the walking below.
+            if type(resource) is shapes.Observation and resource.id and not (resource.contained or self._check):
+                self.translator.observation(resource, f"Observation/{resource.id}", _EVERYWHERE, origin, position)
+            else:
+                self._take(_Found(resource, data, origin, position), _EVERYWHERE, 0)
+        except _MALFORMED:
+            self._read_irregular(data, origin, position)
+
+    def _read_irregular(self, data: bytes, origin: str, position: int) -> None:
+        """Another type of resource, a wrapper, several documents in a row, or something broken."""
+        try:
+            documents = _ANY.decode_lines(_NOT_A_NUMBER.sub(rb"\1null", data.removeprefix(codecs.BOM_UTF8)))
+        except _MALFORMED as error:
+            self._report.cannot_read(_place(origin, position), _why(error))
+            return
+        for document in documents:
+            if not self._unwrap(document, origin, position, 0):
+                self._report.cannot_read(_place(origin, position), "JSON that holds no FHIR resource")
+
+    def _unwrap(self, raw: Raw, origin: str, position: int, depth: int) -> bool:
+        """Takes a resource, or those inside a capture, prefetch or array. False if there was nothing to speak of."""
+        place = _place(origin, position)
+        try:
+            value = _WRAPPER.decode(raw)
+        except _MALFORMED as error:
+            self._report.cannot_read(place, _why(error))
+            return True
+        if isinstance(value, dict) and "resourceType" in value:
+            if found := self._decode(raw, origin, position):
+                self._take(found, _EVERYWHERE, depth)
+            return True
+        if not isinstance(value, dict | list):
+            return False
+        if isinstance(value, dict) and depth == 0 and ("transactionTime" in value or "eventId" in value):
+            self._report.skip(origin.removesuffix(" line"), "a Bulk Data manifest or log")
+            return True
+        if self._too_deep(place, depth):
+            return True
+        if isinstance(value, dict):
+            return any([self._unwrap(inner, origin, position, depth + 1) for inner in value.values()])  # noqa: C419
+        taken = [self._unwrap(inner, f"{place} item", n, depth + 1) for n, inner in enumerate(value, 1)]
+        if depth == 0 and any(taken):
+            for number in (number for number, held in enumerate(taken, 1) if not held):
+                self._report.cannot_read(f"{place} item {number}", "not a FHIR resource")
+        return any(taken)
+
+    def _too_deep(self, place: str, depth: int) -> bool:
+        if depth >= MAX_NESTING:
+            self._report.cannot_read(place, f"nested more than {MAX_NESTING} deep")
+        return depth >= MAX_NESTING
+
+    def _decode(self, raw: Raw, origin: str, position: int, full_url: str = "") -> _Found | None:
+        try:
+            try:
+                return _Found(_decode_known(raw), raw, origin, position, full_url)
+            except (ValidationError, UnicodeError) as error:
+                misfit = error
+            found = _Found(_OTHER.decode(raw), raw, origin, position, full_url)
+        except _MALFORMED as error:
+            self._report.cannot_read(_place(origin, position), _why(error))
+            return None
+        if found.type in _KNOWN_TYPES:
+            self._refuse(found, _why(misfit))
+        elif found.type.title() in _KNOWN_TYPES or not (found.type.isalpha() and found.type != "None"):
+            self._report.cannot_read(found.place, "no valid resourceType")
+        else:
+            return found
+        return None
+
+    def _refuse(self, found: _Found, reason: str) -> None:
+        self._report.cannot_read(found.place, f"{found.type}: {reason}")
+        # It may be a correction, and then the version that it corrects must not stand.
+        if found.type in ("Observation", "Condition") and found.source:
+            self.translator.placeholder(found.source, _status(found), *_version(found))
+
+    def _take(self, found: _Found, scope: Scope, depth: int) -> None:
+        resource, translator = found.resource, self.translator
+        if isinstance(resource, shapes.Bundle):
+            if not self._too_deep(found.place, depth):
+                self._bundle(found, resource, Scope(scope), depth + 1)
+            return
+        if self._check and found.type in _KNOWN_TYPES and (fault := self._check(found.type, bytes(found.raw))):
+            self._refuse(found, fault)
+            return
+        if resource.contained and not self._too_deep(found.place, depth):
+            scope = self._contained(found, resource.contained, Scope(scope), depth + 1)
+        try:
+            if isinstance(resource, shapes.Observation):
+                translator.observation(resource, found.source, scope, found.origin, found.position)
+            elif isinstance(resource, shapes.Condition):
+                translator.condition(resource, found.source, scope, found.origin, found.position)
+            elif isinstance(resource, shapes.Other):
+                self._other(found, resource, depth)
+            elif isinstance(resource, shapes.Encounter):
+                translator.encounter(resource, found.id or _digest(found.raw), scope)
+            elif found.id:
+                translator.patient(resource, found.id)
+            else:
+                self._refuse(found, "it has no id, so no result can refer to it")
+        except _MALFORMED as error:
+            self._refuse(found, _why(error))
+
+    def _other(self, found: _Found, resource: shapes.Other, depth: int) -> None:
+        self._report.other_resources[found.type] += 1
+        if found.type == "Parameters" and resource.parameter:
+            self._unwrap(resource.parameter, found.origin, found.position, depth + 1)
+        elif found.type == "DiagnosticReport" and found.source and (resource.meta or _status(found) in WITHDRAWN):
+            # An earlier version may have contained results that this one drops.
+            self.translator.placeholder(found.source, _status(found), *_version(found))
+
+    def _bundle(self, bundle: _Found, resource: shapes.Bundle, scope: Scope, depth: int) -> None:
+        origin, members = f"{bundle.place} entry", []
+        self._report.documents += 1
+        for number, raw in enumerate(resource.entry or (), 1):
+            try:
+                entry = _ENTRY.decode(raw)
+            except _MALFORMED as error:
+                self._report.cannot_read(_place(origin, number), _why(error))
+                continue
+            if entry.request and (entry.request.method or "").upper() == "DELETE":
+                self._deletion(entry, entry.request, _place(origin, number))
+            elif not entry.resource:
+                if not (entry.request or entry.response):
+                    self._report.cannot_read(_place(origin, number), "an entry without a resource")
+            elif found := self._decode(entry.resource, origin, number, entry.full_url or ""):
+                members.append(found)
+                self._register(found, scope)
+        for found in members:
+            self._take(found, scope, depth)
+
+    def _register(self, found: _Found, scope: Scope) -> None:
+        if found.full_url.startswith("urn:"):
+            scope.targets[found.full_url] = Address(found.type, found.id)
+        if isinstance(found.resource, shapes.Patient):
+            keys = [key for identifier in found.resource.identifier or () if (key := identifier_key(identifier))]
+            if keys and not found.id:
+                found.resource.id = keys[0]
+            for key in keys:
+                # An identifier that two patients share points at neither.
+                own = Address("Patient", found.id)
+                if scope.targets.setdefault(f"Patient?{key}", own) != own:
+                    scope.targets[f"Patient?{key}"] = Address("", "")
+            if (restful := address(found.full_url)) and restful.base:
+                self.translator.records.append(Registration(found.id, restful.base))
+
+    def _deletion(self, entry: shapes.Entry, request: shapes.Request, place: str) -> None:
+        target = address(request.url or "") or address(entry.full_url or "")
+        if target is None:
+            self._report.cannot_read(place, "a deletion that names no resource by id")
+            return
+        response = entry.response or shapes.Response()
+        version = (response.etag or "").removeprefix("W/").strip('"') or target.version
+        self.translator.deletion(target.type, target.id, version, response.last_modified)
+
+    def _contained(self, container: _Found, contained: list[Raw], scope: Scope, depth: int) -> Scope:
+        """Contained ids mean nothing outside their container, so each is renamed after it."""
+        owner = container.source or _digest(container.raw)
+        scope.targets["#"] = Address(container.type, container.id)
+        members = []
+        for number, raw in enumerate(contained, 1):
+            if found := self._decode(raw, container.origin, container.position):
+                part = f"#{found.id or number}"
+                identifiers = found.resource.identifier if isinstance(found.resource, shapes.Patient) else None
+                key = identifier_key(identifiers[0]) if identifiers else ""
+                found.resource.id = key or owner + part
+                scope.targets[part] = Address(found.type, found.id)
+                members.append((part, found))
+        records = self.translator.records
+        version, updated = _version(container)
+        for part, found in members:
+            start = len(records)
+            self._take(found, scope, depth)
+            for index in range(start, len(records)):
+                if isinstance(result := records[index], Result):
+                    status = _status(container) if _status(container) in WITHDRAWN else result.status
+                    records[index] = replace(
+                        result, id=owner, part=part, status=status, version=version, updated=updated
+                    )
+        return scope
+
+
+def _digest(raw: bytes | Raw) -> str:
+    return blake2b(raw, digest_size=8).hexdigest()
+
+
+def _status(found: _Found) -> str:
+    return str(found.resource.status or "unknown")
+
+
+def _version(found: _Found) -> tuple[str, str | None]:
+    meta = msgspec.to_builtins(found.resource.meta)
+    if not isinstance(meta, dict):
+        return "", None
+    return str(meta.get("versionId") or ""), str(meta["lastUpdated"]) if meta.get("lastUpdated") else None

@@ -1,0 +1,131 @@
+"""Reads FHIR from streams and from Python objects."""
+
+import codecs
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from os import PathLike
+from typing import Any
+
+import msgspec
+
+from wardwatch.adapters import files
+from wardwatch.adapters.fhir.documents import Documents, is_json
+from wardwatch.adapters.fhir.validation import invalidity
+from wardwatch.adapters.files import Source, read_paths
+from wardwatch.adapters.report import Problem, Report, UnreadableError
+from wardwatch.engine.errors import InputError
+from wardwatch.engine.records import Record
+
+_BATCH = 4096
+_XML = "FHIR XML is not supported; ask the server for JSON (Accept: application/fhir+json, or _format=json)"
+_ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda value: value.item())
+
+log = logging.getLogger(__name__)
+
+
+class FhirReader:
+    def __init__(self, report: Report, strict: bool = False) -> None:
+        self._report = report
+        self._documents = Documents(report, invalidity if strict else None)
+
+    def stream(self, source: Source) -> Iterator[list[Record]]:
+        """One document, or NDJSON of any length, in batches."""
+        try:
+            yield from self._stream(source)
+        except Exception:
+            yield self._collect()  # what was read before the file broke still counts
+            raise
+        yield self._collect()
+
+    def document(self, data: bytes, name: str) -> list[Record]:
+        self._documents.read(data, name)
+        return self._collect()
+
+    def _collect(self) -> list[Record]:
+        translator = self._documents.translator
+        records, translator.records = translator.records, []
+        return records
+
+    def _stream(self, source: Source) -> Iterator[list[Record]]:
+        if source.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise UnreadableError("it is UTF-16, and FHIR JSON must be UTF-8; save it as UTF-8")
+        if source.head.startswith(codecs.BOM_UTF8):
+            source.stream.read(len(codecs.BOM_UTF8))
+        if source.head.lstrip().startswith(b"<"):
+            raise UnreadableError(_XML)
+        limit = files.MAX_BYTES
+        lines = enumerate(iter(partial(source.stream.readline, limit + 1), b""), 1)
+        opening: list[tuple[int, bytes]] = []
+        for number, line in lines:
+            if not line.isspace():
+                opening.append((number, line))
+            if len(opening) == 2 or len(line) > limit:
+                break
+        if len(opening) == 2 and not _is_ndjson(source, opening[0][1].strip(), opening[1][1]):
+            self._documents.read(source.whole(opening[0][1] + opening[1][1]), source.name)
+            return
+        alone = len(opening) == 1 and source.suffix == ".json"
+        read, origin = self._documents.read, source.name if alone else f"{source.name} line"
+        for number, line in chain(opening, lines):
+            if len(line) > limit:
+                raise UnreadableError(f"line {number} is {files.too_large()}; what follows it was not read")
+            read(line, origin, 0 if alone else number)
+            if not number % _BATCH:
+                yield self._collect()
+
+
+def _is_ndjson(source: Source, first: bytes, second: bytes) -> bool:
+    """Goes by content, allowing for a broken first line and for an indented document under an NDJSON name."""
+    if first == b"[" or (first == b"{" and not is_json(second)):
+        return False
+    return source.suffix in (".ndjson", ".jsonl") or is_json(first) or (is_json(second) and not first.endswith(b"["))
+
+
+@dataclass(frozen=True)
+class Received:
+    """Pass it to `Ward.add`."""
+
+    records: list[Record]
+    # What could not be read. The rest is in `records`.
+    problems: list[Problem]
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self.records)
+
+
+def read(source: Any, *, strict: bool = False) -> Received:
+    """Reads a dict, a `fhir.resources` object, JSON or NDJSON as bytes or text, a path, or any number of those.
+
+    With `strict`, a resource that `fhir.resources` finds invalid is refused.
+    """
+    report = Report()
+    records = list(_records(source, FhirReader(report, strict), report, "resource"))
+    if report.unreadable:
+        log.warning("%d part(s) of the FHIR input could not be read; see Received.problems", len(report.unreadable))
+    return Received(records, report.unreadable)
+
+
+def _records(source: Any, reader: FhirReader, report: Report, name: str) -> Iterable[Record]:
+    if isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith(("{", "[", "<")):
+        source = source.encode(errors="replace")
+    if isinstance(source, str | PathLike):
+        return chain.from_iterable(read_paths([source], reader.stream, report))
+    if isinstance(source, bytes | bytearray):
+        return chain.from_iterable(files.read_bytes(bytes(source), name, reader.stream, report))
+    if hasattr(source, "model_dump_json"):
+        return reader.document(source.model_dump_json().encode(), name)
+    if isinstance(source, Mapping):
+        try:
+            return reader.document(_ENCODER.encode(dict(source)), name)
+        except (TypeError, AttributeError, ValueError, RecursionError):
+            report.cannot_read(name, "it holds something that JSON cannot")
+            return []
+    if isinstance(source, Iterable):
+        return (record for n, item in enumerate(source, 1) for record in _records(item, reader, report, f"{name} {n}"))
+    if name == "resource":
+        raise InputError(f"cannot read FHIR from a {type(source).__name__}")
+    report.cannot_read(name, "not a FHIR resource")
+    return []

@@ -1,0 +1,205 @@
+"""From one decoded resource to the engine's records."""
+
+from functools import lru_cache
+
+import msgspec
+
+from wardwatch.adapters.fhir import shapes
+from wardwatch.adapters.fhir.references import Scope, address
+from wardwatch.engine.records import Codes, Patient, Record, Registration, Result, Setting, Stay
+from wardwatch.engine.times import UNDATED
+
+UCUM = "http://unitsofmeasure.org"
+
+_CONCEPT = msgspec.json.Decoder(shapes.Concept | None)
+_NO_META = shapes.Meta()
+_MODIFIED = "a modifier extension may change its meaning"
+_SETTINGS: dict[str, Setting] = {"EMER": "emergency"}
+_SETTINGS |= dict.fromkeys(("IMP", "ACUTE", "NONAC", "OBSENC", "SS"), "inpatient")
+_SETTINGS |= dict.fromkeys(("AMB", "HH", "VR", "FLD", "PRENC"), "outpatient")
+_FINISHED = ("finished", "completed", "discharged", "discontinued")
+
+
+@lru_cache(maxsize=20_000)
+def _codes(concept: bytes) -> Codes:
+    return _codings(_CONCEPT.decode(concept) if concept else None)
+
+
+def _codings(concept: shapes.Concept | None) -> Codes:
+    codings = (concept and concept.coding) or ()
+    return tuple(((c.system or "").strip(), str(c.code).strip()) for c in codings if c.code is not None)
+
+
+def _words(concept: shapes.Concept | None) -> set[str]:
+    return {code for _, code in _codings(concept)}
+
+
+def _other_value(holder: shapes.Observation | shapes.Component) -> float | str | None:
+    if holder.value_integer is not None:
+        return holder.value_integer
+    if holder.value_boolean is not None:
+        return str(holder.value_boolean)
+    return holder.value_string or (holder.value_codeable_concept.text if holder.value_codeable_concept else None)
+
+
+class Translator:
+    """Appends to `records`."""
+
+    def __init__(self) -> None:
+        self.records: list[Record] = []
+        # References that mean the same everywhere, which is nearly all of them.
+        self._patients: dict[str | None, str] = {}
+        self._encounters: dict[str | None, str] = {}
+
+    def observation(self, resource: shapes.Observation, name: str, scope: Scope, origin: str, position: int) -> None:
+        subject, visit, meta = resource.subject, resource.encounter, resource.meta or _NO_META
+        patient = (self._patients.get(subject.reference) or self._patient(subject, scope)) if subject else ""
+        encounter = (self._encounters.get(visit.reference) or self._encounter(visit, scope)) if visit else ""
+        time = resource.effective_date_time or resource.effective_instant
+        if not time and resource.effective_period:
+            time = resource.effective_period.start or resource.effective_period.end
+        fault = (
+            _MODIFIED
+            if resource.modifier_extension
+            else "it is about its focus, not the patient"
+            if resource.focus
+            else ""
+        )
+        holders: list[shapes.Observation | shapes.Component] = [resource]
+        if resource.component:
+            only_groups = resource.value_quantity is None and _other_value(resource) is None
+            holders = [*resource.component] if only_groups else [resource, *resource.component]
+        for holder in holders:
+            quantity = holder.value_quantity
+            if quantity is None:
+                value, comparator, unit, unit_text = _other_value(holder), None, None, None
+            elif quantity.system == UCUM:
+                value, comparator, unit, unit_text = quantity.value, quantity.comparator, quantity.code, quantity.unit
+            else:  # the code is of another system, so the text says more
+                value, comparator, unit, unit_text = quantity.value, quantity.comparator, quantity.unit, quantity.code
+            self.records.append(
+                Result(
+                    patient,
+                    time,
+                    _codes(bytes(holder.code)),
+                    value,
+                    unit or "",
+                    name,
+                    resource.status or "unknown",
+                    encounter,
+                    str(meta.version_id or ""),
+                    meta.last_updated,
+                    resource.issued,
+                    comparator or "",
+                    unit_text or "",
+                    origin,
+                    position,
+                    "",
+                    None,
+                    _MODIFIED if holder.modifier_extension else fault,
+                )
+            )
+
+    def condition(self, resource: shapes.Condition, name: str, scope: Scope, origin: str, position: int) -> None:
+        verification, clinical = _words(resource.verification_status), _words(resource.clinical_status)
+        status, fault = "final", _MODIFIED if resource.modifier_extension else ""
+        if "entered-in-error" in verification:
+            status = "entered-in-error"
+        elif "refuted" in verification:
+            status, fault = "cancelled", "refuted"
+        elif verification & {"unconfirmed", "provisional", "differential"}:
+            status, fault = "registered", "not confirmed"
+        elif resource.abatement_date_time:
+            status = "amended"  # later than a copy that has not ended
+        elif clinical & {"inactive", "remission", "resolved"}:
+            status, fault = "cancelled", "no longer active"
+        onset = resource.onset_date_time or (resource.onset_period.start if resource.onset_period else None)
+        known_since = resource.recorded_date or onset
+        if known_since and len(known_since) < 10:  # a year or a month: the engine wants a day
+            known_since = f"{known_since}-01-01"[:10]
+        meta = resource.meta or _NO_META
+        self.records.append(
+            Result(
+                self._patient(resource.subject, scope),
+                known_since or UNDATED,
+                _codes(bytes(resource.code)),
+                "yes",
+                id=name,
+                status=status,
+                version=str(meta.version_id or ""),
+                updated=meta.last_updated,
+                origin=origin,
+                position=position,
+                until=resource.abatement_date_time,
+                fault=fault,
+            )
+        )
+
+    def patient(self, resource: shapes.Patient, name: str) -> None:
+        meta = resource.meta or _NO_META
+        self.records.append(
+            Patient(
+                name,
+                resource.birth_date or None,
+                resource.gender,
+                resource.deceased_date_time or None,
+                version=str(meta.version_id or ""),
+                updated=meta.last_updated,
+            )
+        )
+
+    def encounter(self, resource: shapes.Encounter, name: str, scope: Scope) -> None:
+        kind, meta = resource.class_, resource.meta or _NO_META
+        classes = (
+            [code for each in kind for _, code in _codings(each)] if isinstance(kind, list) else [kind and kind.code]
+        )
+        setting: Setting = next((_SETTINGS[str(code)] for code in classes if code in _SETTINGS), "unknown")
+        period = resource.period or resource.actual_period or shapes.Period()
+        status = resource.status if resource.status in ("cancelled", "entered-in-error") else "final"
+        if resource.status == "planned":
+            status, setting, period = "registered", "unknown", shapes.Period()
+        admission = resource.hospitalization or resource.admission or shapes.Admission()
+        self.records.append(
+            Stay(
+                name,
+                self._patient(resource.subject, scope),
+                period.start or None,
+                period.end or None,
+                setting,
+                died="exp" in _words(admission.discharge_disposition),
+                finished=resource.status in _FINISHED,
+                part_of=self._encounter(resource.part_of, scope),
+                status=status,
+                version=str(meta.version_id or ""),
+                updated=meta.last_updated,
+            )
+        )
+
+    def deletion(self, kind: str, name: str, version: str, updated: str | None) -> None:
+        if kind == "Patient":
+            self.records.append(Patient(name, status="deleted", version=version, updated=updated))
+        elif kind == "Encounter":
+            self.records.append(Stay(name, "", status="deleted", version=version, updated=updated))
+        elif kind in ("Observation", "Condition", "DiagnosticReport"):
+            self.placeholder(f"{kind}/{name}", "deleted", version, updated)
+
+    def placeholder(self, name: str, status: str, version: str, updated: str | None) -> None:
+        self.records.append(Result("", None, (), None, id=name, status=status, version=version, updated=updated))
+
+    def _patient(self, reference: shapes.Reference | None, scope: Scope) -> str:
+        found = reference and scope.resolve(reference, "Patient")
+        if not (reference and found):
+            return ""
+        if found.base:
+            self.records.append(Registration(found.id, found.base))
+        if reference.reference and address(reference.reference):
+            self._patients[reference.reference] = found.id
+        return found.id
+
+    def _encounter(self, reference: shapes.Reference | None, scope: Scope) -> str:
+        found = reference and scope.resolve(reference, "Encounter")
+        if not (reference and found):
+            return ""
+        if reference.reference and address(reference.reference):
+            self._encounters[reference.reference] = found.id
+        return found.id

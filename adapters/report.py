@@ -1,0 +1,37 @@
+"""What a reader could not use, so that nothing is dropped silently."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from wardwatch.engine.errors import InputError
+
+
+class UnreadableError(InputError):
+    """A file, or the rest of it, cannot be read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    place: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.reason}"
+
+
+@dataclass
+class Report:
+    # Could have held an input.
+    unreadable: list[Problem] = field(default_factory=list)
+    # Files, sheets and columns that hold nothing that wardwatch knows.
+    skipped: list[Problem] = field(default_factory=list)
+    # Bundles and tables that were understood, though they may have been empty.
+    documents: int = 0
+    # FHIR resources of other types.
+    other_resources: Counter[str] = field(default_factory=Counter)
+
+    def cannot_read(self, place: str, reason: object) -> None:
+        self.unreadable.append(Problem(place, str(reason)))
+
+    def skip(self, place: str, reason: str) -> None:
+        self.skipped.append(Problem(place, reason))

@@ -1,0 +1,42 @@
+"""Sends each file to the reader of its format."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+from os import PathLike
+
+from wardwatch.adapters.fhir.reader import FhirReader
+from wardwatch.adapters.files import JSON_SUFFIXES, TABLE_SUFFIXES, Source, read_paths
+from wardwatch.adapters.report import Report, UnreadableError
+from wardwatch.adapters.tables.reader import TableOptions, read_table
+from wardwatch.engine.records import Record
+from wardwatch.engine.site import Site
+
+_UNSUPPORTED = {
+    b"MSH|": "HL7 v2 is not supported; send FHIR JSON or a table",
+    b"\x28\xb5\x2f\xfd": "Zstandard is not supported; unpack it first, or use gzip",
+    b"\xd0\xcf\x11\xe0": "an old-style or encrypted Excel file; save it as .xlsx without a password",
+}
+
+
+def read_files(
+    paths: Iterable[str | PathLike[str]], site: Site, report: Report, tables: TableOptions, strict: bool = False
+) -> Iterator[list[Record]]:
+    """The records of FHIR files and tables, in batches."""
+    fhir = FhirReader(report, strict=strict)
+
+    def read(source: Source) -> Iterator[list[Record]]:
+        head = source.head.removeprefix(codecs.BOM_UTF8).lstrip()
+        for magic, advice in _UNSUPPORTED.items():
+            if head.startswith(magic):
+                raise UnreadableError(advice)
+        if source.suffix in (".tar", ".tgz"):
+            raise UnreadableError("a tar archive; unpack it first")
+        if not source.head:
+            report.skip(source.name, "empty")
+            return iter(())
+        looks_like_fhir = source.suffix not in TABLE_SUFFIXES and head.startswith((b"{", b"[", b"<"))
+        if looks_like_fhir or source.suffix in (*JSON_SUFFIXES, ".xml"):
+            return fhir.stream(source)
+        return read_table(source, site, report, tables)
+
+    return read_paths(paths, read, report)

@@ -1,0 +1,91 @@
+"""Dates as people type them. A table's own cells show whether 03/04/2020 is in March or April."""
+
+import re
+from collections.abc import Iterable
+from datetime import date, time
+from typing import Literal
+
+from wardwatch.adapters.report import UnreadableError
+from wardwatch.engine.errors import InvalidValueError
+
+DateOrder = Literal["day-first", "month-first"]
+
+_MONTHS = "january february march april may june july august september october november december"
+_NAMED = {word: n for n, name in enumerate(_MONTHS.split(), 1) for word in (name, name[:3], name[:4])}
+_CLOCK = re.compile(
+    r"(?:^|[\sT,]+)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s*(?:([ap])\.?m\.?)?\s*(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?$",
+    re.IGNORECASE,
+)
+_YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))")
+# With dashes, a year of two digits could be at either end.
+_YEAR_LAST = re.compile(r"(\d\d?)([/.]|-(?=\d+-\d{4}))\s?(\d\d?)\2\s?(\d{4}|\d\d)")
+_DAY_THEN_NAME = re.compile(r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-\s]*(?P<month>[a-z]+)[-.,\s]*(?P<year>\d{4}|\d\d)")
+_NAME_THEN_DAY = re.compile(r"(?P<month>[a-z]+)\.?\s*(?P<day>\d\d?)(?:st|nd|rd|th)?,?\s+(?P<year>\d{4})")
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+")
+
+
+def _parts(text: str) -> tuple[str, re.Match[str] | None]:
+    text = text[:80]
+    clock = _CLOCK.search(text)
+    return _WEEKDAY.sub("", (text[: clock.start()] if clock else text).lower()), clock
+
+
+class Dates:
+    def __init__(self, texts: Iterable[str], order: DateOrder | None) -> None:
+        found = [match for text in sorted(texts) if (match := _YEAR_LAST.fullmatch(_parts(text)[0]))]
+        day_first = next((match[0] for match in found if int(match[1]) > 12 >= int(match[3])), None)
+        month_first = next((match[0] for match in found if int(match[3]) > 12 >= int(match[1])), None)
+        if day_first and month_first and not order:
+            raise UnreadableError(
+                f"{day_first} has the day first and {month_first} the month; write dates as 2020-03-31"
+            )
+        order = order or ("day-first" if day_first else "month-first" if month_first else None)
+        # Nobody writes the month first with dots.
+        doubtful = next((match[0] for match in found if match[2] != "." and int(match[1]) != int(match[3])), None)
+        if doubtful and not order:
+            raise UnreadableError(
+                f"the date {doubtful} is ambiguous; pass --date-order day-first or month-first, or write 2020-03-31"
+            )
+        self._day_first = order != "month-first"
+
+    def read(self, text: str, *, birth: bool = False) -> str:
+        """ISO 8601 text."""
+        if birth and re.fullmatch(r"\d{4}(-\d\d)?", text):
+            return text
+        day, clock = _parts(text)
+        try:
+            return self._date(day, birth).isoformat() + (f"T{_time(clock)}" if clock else "")
+        except (ValueError, KeyError):
+            example = "1950-03-31" if birth else "2020-03-31 08:00"
+            raise InvalidValueError(f"cannot read {text[:40]!r} as a date; write it like {example}") from None
+
+    def _date(self, text: str, birth: bool) -> date:
+        if match := _YEAR_FIRST.fullmatch(text):
+            return date(*(int(part) for part in match.groups() if part))
+        if match := _YEAR_LAST.fullmatch(text):
+            first, second, year = int(match[1]), int(match[3]), match[4]
+            day, month = (first, second) if self._day_first else (second, first)
+        elif match := _DAY_THEN_NAME.fullmatch(text) or _NAME_THEN_DAY.fullmatch(text):
+            day, month, year = int(match["day"]), _NAMED[match["month"]], match["year"]
+        else:
+            raise ValueError(text)
+        if len(year) == 2 and birth:  # its century is anyone's guess
+            raise ValueError(text)
+        return date(int(year) + (2000 if len(year) == 2 else 0), month, day)
+
+
+def _time(clock: re.Match[str]) -> str:
+    hour, minute, second, fraction, half, zone = clock.groups("")
+    if half and not 1 <= int(hour) <= 12:
+        raise ValueError(hour)
+    hours = int(hour) % 12 + (12 if half.lower() == "p" else 0) if half else int(hour)
+    moment = time(hours, int(minute), int(second or 0), int(fraction[:6].ljust(6, "0")))
+    return moment.isoformat() + ("Z" if zone.isalpha() else zone)
+
+
+def has_clock(text: str) -> bool:
+    return _parts(text)[1] is not None
+
+
+def has_day(text: str) -> bool:
+    return bool(_parts(text)[0])

@@ -1,0 +1,39 @@
+"""Numbers as people type them. A table's own cells show whether `1,234` is about one or over a thousand."""
+
+import re
+from collections.abc import Iterable
+
+from wardwatch.engine.errors import InvalidValueError
+
+_NUMBER = re.compile(r"([<>=≤≥\s]*[-+]?)(\d(?:[\d.,]|[\s'’](?=\d{3}))*|[.,]\d+)([eE][-+]?\d+)?(.*)", re.DOTALL)  # noqa: RUF001
+_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_WITH_MARK = {
+    ".": re.compile(r"(\d*|[1-9]\d{0,2}([,\s'’]\d{3})+)(\.\d*)?"),  # noqa: RUF001
+    ",": re.compile(r"(\d*|[1-9]\d{0,2}([.\s'’]\d{3})+)(,\d*)?"),  # noqa: RUF001
+}
+
+
+def _marks(digits: str) -> list[str]:
+    """The decimal marks under which these digits are well formed."""
+    return [mark for mark, pattern in _WITH_MARK.items() if pattern.fullmatch(digits)]
+
+
+class Numbers:
+    def __init__(self, texts: Iterable[str], default_mark: str | None) -> None:
+        matches = (_NUMBER.fullmatch(text) for text in texts if len(text) < 200)
+        shown = {marks[0] for match in matches if match and len(marks := _marks(match[2])) == 1}
+        self._mark = default_mark if not shown else shown.pop() if len(shown) == 1 else None
+
+    def read(self, text: str) -> float | str:
+        """A plain number, or else text for the engine to judge, with any number in it written plainly."""
+        match = _NUMBER.fullmatch(text.replace("−", "-")) if len(text) < 200 else None
+        marks = _marks(match[2]) if match else []
+        if not (match and marks):
+            return text
+        before, digits, exponent, after = match.groups("")
+        mark = self._mark if _EITHER.fullmatch(digits) else marks[0]
+        if mark is None:
+            whole, rest = digits[:-4], digits[-3:]
+            raise InvalidValueError(f"{digits} may mean {whole}{rest} or {whole}.{rest}0; write it as one of those")
+        plain = re.sub(rf"[^\d{mark}]", "", digits).replace(mark, ".") + exponent
+        return float(before + plain) if before in ("", "+", "-") and not after else before + plain + after

@@ -1,0 +1,252 @@
+"""From a table with a row per panel, or a row per result, to records."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+from wardwatch.adapters.files import Source
+from wardwatch.adapters.report import Report, UnreadableError
+from wardwatch.adapters.tables.dates import DateOrder, Dates, has_clock, has_day
+from wardwatch.adapters.tables.header import InputColumn, Names, check_header, is_unit, read_header, why_ignored
+from wardwatch.adapters.tables.numbers import Numbers
+from wardwatch.adapters.tables.sheets import MAX_TITLE_ROWS, Row, Sheet, csv_sheet, excel_sheets, parquet_sheet
+from wardwatch.engine.errors import InvalidValueError
+from wardwatch.engine.records import STAGES, Codes, Patient, Record, Result, Stay
+from wardwatch.engine.site import Site
+from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.terminology.codes import LOINC
+from wardwatch.engine.times import UNDATED, Moment
+
+_BLANKS = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "--", ".", "?", "nat"))
+_STATUSES = {status: status for status in STAGES} | {"": "final", "canceled": "cancelled"}
+_STATUSES |= {
+    "f": "final",
+    "p": "preliminary",
+    "c": "corrected",
+    "x": "cancelled",
+    "d": "deleted",
+    "w": "entered-in-error",
+}
+_BLOOD = re.compile(r"((whole|venous|arterial|capillary|edta|serum|plasma|blood|ser|plas|bld|or)\W*)*")
+_NO_HEADER = (
+    "found no header: it needs a 'patient' column, and either inputs by name (such as 'age', 'CRP (mg/dL)') "
+    "or 'code', 'value' and 'unit'"
+)
+_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    encoding: str = "utf-8"
+    date_order: DateOrder | None = None
+
+
+def read_table(source: Source, site: Site, report: Report, options: TableOptions) -> Iterator[list[Record]]:
+    names, data = Names(site), source.whole()
+
+    def is_header(cells: Sequence[Any]) -> bool:
+        return read_header(cells, names).usable
+
+    if data.startswith(b"PK\x03\x04"):
+        sheets = excel_sheets(source.name, data, report)
+    elif data.startswith(b"PAR1"):
+        sheets = [parquet_sheet(source.name, data)]
+    else:
+        sheets = [csv_sheet(source.name, data, options.encoding, is_header, report)]
+    starts = [next((n for n, row in enumerate(s.rows[:MAX_TITLE_ROWS]) if is_header(row[1])), None) for s in sheets]
+    if all(start is None for start in starts):
+        raise UnreadableError(_NO_HEADER)
+    for sheet, start in zip(sheets, starts, strict=True):
+        if start is None:
+            report.skip(sheet.name, "no header with a patient and inputs")
+            continue
+        try:
+            yield from _Table(sheet, start, names, report, options).records()
+            report.documents += 1
+        except UnreadableError as error:
+            report.cannot_read(sheet.name, error)
+
+
+def _clean(cell: Any) -> float | str | None:
+    """A number, stripped text, or None for a blank."""
+    if type(cell) in (float, int, Decimal):
+        return float(cell) if cell == cell else None
+    text = "" if cell is None else str(cell).strip()
+    return None if text.lower() in _BLANKS else text
+
+
+def _text(cell: Any) -> str:
+    """Ids and codes: a spreadsheet turns 12 into 12.0, and back."""
+    if isinstance(cell, float):
+        return "" if cell != cell else str(cell).removesuffix(".0")
+    return "" if cell is None else str(cell).strip()
+
+
+class _Table:
+    def __init__(self, sheet: Sheet, start: int, names: Names, report: Report, options: TableOptions) -> None:
+        self._sheet, self._names, self._report = sheet, names, report
+        self._origin = f"{sheet.name} {sheet.counted_in}"
+        titles, body = sheet.rows[start][1], sheet.rows[start + 1 :]
+        under = [cell for cell in body[0][1] if _text(cell)] if body else []
+        has_unit_row = 2 * sum(map(is_unit, under)) > len(under)
+        self._header = header = read_header(titles, names, body.pop(0)[1] if has_unit_row else ())
+        check_header(header, titles)
+        self._rows = list(self._aligned(body, titles))
+        self._roles = header.roles
+        if not header.row_per_result and any(text.lower() not in _STATUSES for text in self._column("status")):
+            del self._roles["status"]  # the patient's, such as "alive"
+        for title, key in header.ignored:
+            report.skip(f"{sheet.name} column {title[:60]!r}", why_ignored(key))
+        valued = [
+            *(column.index for column in header.inputs),
+            *([self._roles["value"]] if header.row_per_result else []),
+        ]
+        texts = {cell.strip() for _, cells in self._rows for index in valued if type(cell := cells[index]) is str}
+        self._numbers = Numbers(texts, "." if sheet.delimiter in (",", "") else None)
+        dated = ("time", "date", "birth", "admitted", "discharged", "death")
+        self._dates = Dates({text for role in dated for text in self._column(role)}, options.date_order)
+        self._read_number, self._read_date = cache(self._numbers.read), cache(self._dates.read)
+        self._code = cache(self._code_of)
+        self._check_times()
+        for column in header.inputs:
+            self._check_not_fractions(column)
+
+    def _column(self, role: str) -> set[str]:
+        return {_text(cells[self._roles[role]]) for _, cells in self._rows} if role in self._roles else set()
+
+    def _aligned(self, body: list[Row], titles: Sequence[Any]) -> Iterator[Row]:
+        """The rows whose cells can be trusted to lie under their titles."""
+        width = max(index for index, title in enumerate(titles) if _text(title)) + 1
+        patient, delimited = self._header.roles["patient"], bool(self._sheet.delimiter)
+        for number, cells in body:
+            place = f"{self._origin} {number}"
+            if delimited and len(cells) != len(titles):
+                if len(cells) == 1 and self._sheet.delimiter not in cells[0] and not re.search(r"[,;\t]\d", cells[0]):
+                    self._report.skip(place, "a note, not a row")
+                    continue
+                # Past the header, even an empty cell may mean that a decimal comma pushed the others along.
+                if len(cells) < width or (len(cells) > len(titles) and not self._all_end_in_blanks(body)):
+                    self._report.cannot_read(place, f"{len(cells)} cells under {len(titles)} titles")
+                    continue
+            if len(cells) < width:
+                cells = [*cells, *[None] * (width - len(cells))]
+            if _text(cells[patient]).removeprefix("\ufeff") != _text(titles[patient]):
+                yield number, cells
+            elif list(cells[1:width]) != list(titles[1:width]):
+                raise UnreadableError(
+                    f"a second, different header at {self._sheet.counted_in} {number}; split the file"
+                )
+
+    def _all_end_in_blanks(self, body: list[Row]) -> bool:
+        if self._trailing_delimiter is None:
+            rows = [cells for _, cells in body if len(cells) > 1]
+            self._trailing_delimiter = len({len(cells) for cells in rows}) == 1 and not any(cells[-1] for cells in rows)
+        return self._trailing_delimiter
+
+    _trailing_delimiter: bool | None = None
+
+    def _check_times(self) -> None:
+        if "time" in self._roles or "date" in self._roles:
+            return
+        distinct = {tuple(map(_text, cells)) for _, cells in self._rows if _text(cells[self._roles["patient"]])}
+        if self._header.row_per_result or len(distinct) > len(self._column("patient") - {""}):
+            raise UnreadableError("a patient has several rows, but no column says when; name one 'time'")
+
+    def _check_not_fractions(self, column: InputColumn) -> None:
+        analyte = ANALYTES.get(column.code) if isinstance(column.code, str) else None
+        if analyte and analyte.name in ("neutrophils_pct", "lymphocytes_pct", "monocytes_pct") and not column.unit:
+            values = [value for _, cells in self._rows if type(value := self._value(cells[column.index])[0]) is float]
+            # One low count is a sick patient. A neutrophil share under 1%, or a column of such shares, is a doubt.
+            enough = len(values) >= (1 if analyte.name == "neutrophils_pct" else 3)
+            if enough and 0 < max(values) <= 1 and column.unit_index is None:
+                raise UnreadableError(
+                    f"the column {column.title!r} has no value above 1; name it '{analyte.name} (fraction)' "
+                    f"if it holds fractions, or '{analyte.name} (%)' if they are percentages"
+                )
+
+    def _value(self, cell: Any) -> tuple[float | str | None, str]:
+        """A cell's value, and why it cannot be used."""
+        value = _clean(cell)
+        try:
+            return self._read_number(value) if isinstance(value, str) else value, ""
+        except InvalidValueError as error:
+            return value, str(error)
+
+    def records(self) -> Iterator[list[Record]]:
+        for start in range(0, len(self._rows), _BATCH):
+            batch: list[Record] = []
+            for number, cells in self._rows[start : start + _BATCH]:
+                try:
+                    batch += self._row(number, cells)
+                except InvalidValueError as error:
+                    self._report.cannot_read(f"{self._origin} {number}", error)
+            yield batch
+
+    def _row(self, number: int, cells: Sequence[Any]) -> list[Record]:
+        said = {role: _text(cells[index]) for role, index in self._roles.items()}
+        patient = said["patient"]
+        if patient.lower() in _BLANKS:
+            raise InvalidValueError("no patient in this row")
+        if re.fullmatch(r"\d[.,]\d+E\+\d+", patient, re.IGNORECASE):
+            raise InvalidValueError("a spreadsheet has rounded the patient's id; format that column as text")
+        time, encounter = self._time(said), said.get("encounter", "")
+        birth, admitted, discharged, death = (
+            self._read_date(said[role], birth=role == "birth") if _clean(said.get(role)) else None
+            for role in ("birth", "admitted", "discharged", "death")
+        )
+        records: list[Record] = [Patient(patient, birth, died=death)] if birth or death else []
+        if admitted or discharged:
+            encounter = encounter or f"{patient}:{admitted or discharged}"
+            died = said.get("died", "").lower() in ("1", "yes", "y", "true")
+            records.append(Stay(encounter, patient, admitted, discharged, died=died))
+        status = _STATUSES.get(said.get("status", "").lower()) or said["status"]
+        not_blood = not _BLOOD.fullmatch(said.get("specimen", "")[:40].lower())
+
+        def result(code: str | Codes, cell: Any, unit: str | None, **more: Any) -> Result:
+            value, fault = self._value(cell)
+            if fault:
+                self._report.cannot_read(f"{self._origin} {number}", fault)
+                fault = "ambiguous number"
+            if not_blood and not (code in ANALYTES and ANALYTES[str(code)].kind != "lab"):
+                code = (("", f"{code if isinstance(code, str) else code[0][1]} in {said['specimen']}"),)
+            fields = {"status": status, "encounter": encounter, "origin": self._origin, "position": number, **more}
+            return Result(patient, time, code, value, unit, fault=fault, **fields)
+
+        for column in self._header.inputs:
+            if _clean(cells[column.index]) is None:
+                continue
+            unit = column.unit if column.unit_index is None else _text(cells[column.unit_index]) or column.unit or ""
+            # A result's status says nothing about the age and sex beside it.
+            own_status = {"status": "final"} if self._header.row_per_result else {}
+            records.append(result(column.code, cells[column.index], unit, unit_text=column.unit or "", **own_status))
+        if self._header.row_per_result:
+            name = said.get("loinc") or said.get("code") or said.get("test", "")
+            code, unit = self._code(name, LOINC if said.get("loinc") else said.get("system", ""), said.get("unit", ""))
+            result_id = said.get("result_id") and f"{patient}:{said['result_id']}"
+            details = {
+                "id": result_id or "",
+                "version": said.get("version", ""),
+                "comparator": said.get("comparator", ""),
+            }
+            records.append(result(code, cells[self._roles["value"]], unit, unit_text=said.get("unit", ""), **details))
+        return records
+
+    def _code_of(self, name: str, system: str, unit: str) -> tuple[str | Codes, str]:
+        if system:
+            return ((LOINC if system.lower() in ("loinc", "ln") else system, name),), unit
+        code, own_unit = self._names.titled(name, unit)
+        return code or ((("", name),) if name else ()), own_unit or ""
+
+    def _time(self, said: dict[str, str]) -> Moment | None:
+        if "time" not in said and "date" not in said:
+            return UNDATED
+        day, clock = (said.get(role, "") if _clean(said.get(role)) else "" for role in ("date", "time"))
+        if not (day or clock):
+            return None
+        text = clock if has_day(clock) else f"{day.removesuffix(' 00:00:00')} {clock}".strip()
+        moment = self._read_date(text)
+        in_utc = self._header.times_in_utc and has_clock(text) and not re.search(r"T.*[-+Z]", moment)
+        return f"{moment}Z" if in_utc else moment

@@ -1,0 +1,39 @@
+"""Assessments as CSV that a spreadsheet opens safely."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+
+from wardwatch.adapters.wording import iso_time, printable
+from wardwatch.engine.assessment import PanelAssessment
+
+_COLUMNS = (
+    "id,patient,encounter,time,model,model_version,status,probability,band,points,"
+    "drivers,reason,missing,imputed,warnings"
+)
+
+
+def _inert(cell: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def csv_lines(assessments: Iterable[PanelAssessment], inputs: Sequence[str]) -> Iterator[bytes]:
+    buffer = io.StringIO()
+    # Quoted, because a spreadsheet set to semicolons would otherwise start a new cell in the middle of a text.
+    writer = csv.writer(buffer, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    yield f"{_COLUMNS},{','.join(inputs)}\n".encode()
+    for each in assessments:
+        cells = [
+            *(each.id, each.patient, each.encounter, iso_time(each.time), each.model, each.model_version, each.status),
+            *(each.probability, each.band, each.points, each.rule or ", ".join(each.explain().drivers()), each.reason),
+            *(" ".join(each.missing), " ".join(each.imputed), " | ".join(each.warnings)),
+            *(each.inputs[name].value if name in each.inputs else None for name in inputs),
+        ]
+        writer.writerow(map(_inert, cells))
+        yield buffer.getvalue().encode()
+        buffer.seek(0)
+        buffer.truncate()

@@ -1,0 +1,23 @@
+"""How text and numbers are shown to people, the same in every output."""
+
+from datetime import datetime
+
+
+def printable(text: str) -> str:
+    """Shows control characters as escapes, so that text from a feed cannot steer a terminal or break a line."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def band_label(band: str) -> str:
+    return band.replace("_", " ")
+
+
+def percent(probability: float) -> str:
+    """Never rounds to a certainty."""
+    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
+
+
+def iso_time(time: datetime | None) -> str:
+    return time.isoformat().replace("+00:00", "Z") if time else ""

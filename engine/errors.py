@@ -1,0 +1,32 @@
+"""Every error that wardwatch raises on purpose."""
+
+
+class WardwatchError(Exception):
+    """The root of the tree."""
+
+
+class InputError(WardwatchError, ValueError):
+    """Something given to be scored cannot be used."""
+
+
+class UnknownInputError(InputError):
+    """A name that is not an input of any model."""
+
+
+class InvalidValueError(InputError):
+    """A value that is unreadable, in a wrong unit, or not physiologically possible."""
+
+
+class ModelError(WardwatchError):
+    """A model is unknown, damaged, or in a newer format."""
+
+
+class SettingsError(WardwatchError, ValueError):
+    """A site's settings are unreadable or contradictory."""
+
+
+class MissingExtraError(WardwatchError):
+    """An optional part of wardwatch is not installed."""
+
+    def __init__(self, job: str, extra: str) -> None:
+        super().__init__(f"{job} needs the '{extra}' extra: in wardwatch's folder, run pip install '.[{extra}]'")

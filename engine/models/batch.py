@@ -1,0 +1,183 @@
+"""`Model.score` for columns: the same rules, applied to whole arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from wardwatch.engine.errors import InputError, InvalidValueError
+from wardwatch.engine.terminology.analytes import Analyte, analyte_named
+from wardwatch.engine.terminology.derivations import DERIVATIONS
+from wardwatch.engine.terminology.values import measure, scale
+
+if TYPE_CHECKING:
+    from wardwatch.engine.models.model import Model
+    from wardwatch.engine.models.scorer import Floats
+
+Mask: TypeAlias = NDArray[np.bool_]
+
+_STATUSES = np.array(["scored", "insufficient_data", "not_applicable"], dtype=object)
+
+
+class Assessments(Struct, frozen=True, eq=False):
+    """Arrays with one entry a row: NaN or None where `Assessment` has None."""
+
+    status: NDArray[np.object_]
+    probability: Floats
+    band: NDArray[np.object_]
+    points: Floats
+    rule: NDArray[np.object_] | None
+    # Each of these marks rows, by input. An input with no such row is left out.
+    missing: dict[str, Mask]
+    imputed: dict[str, Mask]
+    refused: dict[str, Mask]
+    outside_training: dict[str, Mask]
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+
+class Columns:
+    """Named columns as canonical floats, with NaN for what is missing or refused."""
+
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        self._given: dict[str, tuple[NDArray[Any], str | None]] = {}
+        # keys(), because a DataFrame is no Mapping and iterates differently.
+        for name in columns.keys():  # noqa: SIM118
+            column = columns[name]
+            paired = isinstance(column, tuple) and len(column) == 2 and np.ndim(column[0]) == 1
+            self._given[analyte_named(name).name] = (_array(column[0]), column[1]) if paired else (_array(column), None)
+        shapes = {name: column.shape for name, (column, _) in self._given.items()}
+        if len(set(shapes.values())) > 1 or any(len(shape) != 1 for shape in shapes.values()):
+            raise InputError(f"columns must be flat and of one length, but their shapes are {shapes}")
+        self.size: int = next(iter(shapes.values()), (0,))[0]
+        self.refused: dict[str, Mask] = {}
+
+    def given(self, name: str) -> Floats:
+        if name not in self._given:
+            return np.full(self.size, np.nan)
+        analyte, (column, unit) = analyte_named(name), self._given[name]
+        try:
+            in_unit = scale(analyte, unit)
+        except InvalidValueError as error:
+            raise InvalidValueError(f"{name}: {error}") from None
+        if column.dtype.kind in "fiu" and not analyte.choices:
+            numbers = column.astype(np.float64, copy=False)
+            with np.errstate(invalid="ignore", over="ignore"):
+                values: Floats = in_unit.convert(numbers)
+            refused = ~((values >= analyte.low) & (values <= analyte.high) | np.isnan(numbers))
+        else:
+            values = _one_by_one(analyte, column, unit)
+            refused = values == np.inf
+        if refused.any():
+            self.refused[name] = refused
+            return np.where(refused, np.nan, values)
+        return values
+
+    def given_or_derived(self, name: str) -> Floats:
+        values, derivation = self.given(name), DERIVATIONS.get(name)
+        if derivation is None or not derivation.could_apply(self._given):
+            return values
+        sources = [self.given(source) for source in derivation.sources]
+        derived, valid = derivation.apply(*sources)
+        gap = np.isnan(values)
+        if (impossible := gap & ~valid & ~np.isnan(sum(sources))).any():
+            self.refused[name] = impossible | self.refused.get(name, False)
+        return np.where(gap & valid, derived, values)
+
+
+def _array(column: Any) -> NDArray[Any]:
+    if isinstance(column, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(column), None, column.data)  # type: ignore[call-overload,no-any-return]
+    if isinstance(column, list | tuple) and not set(map(type, column)) <= {float, int}:
+        # numpy would turn True into 1, and NaN among words into a word.
+        return np.fromiter(column, dtype=object, count=len(column))
+    return np.asarray(column)
+
+
+def _one_by_one(analyte: Analyte, column: NDArray[Any], unit: str | None) -> Floats:
+    """For words, text and mixed columns. Infinity marks what is refused."""
+
+    def read(value: object) -> float:
+        try:
+            measured = measure(analyte, value, unit)
+        except InvalidValueError:
+            return np.inf
+        return np.nan if measured is None else measured[0]
+
+    cells = column.tolist()
+    words = {word: read(word) for word in {cell for cell in cells if type(cell) is str}}
+    return np.array([words[cell] if type(cell) is str else read(cell) for cell in cells], dtype=np.float64)
+
+
+def score_many(model: Model, given: Mapping[str, Any]) -> Assessments:
+    manifest, columns = model.manifest, Columns(given)
+    rows = np.empty((columns.size, len(manifest.inputs)), order="F")
+    gaps: dict[str, Mask] = {}
+    outside: dict[str, Mask] = {}
+    lacking, gap_count = np.zeros(columns.size, dtype=bool), np.zeros(columns.size, dtype=np.int16)
+    for slot, spec in enumerate(manifest.inputs):
+        rows[:, slot] = values = columns.given_or_derived(spec.name)
+        if spec.training_range:
+            outside[spec.name] = (values < spec.training_range[0]) | (values > spec.training_range[1])
+        if (gap := np.isnan(values)).any():
+            gaps[spec.name] = gap
+            gap_count += gap
+            if spec.required:
+                lacking |= gap
+            if spec.fill is not None:
+                rows[gap, slot] = spec.fill
+    age = rows[:, model.inputs.index("age")] if "age" in model.inputs else columns.given("age")
+    child = age < manifest.population.min_age
+    lacking = (lacking | (gap_count > manifest.max_missing)) & ~child
+
+    probability, points, fired = _predict(model, rows, ~(lacking | child))
+    band = _band_positions(model, probability if manifest.banded_by == "probability" else points, fired)
+    scored = (band >= 0) & ~((probability < 0) | (probability > 1))
+    if not scored.all():
+        probability[~scored], points[~scored], band[~scored], fired[~scored] = np.nan, np.nan, -1, -1
+    rules = model.scorer.rules
+    return Assessments(
+        status=_STATUSES[np.where(scored, 0, np.where(lacking, 1, 2))],
+        probability=probability,
+        band=np.array([*(each.name for each in manifest.bands), None], dtype=object)[band],
+        points=points,
+        rule=np.array([*(rule.text for rule in rules), None], dtype=object)[fired] if rules else None,
+        missing=_marked(gaps, lacking),
+        imputed=_marked(gaps, scored),
+        refused=columns.refused,
+        outside_training=_marked(outside, scored),
+    )
+
+
+def _predict(model: Model, rows: Floats, wanted: Mask) -> tuple[Floats, Floats, NDArray[Any]]:
+    probability, points, fired = np.full(len(rows), np.nan), np.full(len(rows), np.nan), np.full(len(rows), -1)
+    if wanted.any():
+        chosen = slice(None) if wanted.all() else wanted
+        predictions = model.scorer.predict_many(rows[chosen])
+        probability[chosen] = predictions.probability
+        if predictions.points is not None:
+            points[chosen] = predictions.points
+        if predictions.rule is not None:
+            fired[chosen] = predictions.rule
+    return probability, points, fired
+
+
+def _band_positions(model: Model, score: Floats, fired: NDArray[Any]) -> NDArray[Any]:
+    bands = model.manifest.bands
+    if model.manifest.banded_by == "rule":
+        positions = {band.name: position for position, band in enumerate(bands)}
+        return np.take([*(positions[rule.band] if rule.band else -1 for rule in model.scorer.rules), -1], fired)
+    # NaN reaches no band, not even the first.
+    reached = np.full(len(score), -1, dtype=np.int8)
+    for band in bands:
+        reached += score >= band.lowest
+    return reached
+
+
+def _marked(masks: dict[str, Mask], among: Mask) -> dict[str, Mask]:
+    return {name: marked for name, mask in masks.items() if (marked := mask & among).any()}

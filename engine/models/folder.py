@@ -1,0 +1,106 @@
+"""A model is a folder: `manifest.json`, its weights and `card.md`. Loading reads those three as data, and no more."""
+
+import json
+from collections.abc import Callable, Mapping
+from hashlib import sha256
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+from wardwatch.engine.errors import ModelError
+from wardwatch.engine.models.manifest import FORMAT_VERSION, Manifest
+from wardwatch.engine.models.model import Model
+from wardwatch.engine.models.nomogram import nomogram
+from wardwatch.engine.models.rules import RuleScorer
+from wardwatch.engine.models.scorer import Scorer
+from wardwatch.engine.schema import describe
+
+ScorerFactory: TypeAlias = Callable[[Manifest, bytes], Scorer]
+
+DEFAULT_MODEL = "lnlca"
+MANIFEST, CARD = "manifest.json", "card.md"
+MAX_FILE_BYTES = 256 * 2**20
+
+
+def _onnx(manifest: Manifest, weights: bytes) -> Scorer:
+    from wardwatch.engine.models.onnx import OnnxScorer
+
+    return OnnxScorer(manifest, weights)
+
+
+_SCORERS: Mapping[str, ScorerFactory] = {"nomogram": nomogram, "rules": RuleScorer, "onnx": _onnx}
+
+
+def _shipped() -> dict[str, Path]:
+    # Resolved through the manifest, because an editable install links files one by one.
+    manifests = Path(str(files("wardwatch.artifacts"))).glob(f"*/{MANIFEST}")
+    return {manifest.parent.name: manifest.resolve().parent for manifest in sorted(manifests)}
+
+
+def shipped_models() -> list[str]:
+    return list(_shipped())
+
+
+def load(model: str | PathLike[str] = DEFAULT_MODEL, *, scorers: Mapping[str, ScorerFactory] | None = None) -> Model:
+    """Loads a shipped model by name, or a model's folder. `scorers` adds kinds of scorer that a manifest may name."""
+    shipped = _shipped()
+    folder = shipped[model] if isinstance(model, str) and model in shipped else Path(model)
+    try:
+        if not folder.is_dir():
+            raise ValueError(f"it is neither a folder nor a shipped model ({', '.join(shipped)})")
+        manifest = _parse_manifest(_read(folder, MANIFEST))
+        weights, card = (_read_checked(folder, name, manifest) for name in (manifest.weights, CARD))
+        return assemble(manifest, weights, card.decode(), scorers)
+    except (OSError, ValueError, RuntimeError, ModelError) as error:
+        raise ModelError(f"cannot load the model {str(model)!r}: {describe(error)}") from None
+
+
+def assemble(
+    manifest: Manifest, weights: bytes, card: str = "", scorers: Mapping[str, ScorerFactory] | None = None
+) -> Model:
+    kinds = {**_SCORERS, **(scorers or {})}
+    if manifest.scorer not in kinds:
+        raise ModelError(f"its scorer {manifest.scorer!r} is not one of {', '.join(kinds)}; pass it in `scorers`")
+    return Model(kinds[manifest.scorer](manifest, weights), card)
+
+
+def save(folder: str | PathLike[str], manifest: Manifest, weights: bytes, card: str) -> None:
+    """Writes a model's folder, with its checksums."""
+    contents = {manifest.weights: weights, CARD: card.encode()}
+    sealed = manifest.model_copy(update={"checksums": {k: sha256(data).hexdigest() for k, data in contents.items()}})
+    contents[MANIFEST] = (sealed.model_dump_json(indent=2, exclude_none=True) + "\n").encode()
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for name, data in contents.items():
+        Path(folder, name).write_bytes(data)
+
+
+def _parse_manifest(data: bytes) -> Manifest:
+    try:
+        fields = json.loads(data)
+    except ValueError as error:
+        raise ValueError(f"{MANIFEST} is not JSON: {error}") from None
+    version = fields.get("format_version") if isinstance(fields, dict) else None
+    if type(version) is not int:
+        raise ValueError(f"{MANIFEST} has no format_version")
+    if version > FORMAT_VERSION:
+        raise ValueError(f"its format version {version} is newer than {FORMAT_VERSION}; upgrade wardwatch")
+    return Manifest.model_validate(fields)
+
+
+def _read(folder: Path, name: str) -> bytes:
+    path = (folder / name).resolve()
+    if not path.is_relative_to(folder.resolve()):
+        raise ValueError(f"{name} is a link to outside the folder")
+    if not path.is_file():
+        raise ValueError(f"{name} is missing")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ValueError(f"{name} is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    return path.read_bytes()
+
+
+def _read_checked(folder: Path, name: str, manifest: Manifest) -> bytes:
+    data = _read(folder, name)
+    if sha256(data).hexdigest() != manifest.checksums.get(name):
+        raise ValueError(f"{name} does not match its checksum in the manifest: it is damaged, or was edited")
+    return data

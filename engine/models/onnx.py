@@ -1,0 +1,94 @@
+"""Models exported to ONNX, with their imputation, scaling and calibration inside the graph."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wardwatch.engine.models.manifest import Manifest
+from wardwatch.engine.models.scorer import Attribution, Prediction, Predictions, Scorer
+
+if TYPE_CHECKING:
+    from wardwatch.engine.models.scorer import Floats
+
+_PRECISIONS = {"tensor(float)": np.float32, "tensor(double)": np.float64}
+# Rows per run. It bounds the memory of a wide network, and keeps its layers in the processor's cache.
+_CHUNK = 4096
+
+
+def open_session(graph: bytes) -> Any:
+    # ONNX Runtime reports usage to its maker unless this is set before it is first imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    # A graph may name other files for its weights. Looking for them under this file, which is no folder, finds none.
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", __file__)
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"], enable_fallback=0)
+
+
+class OnnxScorer(Scorer):
+    """Runs a graph from one matrix of inputs to `probabilities`, whose last column is that of death.
+
+    An additive model may also give `contributions`: log-odds per input, with its baseline in one more column.
+    """
+
+    fills_gaps = True
+
+    def __init__(self, manifest: Manifest, weights: bytes) -> None:
+        super().__init__(manifest)
+        try:
+            self._session = open_session(weights)
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise ValueError(f"not a self-contained ONNX graph that this ONNX Runtime can run: {error}") from None
+        inputs, width = self._session.get_inputs(), len(manifest.inputs)
+        if len(inputs) != 1 or inputs[0].type not in _PRECISIONS or inputs[0].shape[1:] != [width]:
+            raise ValueError(f"the graph must take one float matrix with {width} columns, one per input")
+        self._input, self._precision = inputs[0].name, _PRECISIONS[inputs[0].type]
+        outputs = {output.name: output.type for output in self._session.get_outputs()}
+        if outputs.get("probabilities") not in _PRECISIONS:
+            raise ValueError("the graph needs a float output named 'probabilities' (in skl2onnx, set zipmap to False)")
+        self._additive = "contributions" in outputs
+        self._try_out()
+
+    def _try_out(self) -> None:
+        """Finds a graph that cannot score now, not at the first patient."""
+        typical = self.references()
+        gaps = [np.nan if not spec.required and spec.fill is None else spec.reference for spec in self.manifest.inputs]
+        rows = np.array([typical, gaps], dtype=np.float64)
+        try:
+            scores = self._run("probabilities", rows).reshape(2, -1)
+            shares = self._run("contributions", rows) if self._additive else None
+        except Exception as error:
+            raise ValueError(f"the graph fails on two rows of the reference patient: {error}") from None
+        if scores.shape[1] > 2 or not ((scores >= -1e-6) & (scores <= 1 + 1e-6)).all():
+            raise ValueError("the graph gives no probability for the reference patient, whole or with allowed gaps")
+        if shares is not None and shares.shape != (2, len(typical) + 1):
+            raise ValueError("'contributions' needs a column per input and one for the baseline")
+
+    def _run(self, output: str, rows: Any) -> Any:
+        return self._session.run([output], {self._input: np.ascontiguousarray(rows, dtype=self._precision)})[0]
+
+    def predict(self, row: Sequence[float]) -> Prediction:
+        probability = self._run("probabilities", [row]).item(-1)
+        return (probability, None, None) if 0 <= probability <= 1 else super().predict(row)
+
+    def predict_many(self, rows: Floats) -> Predictions:
+        probability = np.empty(len(rows))
+        for start in range(0, len(rows), _CHUNK):
+            chunk = rows[start : start + _CHUNK]
+            probability[start : start + _CHUNK] = self._run("probabilities", chunk).reshape(len(chunk), -1)[:, -1]
+        # A forest's votes, summed in single precision, can come to a hair over 1.
+        clipped = probability.clip(0, 1)
+        return Predictions(np.where(np.abs(clipped - probability) < 1e-5, clipped, np.nan))
+
+    def attribute(self, row: Sequence[float]) -> Attribution | None:
+        if not self._additive:
+            return super().attribute(row)
+        *effects, baseline = self._run("contributions", [row])[0].tolist()
+        return "log-odds", baseline, effects

@@ -1,0 +1,115 @@
+"""What a feed says, in the ward's words and before any check. Adapters translate into these."""
+
+from datetime import UTC
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from wardwatch.engine.times import Moment, span
+
+# (system, code) pairs
+Codes: TypeAlias = tuple[tuple[str, str], ...]
+Setting = Literal["inpatient", "emergency", "outpatient", "unknown"]
+
+WITHDRAWN = frozenset(("cancelled", "deleted", "entered-in-error"))
+PRELIMINARY = frozenset(("preliminary", "unknown"))
+# Where versions cannot be told apart otherwise, the later stage wins.
+STAGES = {"registered": 0, **dict.fromkeys(PRELIMINARY, 1), "final": 2, "amended": 3, "corrected": 3}
+STAGES |= dict.fromkeys(WITHDRAWN, 4)
+
+
+class Result(Struct, frozen=True, gc=False):
+    """One version of one measurement or diagnosis."""
+
+    patient: str
+    time: Moment | None
+    # An input's name, or every coding that the sender gave.
+    code: str | Codes
+    value: float | str | None
+    # None is the canonical unit of a named input. Empty means that the sender gave none.
+    unit: str | None = None
+    # Shared by all versions, and by the parts of one report. Without one: the patient, time and analyte.
+    id: str = ""
+    status: str = "final"
+    encounter: str = ""
+    version: str = ""
+    updated: Moment | None = None
+    issued: Moment | None = None
+    comparator: str = ""
+    # The unit again, where the sender states it twice.
+    unit_text: str = ""
+    # Where it was read, such as ("labs.ndjson line", 12).
+    origin: str = ""
+    position: int = 0
+    # Tells apart results that share an id and have a status each.
+    part: str = ""
+    # When a condition ended.
+    until: Moment | None = None
+    # Why the adapter already knows that it must not be used.
+    fault: str = ""
+
+    @property
+    def source(self) -> str:
+        return self.id + self.part
+
+    @property
+    def is_placeholder(self) -> bool:
+        """A version that holds no result, such as a deletion. It only displaces earlier ones."""
+        return not (self.patient or self.code or self.origin)
+
+    @property
+    def place(self) -> str:
+        return f"{self.origin} {self.position}" if self.position else self.origin
+
+
+class Patient(Struct, frozen=True, gc=False):
+    id: str
+    birth_date: Moment | None = None
+    sex: str | None = None
+    died: Moment | None = None
+    status: str = "final"
+    version: str = ""
+    updated: Moment | None = None
+
+    def __post_init__(self) -> None:
+        _check_times(self.birth_date, self.died)
+
+    @property
+    def patient(self) -> str:
+        return self.id
+
+
+class Stay(Struct, frozen=True, gc=False):
+    id: str
+    patient: str
+    start: Moment | None = None
+    end: Moment | None = None
+    setting: Setting = "inpatient"
+    # It ended in death.
+    died: bool = False
+    # It is over, whether or not `end` says when.
+    finished: bool = False
+    # The stay that this is a leg of, such as the days on one ward.
+    part_of: str = ""
+    status: str = "final"
+    version: str = ""
+    updated: Moment | None = None
+
+    def __post_init__(self) -> None:
+        _check_times(self.start, self.end)
+
+
+class Registration(Struct, frozen=True, gc=False):
+    """Says who issued a patient's id. Equal ids from two issuers may be two people."""
+
+    patient: str
+    issuer: str
+
+
+Record: TypeAlias = Result | Patient | Stay | Registration
+
+
+def _check_times(*moments: Moment | None) -> None:
+    for moment in moments:
+        if moment is not None:
+            span(moment, UTC)

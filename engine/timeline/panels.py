@@ -1,0 +1,140 @@
+"""Rules 5 and 6: group a patient's labs into panels, and find the inputs that stood at each."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from wardwatch.engine.site import Site
+from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.terminology.derivations import DERIVATIONS
+from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.inputs import Input, Newest, derive
+from wardwatch.engine.timeline.readings import Reading
+from wardwatch.engine.timeline.traits import Traits
+from wardwatch.engine.times import UNDATED
+
+
+class Panel(Struct, gc=False):
+    first: datetime
+    last: datetime
+    stay: str
+    inputs: dict[str, Input]
+    warnings: list[str]
+
+
+class Timeline:
+    """Finds the panels that hold any of the labs among `names`, each with whichever of `names` are known by then."""
+
+    def __init__(self, names: Sequence[str], site: Site) -> None:
+        self._site, self._zone = site, site.zone
+        windows = site.windows
+        self._panel_span = timedelta(hours=windows.panel_hours)
+        self._lab_life = timedelta(hours=windows.lab_hours)
+        self._vital_life = timedelta(hours=windows.vital_hours)
+        self._labs = [name for name in names if ANALYTES[name].kind == "lab"]
+        self._others = [name for name in names if ANALYTES[name].kind != "lab"]
+        sources = (source for name in names if name in DERIVATIONS for source in DERIVATIONS[name].sources)
+        self._wanted = frozenset((*names, *sources))
+        self._needs_flags = any(ANALYTES[name].kind in ("condition", "symptom") for name in self._wanted)
+
+    def panels(self, chart: Chart) -> Iterator[Panel]:
+        traits = Traits(chart, self._site, self._zone, self._wanted)
+        labs: dict[str, Input] = {}
+        refusals: dict[str, Reading] = {}
+        others, offered = Newest(), 0
+        for readings in self._groups(chart.labs):
+            if not self._take_labs(readings, labs, refusals):
+                continue
+            time = readings[-1].time
+            while offered < len(chart.others) and chart.others[offered].time <= time:
+                reading = chart.others[offered]
+                if reading.analyte and reading.analyte.name in self._wanted:
+                    others.offer(reading.analyte.name, reading)
+                offered += 1
+            panel = Panel(readings[0].time, time, _stay_of(readings), {}, traits.warnings.copy())
+            self._fill_others(panel, others, traits)
+            oldest = time - self._lab_life
+            for name in self._labs:
+                _fill(panel, name, labs.get(name), refusals.get(name), oldest)
+            yield panel
+
+    def _groups(self, labs: list[Reading]) -> Iterator[list[Reading]]:
+        times = [reading.time for reading in labs]
+        start = 0
+        while start < len(labs):
+            end = bisect_right(times, times[start] + self._panel_span, start)
+            yield labs[start:end]
+            start = end
+
+    def _take_labs(self, readings: list[Reading], labs: dict[str, Input], refusals: dict[str, Reading]) -> bool:
+        """Updates the newest labs and refusals from one panel. False if the panel holds none of the wanted labs."""
+        newest, wanted, holds_input = Newest(), self._wanted, False
+        for reading in readings:
+            if reading.analyte and reading.analyte.name in wanted:
+                newest.offer(reading.analyte.name, reading)
+        for name in self._labs:
+            value = newest.input(name) if name in newest.valid else None
+            refusal = newest.refused.get(name)
+            if value is None and name in DERIVATIONS:
+                value, refused_source = _derive_in_panel(name, newest)
+                refusal = refusal or refused_source
+            if value:
+                labs[name], holds_input = value, True
+            if refusal:
+                refusals[name], holds_input = refusal, True
+        return holds_input
+
+    def _fill_others(self, panel: Panel, others: Newest, traits: Traits) -> None:
+        flags = traits.flags(panel.last) if self._needs_flags else {}
+        for name in self._others:
+            value, oldest = others.input(name) if name in others.valid else None, UNDATED
+            kind = ANALYTES[name].kind
+            if name == "age":
+                value = traits.age(panel.last, value)
+            elif name == "sex":
+                value = traits.sex(value)
+            elif kind == "vital":
+                oldest = panel.last - self._vital_life
+            elif kind == "trait":
+                value = value or derive(DERIVATIONS[name], flags)
+            else:
+                value = flags.get(name)
+            _fill(panel, name, value, others.refused.get(name), oldest)
+
+
+def _fill(panel: Panel, name: str, value: Input | None, refusal: Reading | None, oldest: datetime) -> None:
+    if value and (value.time or UNDATED) >= oldest:
+        panel.inputs[name] = value
+        if value.notes:
+            panel.warnings += (note for note in value.notes if note not in panel.warnings)
+        if refusal and refusal.time >= (value.time or UNDATED):
+            which = "a newer" if refusal.time > (value.time or UNDATED) else "another"
+            panel.warnings.append(f"{which} {name} was refused: {refusal.reason}")
+    elif refusal and refusal.time >= oldest:
+        panel.warnings.append(f"{name} was refused: {refusal.reason}")
+    elif value:
+        panel.warnings.append(f"the last {name} is too old to use")
+
+
+def _derive_in_panel(name: str, newest: Newest) -> tuple[Input | None, Reading | None]:
+    """A lab worked out from others of its panel, or the refused result that prevents it."""
+    derivation = DERIVATIONS[name]
+    main = derivation.sources[0]
+    if main not in newest.valid:
+        return None, newest.refused.get(main)
+    absent = [source for source in derivation.sources if source not in newest.valid]
+    if absent:
+        return None, newest.refused.get(absent[0])
+    if value := derive(derivation, {source: newest.input(source) for source in derivation.sources}):
+        return value, None
+    reading = newest.valid[main]
+    return None, Reading(reading.result, reading.analyte, reading.time, reason=derivation.impossible)
+
+
+def _stay_of(readings: list[Reading]) -> str:
+    stays = {reading.stay for reading in readings}
+    if len(stays) == 1:
+        return stays.pop()
+    return max((reading.time, reading.stay) for reading in readings if reading.stay)[1]

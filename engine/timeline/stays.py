@@ -1,0 +1,82 @@
+"""Rule 8's second half: which stay a result belongs to, and whether it came after discharge or death."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, tzinfo
+
+from msgspec import Struct
+
+from wardwatch.engine.records import Patient, Setting, Stay
+from wardwatch.engine.times import span
+
+_DAWN = datetime.min.replace(tzinfo=UTC)
+_OPEN = datetime.max.replace(tzinfo=UTC)
+
+
+class Period(Struct):
+    id: str
+    setting: Setting
+    start: datetime
+    end: datetime
+    part_of: str
+    # Its start and end are known well enough to claim results that do not name it.
+    bounded: bool
+
+
+class Stays:
+    """One patient's stays and death."""
+
+    def __init__(self, stays: Iterable[Stay], patients: Iterable[Patient], zone: tzinfo) -> None:
+        deaths = [span(patient.died, zone)[1] for patient in patients if patient.died]
+        periods = []
+        for stay in stays:
+            start = span(stay.start, zone)[0] if stay.start else _DAWN
+            end = span(stay.end, zone)[1] if stay.end else _OPEN
+            bounded = bool(stay.start and (stay.end or not stay.finished))
+            periods.append(Period(stay.id, stay.setting, start, end, stay.part_of, bounded))
+            if stay.died:
+                deaths.append(end)
+        self._death = min(deaths, default=_OPEN)
+        # Between copies of a stay that carry no version, the one that has ended comes last and so wins.
+        periods.sort(key=lambda p: (p.end, p.start, p.setting, p.part_of, p.bounded), reverse=True)
+        self._periods = {period.id: period for period in periods}
+        whole = [period for period in self._periods.values() if not period.part_of]
+        self._admissions = [period for period in whole if period.setting == "inpatient"]
+        visits = [period for period in whole if period.setting == "emergency"]
+        for visit in visits:
+            if visit.end == _OPEN:  # often never closed when the patient is admitted
+                visit.end = min((stay.start for stay in self._admissions if stay.start >= visit.start), default=_OPEN)
+        self._in_hospital = sorted(
+            (period for period in self._admissions + visits if period.bounded),
+            key=lambda period: (period.setting == "inpatient", period.start, period.id),
+            reverse=True,
+        )
+
+    def place(self, time: datetime, encounter: str) -> tuple[str, str]:
+        """The stay of a result collected at `time`, and why it must not be scored, if so."""
+        if time > self._death:
+            return encounter, "collected after death"
+        own = self._periods.get(encounter)
+        if own and own.part_of:
+            encounter, own = own.part_of, self._periods.get(own.part_of)
+        if own and own.setting == "inpatient" and time <= own.end:
+            return own.id, ""
+        for period in self._in_hospital:
+            if period.start <= time <= period.end:
+                return period.id, ""
+        if own and own.setting != "outpatient":
+            discharged = time > own.end
+        elif encounter and not own:  # a stay that the feed has not described
+            discharged = False
+        else:
+            discharged = any(stay.end < time for stay in self._admissions)
+        return encounter, "collected after discharge" if discharged else ""
+
+    def is_outpatient(self, encounter: str) -> bool:
+        return encounter in self._periods and self._periods[encounter].setting == "outpatient"
+
+    def outcome(self, encounter: str) -> str:
+        """`died` or `discharged`, where the feed says that a stay is over."""
+        if self._death != _OPEN:
+            return "died"
+        period = self._periods.get(encounter)
+        return "discharged" if period and period.setting == "inpatient" and period.end != _OPEN else ""

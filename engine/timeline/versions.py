@@ -1,0 +1,103 @@
+"""Rule 3: the latest version of a record wins, whatever the order of arrival."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from datetime import UTC, datetime
+from typing import Any, Generic, TypeVar
+
+from msgspec.structs import replace
+
+from wardwatch.engine.errors import InvalidValueError
+from wardwatch.engine.records import STAGES, WITHDRAWN, Patient, Result, Stay
+from wardwatch.engine.times import Moment, span
+
+Versioned = TypeVar("Versioned", Result, Patient, Stay)
+
+
+class Versions(Generic[Versioned]):
+    """Every distinct version of one kind of record. A later version may belong to another patient."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, Versioned] = {}
+        # Only for ids that came more than once, keyed by content.
+        self._rivals: dict[str, dict[Versioned, Versioned]] = {}
+        self.by_patient: defaultdict[str, list[Versioned]] = defaultdict(list)
+
+    def add(self, record: Versioned) -> None:
+        if record.id in self._first:
+            first = self._first[record.id]
+            content, first_content = _content(record), _content(first)
+            if content == first_content or content in self._rivals.get(record.id, ()):
+                return
+            self._rivals.setdefault(record.id, {first_content: first})[content] = record
+        else:
+            self._first[record.id] = record
+        self.by_patient[record.patient].append(record)
+
+    def patients_of(self, record: Versioned) -> list[str]:
+        return [version.patient for version in self._rivals.get(record.id, (record,))]
+
+    def of(self, patient: str) -> tuple[list[Versioned], list[list[Versioned]], list[Versioned]]:
+        """A patient's records: the undisputed, groups that share an id and are equally late, and the superseded."""
+        records = self.by_patient.get(patient, [])
+        disputed = {record.id: None for record in records if record.id in self._rivals} if self._rivals else {}
+        if not disputed:
+            return records, [], []
+        ties: list[list[Versioned]] = []
+        superseded: list[Versioned] = []
+        for key in disputed:
+            versions = self._rivals[key].values()
+            current = set(_latest(versions))
+            own = [record for record in versions if record.patient == patient]
+            ties.append([record for record in own if record in current])
+            superseded += (record for record in own if record not in current)
+        return [record for record in records if record.id not in disputed], ties, superseded
+
+    def current(self, patient: str) -> list[Versioned]:
+        undisputed, ties, _ = self.of(patient)
+        records = [*undisputed, *(record for tie in ties for record in tie)]
+        return [record for record in records if record.status not in WITHDRAWN]
+
+
+def _content(record: Versioned) -> Versioned:
+    if isinstance(record, Result):
+        # NaN is unequal to itself, so each copy would look new.
+        return replace(record, origin="", position=0, value=record.value if record.value == record.value else None)
+    return record
+
+
+def _number(version: str) -> int | None:
+    return int(version) if version.isdecimal() and len(version) < 100 else None
+
+
+def _instant(moment: Moment | None) -> datetime | None:
+    try:
+        return span(moment, UTC)[0] if moment else None
+    except InvalidValueError:
+        return None
+
+
+_CLUES: tuple[Callable[[Any], Any], ...] = (
+    lambda record: _number(str(record.version)),
+    lambda record: _instant(record.updated),
+    lambda record: _instant(getattr(record, "issued", None)),
+)
+
+
+def _latest(versions: Collection[Versioned]) -> list[Versioned]:
+    """Each clue in turn rules out versions that it shows to be older. One that lacks the clue stays in."""
+    left = list(versions)
+    for clue in _CLUES:
+        ranks = [clue(record) for record in left]
+        top = max((rank for rank in ranks if rank is not None), default=None)
+        left = [record for record, rank in zip(left, ranks, strict=True) if rank is None or rank == top]
+    stages = [(getattr(record, "part", ""), STAGES.get(record.status, 0)) for record in left]
+    reached: defaultdict[str, int] = defaultdict(int)
+    for part, stage in stages:
+        reached[part] = max(reached[part], stage)
+    withdrawn_whole = reached[""] == STAGES["deleted"]
+    return [
+        record
+        for record, (part, stage) in zip(left, stages, strict=True)
+        if stage == reached["" if withdrawn_whole else part]
+    ]

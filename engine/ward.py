@@ -1,0 +1,62 @@
+"""Records in, one assessment per panel out."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+from os import PathLike
+
+from msgspec.structs import astuple, replace
+
+from wardwatch.engine.assessment import Assessment, PanelAssessment
+from wardwatch.engine.models.folder import DEFAULT_MODEL, load
+from wardwatch.engine.models.model import Model
+from wardwatch.engine.records import Record
+from wardwatch.engine.site import Site
+from wardwatch.engine.timeline.charts import Chart, Charts
+from wardwatch.engine.timeline.panels import Panel, Timeline
+from wardwatch.engine.times import dated
+
+
+class Ward:
+    """Holds every record that it is given, in memory. Use it from one thread at a time."""
+
+    def __init__(self, model: Model | str | PathLike[str] = DEFAULT_MODEL, site: Site | None = None) -> None:
+        self.model = model if isinstance(model, Model) else load(model)
+        self.charts = Charts(site)
+        # Age is always looked up, so that a model without it still declines children.
+        self._timeline = Timeline(list(dict.fromkeys(("age", *self.model.inputs))), self.charts.site)
+
+    def add(self, records: Iterable[Record]) -> dict[str, list[PanelAssessment]]:
+        """Takes in records, and gives all current assessments of each patient whom they bear on, oldest first.
+
+        Each list replaces the patient's earlier one: a correction or retraction can change or remove assessments.
+        """
+        records = list(records)
+        self.charts.add(records)
+        touched = {patient for record in records for patient in self.charts.touched_by(record) if patient}
+        return {patient: self.assessments(patient) for patient in sorted(touched)}
+
+    def assessments(self, patient: str | None = None) -> list[PanelAssessment]:
+        """One patient's assessments or everyone's, by patient and time."""
+        patients = self.charts.patients() if patient is None else [patient]
+        return [assessment for each in patients for assessment in self.assess(self.charts.chart(each))]
+
+    def assess(self, chart: Chart) -> list[PanelAssessment]:
+        return [self._assess(chart, panel) for panel in self._timeline.panels(chart)]
+
+    def _assess(self, chart: Chart, panel: Panel) -> PanelAssessment:
+        model = self.model
+        answer = model.score({name: given.value for name, given in panel.inputs.items()})
+        if chart.stays.is_outpatient(panel.stay):
+            answer = Assessment(model, answer.row, "not_applicable", reason="collected at an outpatient visit")
+        if panel.warnings:
+            answer = replace(answer, warnings=(*panel.warnings, *answer.warnings))
+        # From the panel's first result, so that the id stays while the panel fills and when a value is corrected.
+        key = f"{model.name}\n{model.version}\n{panel.first.timestamp()}\n{chart.patient}"
+        return PanelAssessment(
+            *astuple(answer),
+            id=blake2b(key.encode(errors="surrogatepass"), digest_size=16).hexdigest(),
+            patient=chart.patient,
+            encounter=panel.stay or None,
+            time=dated(panel.last),
+            inputs=panel.inputs,
+        )

@@ -1,0 +1,1 @@
+"""Cohorts of real patients, and the making of models from them."""
