@@ -18,7 +18,8 @@ from wardwatch.adapters.report import Report, UnreadableError
 # For what must be held whole: one JSON document, one line, one table. Measured after decompression.
 MAX_BYTES = 512 * 2**20
 
-JSON_SUFFIXES = frozenset((".json", ".ndjson", ".jsonl"))
+NDJSON_SUFFIXES = frozenset((".ndjson", ".jsonl"))
+JSON_SUFFIXES = NDJSON_SUFFIXES | {".json"}
 TABLE_SUFFIXES = frozenset((".csv", ".tsv", ".xlsx", ".xlsm", ".parquet"))
 # A folder's other files are skipped. These are opened, if only to say why they cannot be read.
 _DATA_SUFFIXES = JSON_SUFFIXES | TABLE_SUFFIXES | {".xml", ".xls", ".ods", ".zip", ".hl7", ".tar", ".tgz"}
@@ -35,9 +36,22 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
+class Portion:
+    """A file, or one of several interleaved stripes of its lines."""
+
+    path: str
+    stripe: int = 0
+    stripes: int = 1
+
+
+@dataclass(frozen=True)
 class Source:
-    name: str
+    portion: Portion
     stream: io.BufferedReader
+
+    @property
+    def name(self) -> str:
+        return self.portion.path
 
     @property
     def suffix(self) -> str:
@@ -66,20 +80,52 @@ def _suffix(name: str) -> str:
     return path.with_suffix("").suffix if path.suffix in _PACKED_SUFFIXES else path.suffix
 
 
-def read_paths(
-    paths: Iterable[str | os.PathLike[str]], read: Callable[[Source], Iterable[Item]], report: Report
+def find_files(paths: Iterable[str | os.PathLike[str]], report: Report) -> Iterator[str]:
+    """The paths, with each folder replaced by the data files below it."""
+    for path in (os.fspath(path) for path in paths):
+        if path not in ("-", "") and os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on an overlong name)
+            yield from map(str, _members(Path(path), report))
+        else:
+            yield path
+
+
+def size_of(path: str) -> int:
+    """Roughly, once unpacked. Nothing for a pipe, and for a file that will turn out to be unreadable."""
+    try:
+        return Path(path).stat().st_size * (10 if path.lower().endswith(_PACKED_SUFFIXES) else 1)
+    except (OSError, ValueError):
+        return 0
+
+
+def share_out(paths: Iterable[str], readers: int) -> list[list[Portion]]:
+    """Every reader gets a stripe of each NDJSON file, and other files go whole to whoever has least."""
+    shares: list[list[Portion]] = [[] for _ in range(readers)]
+    loads = [0] * readers
+    for path in paths:
+        size = size_of(path)
+        if size and _suffix(path) in NDJSON_SUFFIXES:
+            for stripe, share in enumerate(shares):
+                share.append(Portion(path, stripe, readers))
+        else:
+            idlest = loads.index(min(loads))
+            shares[idlest].append(Portion(path))
+            loads[idlest] += size
+    return shares
+
+
+def read_portions(
+    portions: Iterable[Portion], read: Callable[[Source], Iterable[Item]], report: Report
 ) -> Iterator[Item]:
-    """Applies `read` to each file, folder member or `-`. A file that breaks is reported, and the others go on."""
-    for given in paths:
-        if given == "-":
-            yield from _read("standard input", partial(io.FileIO, 0, closefd=False), read, report)
-            continue
-        for path in _members(Path(given), report) if os.path.isdir(given) else [Path(given)]:  # noqa: PTH112
-            yield from _read(str(path), partial(io.FileIO, path), read, report)
+    """Applies `read` to each. A file that breaks is reported, and the others go on."""
+    for portion in portions:
+        if portion.path == "-":
+            yield from _read(Portion("standard input"), partial(io.FileIO, 0, closefd=False), read, report)
+        else:
+            yield from _read(portion, partial(io.FileIO, portion.path), read, report)
 
 
 def read_bytes(data: bytes, name: str, read: Callable[[Source], Iterable[Item]], report: Report) -> Iterator[Item]:
-    return _read(name, partial(io.BytesIO, data), read, report)
+    return _read(Portion(name), partial(io.BytesIO, data), read, report)
 
 
 def _holds_data(name: str, report: Report) -> bool:
@@ -100,18 +146,19 @@ def _members(folder: Path, report: Report) -> Iterator[Path]:
 
 
 def _read(
-    name: str,
+    portion: Portion,
     opener: Callable[[], Any],
     read: Callable[[Source], Iterable[Item]],
     report: Report,
     in_archive: bool = False,
 ) -> Iterator[Item]:
+    name = portion.path
     try:
         with opener() as file:
-            source = Source(name, io.BufferedReader(file, _BUFFER))
+            source = Source(portion, io.BufferedReader(file, _BUFFER))
             for magic, unpack in _UNPACKERS.items():
                 if source.head.startswith(magic):
-                    source = Source(name, io.BufferedReader(unpack(source.stream), _BUFFER))
+                    source = Source(portion, io.BufferedReader(unpack(source.stream), _BUFFER))
             if source.suffix != ".zip":
                 yield from read(source)
                 return
@@ -121,7 +168,7 @@ def _read(
                 for member in archive.infolist():
                     inner = f"{name}/{member.filename}"
                     if not member.is_dir() and _holds_data(inner, report):
-                        yield from _read(inner, partial(_open, archive, member), read, report, in_archive=True)
+                        yield from _read(Portion(inner), partial(_open, archive, member), read, report, in_archive=True)
     except _BROKEN as error:
         report.cannot_read(name, getattr(error, "strerror", None) or error)
 

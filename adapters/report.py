@@ -1,6 +1,8 @@
 """What a reader could not use, so that nothing is dropped silently."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from wardwatch.engine.errors import InputError
@@ -25,6 +27,7 @@ class Report:
     unreadable: list[Problem] = field(default_factory=list)
     # Files, sheets and columns that hold nothing that wardwatch knows.
     skipped: list[Problem] = field(default_factory=list)
+    records: int = 0
     # Bundles and tables that were understood, though they may have been empty.
     documents: int = 0
     # FHIR resources of other types.
@@ -35,3 +38,16 @@ class Report:
 
     def skip(self, place: str, reason: str) -> None:
         self.skipped.append(Problem(place, reason))
+
+    def absorb(self, others: Iterable["Report"]) -> None:
+        for other in others:
+            self.unreadable += other.unreadable
+            self.skipped += other.skipped
+            self.records += other.records
+            self.documents += other.documents
+            self.other_resources += other.other_resources
+
+
+def in_order(problems: Iterable[Problem]) -> list[Problem]:
+    """Each once, by file and line."""
+    return sorted(dict.fromkeys(problems), key=lambda p: re.sub(r"\d+", lambda digits: digits[0].zfill(12), p.place))

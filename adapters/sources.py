@@ -2,12 +2,12 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
-from os import PathLike
+from dataclasses import dataclass
 
 from wardwatch.adapters.fhir.reader import FhirReader
-from wardwatch.adapters.files import JSON_SUFFIXES, TABLE_SUFFIXES, Source, read_paths
+from wardwatch.adapters.files import JSON_SUFFIXES, TABLE_SUFFIXES, Portion, Source, read_portions
 from wardwatch.adapters.report import Report, UnreadableError
-from wardwatch.adapters.tables.reader import TableOptions, read_table
+from wardwatch.adapters.tables.reader import read_table
 from wardwatch.engine.records import Record
 from wardwatch.engine.site import Site
 
@@ -18,11 +18,17 @@ _UNSUPPORTED = {
 }
 
 
-def read_files(
-    paths: Iterable[str | PathLike[str]], site: Site, report: Report, tables: TableOptions, strict: bool = False
-) -> Iterator[list[Record]]:
+@dataclass(frozen=True)
+class ReadOptions:
+    encoding: str = "utf-8"
+    # None leaves it to each table's own dates.
+    day_first: bool | None = None
+    strict: bool = False
+
+
+def read_files(portions: Iterable[Portion], report: Report, site: Site, options: ReadOptions) -> Iterator[list[Record]]:
     """The records of FHIR files and tables, in batches."""
-    fhir = FhirReader(report, strict=strict)
+    fhir = FhirReader(report, strict=options.strict)
 
     def read(source: Source) -> Iterator[list[Record]]:
         head = source.head.removeprefix(codecs.BOM_UTF8).lstrip()
@@ -37,6 +43,6 @@ def read_files(
         looks_like_fhir = source.suffix not in TABLE_SUFFIXES and head.startswith((b"{", b"[", b"<"))
         if looks_like_fhir or source.suffix in (*JSON_SUFFIXES, ".xml"):
             return fhir.stream(source)
-        return read_table(source, site, report, tables)
+        return read_table(source, site, report, options.encoding, options.day_first)
 
-    return read_paths(paths, read, report)
+    return read_portions(portions, read, report)

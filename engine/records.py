@@ -41,12 +41,12 @@ class Result(Struct, frozen=True, gc=False):
     # Where it was read, such as ("labs.ndjson line", 12).
     origin: str = ""
     position: int = 0
+    # Why the adapter already knows that it must not be used.
+    fault: str = ""
     # Tells apart results that share an id and have a status each.
     part: str = ""
     # When a condition ended.
     until: Moment | None = None
-    # Why the adapter already knows that it must not be used.
-    fault: str = ""
 
     @property
     def source(self) -> str:
@@ -59,7 +59,7 @@ class Result(Struct, frozen=True, gc=False):
 
     @property
     def place(self) -> str:
-        return f"{self.origin} {self.position}" if self.position else self.origin
+        return place(self.origin, self.position)
 
 
 class Patient(Struct, frozen=True, gc=False):
@@ -107,6 +107,10 @@ class Registration(Struct, frozen=True, gc=False):
 
 
 Record: TypeAlias = Result | Patient | Stay | Registration
+
+
+def place(origin: str, position: int) -> str:
+    return f"{origin} {position}" if position else origin
 
 
 def _check_times(*moments: Moment | None) -> None:

@@ -32,7 +32,7 @@ class Ward:
         """
         records = list(records)
         self.charts.add(records)
-        touched = {patient for record in records for patient in self.charts.touched_by(record) if patient}
+        touched = self.charts.touched_by(records)
         return {patient: self.assessments(patient) for patient in sorted(touched)}
 
     def assessments(self, patient: str | None = None) -> list[PanelAssessment]:

@@ -7,7 +7,7 @@ import msgspec
 import typer
 
 from wardwatch.adapters.cli import intake, terminal
-from wardwatch.adapters.cli.summary import Summary
+from wardwatch.adapters.cli.summary import Summary, tally
 from wardwatch.adapters.wording import iso_time
 from wardwatch.engine.timeline.charts import Charts
 from wardwatch.engine.timeline.readings import Reading, show_code
@@ -29,12 +29,13 @@ def inspect(
     strict: intake.Strict = False,
 ) -> None:
     """Show how each result is understood, and why any is not. Scores nothing."""
-    charts = Charts(intake.site_from(config, timezone))
-    report = intake.read_into(charts, paths, strict, encoding, date_order)
-    patients = terminal.Progress().through(charts.patients(), "Checking patients")
-    readings = [
-        each for patient in patients for each in charts.chart(patient).readings if not each.result.is_placeholder
-    ]
+    charts, summary = Charts(intake.site_from(config, timezone)), Summary()
+    options = intake.options_from(encoding, date_order, strict)
+    # One process, because the readings are sorted back into the order of the files.
+    pieces = intake.each_patient(
+        paths, charts, options, lambda chart: (chart.readings, tally(chart.readings)), summary, 1
+    )
+    readings = [reading for piece in pieces for reading in piece if not reading.result.is_placeholder]
     readings.sort(key=lambda reading: (reading.result.origin, reading.result.position))
     if output is Format.JSONL:
         terminal.write(msgspec.json.encode(_fields(reading)) + b"\n" for reading in readings)
@@ -42,10 +43,8 @@ def inspect(
         titles = ("Source", "Patient", "Time (UTC)", "Code", "Analyte", "Value", "Verdict", "Reason")
         colours = ["red" if reading.verdict == "refused" else None for reading in readings]
         terminal.table(titles, [_row(reading) for reading in readings], colours)
-    summary = Summary(report)
-    summary.count(readings)
-    summary.print(in_full=True)
-    intake.finish(report)
+    summary.print_unused(in_full=True)
+    intake.finish(summary)
 
 
 def _fields(reading: Reading) -> dict[str, Any]:

@@ -1,22 +1,25 @@
 """The options and steps that every command that reads files shares."""
 
-import codecs
-import gc
+from collections.abc import Callable, Iterator
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
+from wardwatch.adapters import shards
+from wardwatch.adapters.cli.summary import Summary, Tally
 from wardwatch.adapters.cli.terminal import Progress, note
-from wardwatch.adapters.report import Report
-from wardwatch.adapters.sources import read_files
-from wardwatch.adapters.tables.reader import TableOptions
+from wardwatch.adapters.files import find_files
+from wardwatch.adapters.sources import ReadOptions, read_files
 from wardwatch.engine.errors import SettingsError
 from wardwatch.engine.site import Site
-from wardwatch.engine.timeline.charts import Charts
+from wardwatch.engine.timeline.charts import Chart, Charts
 
 PARTLY_READ, NOTHING_DONE = 1, 2
+
+Piece = TypeVar("Piece")
 
 
 class Order(StrEnum):
@@ -34,6 +37,9 @@ Timezone = Annotated[
 Strict = Annotated[bool, typer.Option("--strict", help="Refuse resources that are not fully valid FHIR (slow)")]
 Encoding = Annotated[str, typer.Option(help="The encoding of CSV files")]
 DateOrder = Annotated[Order | None, typer.Option(help="How to read 03/04/2020, where a table does not show it")]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, max=64, help="Processes to use, on Linux", show_default="by size and cores")
+]
 
 
 def site_from(config: Path | None, timezone: str | None) -> Site:
@@ -41,30 +47,34 @@ def site_from(config: Path | None, timezone: str | None) -> Site:
     return Site(**{**site.model_dump(), "timezone": timezone}) if timezone else site
 
 
-def read_into(charts: Charts, paths: list[str], strict: bool, encoding: str, order: Order | None) -> Report:
-    """Exits if nothing at all could be read."""
+def options_from(encoding: str, order: Order | None, strict: bool) -> ReadOptions:
     try:
-        codecs.lookup(encoding)
-        b"\0\0\0\0".decode(encoding, "ignore")  # turns away codecs that are not for text
+        b"\0\0\0\0".decode(encoding, "ignore")
     except (LookupError, ValueError):
         raise SettingsError(f"unknown encoding {encoding!r}; use one such as utf-8, cp1252 or utf-16") from None
-    gc.disable()  # records hold no cycles, and the collector would walk millions of them over and over
-    report, progress, count = Report(), Progress(), 0
-    options = TableOptions(encoding, order and order.value)  # type: ignore[arg-type]
-    for batch in read_files(paths, charts.site, report, options, strict):
-        charts.add(batch)
-        count += len(batch)
-        progress.show(f"Reading: {count:,} records")
-    progress.clear()
-    gc.freeze()
-    gc.enable()
-    if not (count or report.other_resources or (report.documents and not report.unreadable)):
+    return ReadOptions(encoding, None if order is None else order is Order.DAY_FIRST, strict)
+
+
+def each_patient(
+    paths: list[str],
+    charts: Charts,
+    options: ReadOptions,
+    work: Callable[[Chart], tuple[Piece, Tally]],
+    summary: Summary,
+    jobs: int | None = None,
+) -> Iterator[Piece]:
+    """Reads the paths, and exits if nothing at all could be read. Then gives `work`'s piece for each patient."""
+    report, progress = summary.report, Progress()
+    files = list(find_files(paths, report))
+    read = partial(read_files, site=charts.site, options=options)
+    pieces = shards.run(files, charts, read, work, report, progress.show, shards.processes_for(files, jobs))
+    if not (report.records or report.other_resources or (report.documents and not report.unreadable)):
         for problem in (*report.unreadable, *report.skipped)[:50]:
             note(str(problem))
         note("wardwatch: nothing could be read")
         raise typer.Exit(NOTHING_DONE)
-    return report
+    return summary.adding(pieces)
 
 
-def finish(report: Report) -> None:
-    raise typer.Exit(PARTLY_READ if report.unreadable else 0)
+def finish(summary: Summary) -> None:
+    raise typer.Exit(PARTLY_READ if summary.report.unreadable else 0)

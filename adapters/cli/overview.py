@@ -1,8 +1,8 @@
 """The table for people: each patient's latest risk, highest first."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
 from datetime import tzinfo
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from wardwatch.adapters.cli import terminal
 from wardwatch.adapters.wording import band_label, percent
@@ -13,15 +13,16 @@ from wardwatch.engine.timeline.charts import Chart
 _COLOURS = {"moderate": "yellow", "high": "red", "very_high": "bright_red"}
 # Smaller changes of probability are shown as steady.
 _STEADY = 0.02
+_UNRANKED = (-1, 0.0, 0.0)
 
 
-@dataclass(frozen=True)
-class _Line:
-    patient: str
-    outcome: str
-    latest: PanelAssessment | None
-    # The last two that were scored.
-    scored: list[PanelAssessment]
+class _Line(NamedTuple):
+    # Of the last assessment that was scored.
+    rank: tuple[int, float, float]
+    colour: str | None
+    # Only a name and a reason if the latest is not scored.
+    cells: tuple[str, ...]
+    remarks: str = ""
 
 
 def _rank(assessment: PanelAssessment) -> tuple[int, float, float]:
@@ -39,7 +40,7 @@ def _level(assessment: PanelAssessment) -> str:
 def _trend(scored: list[PanelAssessment]) -> str:
     if len(scored) < 2:
         return "first"
-    before, now = scored
+    before, now = scored[-2:]
     change = None if before.probability is None or now.probability is None else now.probability - before.probability
     if before.band == now.band and (change is None or abs(change) < _STEADY):
         return "steady"
@@ -49,50 +50,41 @@ def _trend(scored: list[PanelAssessment]) -> str:
 class Overview:
     def __init__(self, model: Model, zone: tzinfo) -> None:
         self._model, self._zone = model, zone
-        self._lines: list[_Line] = []
 
-    def add(self, chart: Chart, assessments: list[PanelAssessment]) -> None:
-        latest = assessments[-1] if assessments else None
-        scored = [each for each in assessments if each.status == "scored"]
-        outcome = chart.stays.outcome((latest and latest.encounter) or "")
-        self._lines.append(_Line(chart.patient, outcome, latest, scored[-2:]))
+    def piece(self, chart: Chart, assessments: list[PanelAssessment]) -> _Line | None:
+        if not assessments:
+            reason = "no usable panel holds a lab that this model takes"
+            return _Line(_UNRANKED, None, (chart.patient, reason)) if chart.patient else None
+        latest, scored = assessments[-1], [each for each in assessments if each.status == "scored"]
+        outcome = chart.stays.outcome(latest.encounter or "")
+        name = f"{chart.patient} ({outcome})" if outcome else chart.patient
+        remarks = [warning for warning in latest.warnings if warning not in self._model.manifest.assumptions]
+        if latest.status != "scored":
+            earlier = [f"last scored {_level(each)} at {self._when(each)}" for each in scored[-1:]]
+            because = "; ".join((latest.reason or "", *remarks, *earlier))
+            return _Line(_rank(scored[-1]) if scored else _UNRANKED, None, (name, because))
+        drivers = latest.rule or ", ".join(latest.explain().drivers()) or "nothing stands out"
+        risk, band = _risk(latest) + "*" * bool(remarks), latest.band or ""
+        cells = (name, risk, band_label(band), _trend(scored), self._when(latest), drivers)
+        return _Line(_rank(latest), _COLOURS.get(band), cells, "; ".join(remarks))
 
-    def print(self) -> None:
+    def print(self, pieces: Iterable[_Line | None]) -> None:
+        lines = sorted(filter(None, pieces), key=lambda line: line.rank, reverse=True)
         manifest = self._model.manifest
         terminal.say(f"Risk of death in hospital, by {manifest.name} {manifest.version}: {manifest.title}", bold=True)
         for caution in filter(None, (manifest.caution, *manifest.assumptions)):
             terminal.say(caution[0].upper() + caution[1:])
-        lines = sorted(self._lines, key=lambda line: _rank(line.scored[-1]) if line.scored else (-1,), reverse=True)
-        scored = [(line, line.latest) for line in lines if line.latest and line.latest.status == "scored"]
-        if scored:
-            terminal.say()
-            titles = ("Patient", "Risk", "Band", "Trend", f"Latest panel ({self._zone})", "Main drivers")
-            colours = [_COLOURS.get(latest.band or "") for _, latest in scored]
-            terminal.table(titles, [self._scored_row(line, latest) for line, latest in scored], colours)
-        if unscored := [line for line in lines if not line.latest or line.latest.status != "scored"]:
-            terminal.say()
-            terminal.table(("Cannot score", "Because"), [(_name(line), self._because(line)) for line in unscored])
-        if remarks := [(line.patient, "; ".join(said)) for line, latest in scored if (said := self._remarks(latest))]:
-            terminal.say()
-            terminal.table(("Take care", "Because"), remarks)
-
-    def _scored_row(self, line: _Line, latest: PanelAssessment) -> tuple[str, ...]:
-        drivers = latest.rule or ", ".join(latest.explain().drivers()) or "nothing stands out"
-        risk = _risk(latest) + ("*" if self._remarks(latest) else "")
-        return _name(line), risk, band_label(latest.band or ""), _trend(line.scored), self._when(latest), drivers
-
-    def _remarks(self, assessment: PanelAssessment) -> list[str]:
-        return [warning for warning in assessment.warnings if warning not in self._model.manifest.assumptions]
-
-    def _because(self, line: _Line) -> str:
-        if line.latest is None:
-            return "no usable panel holds a lab that this model takes"
-        earlier = [f"last scored {_level(each)} at {self._when(each)}" for each in line.scored[-1:]]
-        return "; ".join((line.latest.reason or "", *line.latest.warnings, *earlier))
+        scored = [line for line in lines if len(line.cells) > 2]
+        titles = ("Patient", "Risk", "Band", "Trend", f"Latest panel ({self._zone})", "Main drivers")
+        for heads, rows, colours in (
+            (titles, [line.cells for line in scored], [line.colour for line in scored]),
+            (("Cannot score", "Because"), [line.cells for line in lines if len(line.cells) == 2], []),
+            (("* Take care", "Because"), [(line.cells[0], line.remarks) for line in scored if line.remarks], []),
+        ):
+            if rows:
+                terminal.say()
+                terminal.table(heads, rows, colours)
+        terminal.say()
 
     def _when(self, assessment: PanelAssessment) -> str:
         return f"{assessment.time.astimezone(self._zone):%Y-%m-%d %H:%M}" if assessment.time else "-"
-
-
-def _name(line: _Line) -> str:
-    return f"{line.patient} ({line.outcome})" if line.outcome else line.patient

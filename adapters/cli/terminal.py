@@ -1,32 +1,31 @@
 """Standard output and standard error. All text is made printable here."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from time import monotonic
-from typing import TypeVar
 
 import typer
 
 from wardwatch.adapters.wording import printable
 
-Item = TypeVar("Item")
-
+# Clears the rest of the line, where progress may still show. It is dropped if the stream is no terminal.
+_ERASE = "\033[K"
 # A longer cell sticks out, and does not widen every other row.
 _WIDEST_COLUMN = 44
 
 
 def say(text: str = "", *, bold: bool = False) -> None:
-    typer.secho(printable(text), bold=bold or None)
+    typer.secho(_ERASE + printable(text), bold=bold or None)
 
 
 def note(text: str) -> None:
-    typer.echo(printable(text), err=True)
+    typer.echo(_ERASE + printable(text), err=True)
 
 
 def write(chunks: Iterable[bytes]) -> None:
     remaining = iter(chunks)
-    while some := list(islice(remaining, 256)):
+    while some := list(islice(remaining, 32)):
         sys.stdout.buffer.write(b"".join(some))
     sys.stdout.buffer.flush()
 
@@ -46,23 +45,10 @@ class Progress:
     def __init__(self) -> None:
         self._live = sys.stderr.isatty()
         self._due = monotonic() + (0.5 if self._live else 2)
-        self._shown = False
 
     def show(self, text: str) -> None:
         if monotonic() >= self._due:
             self._due = monotonic() + (0.2 if self._live else 10)
-            self._shown = self._live
             print(
-                f"\r{text}\033[K" if self._live else text, end="" if self._live else "\n", file=sys.stderr, flush=True
+                f"{text}{_ERASE}" if self._live else text, end="\r" if self._live else "\n", file=sys.stderr, flush=True
             )
-
-    def through(self, items: Sequence[Item], doing: str) -> Iterator[Item]:
-        for done, item in enumerate(items):
-            self.show(f"{doing}: {done:,} of {len(items):,}")
-            yield item
-        self.clear()
-
-    def clear(self) -> None:
-        if self._shown:
-            print("\r\033[K", end="", file=sys.stderr, flush=True)
-            self._shown = False

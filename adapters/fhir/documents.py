@@ -15,7 +15,7 @@ from wardwatch.adapters.fhir.references import Address, Scope, address, identifi
 from wardwatch.adapters.fhir.translate import Translator
 from wardwatch.adapters.report import Report
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import WITHDRAWN, Registration, Result
+from wardwatch.engine.records import WITHDRAWN, Registration, Result, place
 
 MAX_NESTING = 32
 
@@ -41,7 +41,7 @@ class _Found:
 
     @property
     def place(self) -> str:
-        return _place(self.origin, self.position)
+        return place(self.origin, self.position)
 
     @property
     def type(self) -> str:
@@ -58,12 +58,7 @@ class _Found:
     @property
     def source(self) -> str:
         """How a result's provenance names it."""
-        named = self.resource.id or address(self.full_url)
-        return f"{self.type}/{self.id}" if named else self.full_url
-
-
-def _place(origin: str, position: int) -> str:
-    return f"{origin} {position}" if position else origin
+        return f"{self.type}/{self.id}" if self.resource.id or address(self.full_url) else self.full_url
 
 
 def is_json(data: bytes) -> bool:
@@ -104,19 +99,19 @@ class Documents:
         try:
             documents = _ANY.decode_lines(_NOT_A_NUMBER.sub(rb"\1null", data.removeprefix(codecs.BOM_UTF8)))
         except _MALFORMED as error:
-            self._report.cannot_read(_place(origin, position), _why(error))
+            self._report.cannot_read(place(origin, position), _why(error))
             return
         for document in documents:
             if not self._unwrap(document, origin, position, 0):
-                self._report.cannot_read(_place(origin, position), "JSON that holds no FHIR resource")
+                self._report.cannot_read(place(origin, position), "JSON that holds no FHIR resource")
 
     def _unwrap(self, raw: Raw, origin: str, position: int, depth: int) -> bool:
         """Takes a resource, or those inside a capture, prefetch or array. False if there was nothing to speak of."""
-        place = _place(origin, position)
+        where = place(origin, position)
         try:
             value = _WRAPPER.decode(raw)
         except _MALFORMED as error:
-            self._report.cannot_read(place, _why(error))
+            self._report.cannot_read(where, _why(error))
             return True
         if isinstance(value, dict) and "resourceType" in value:
             if found := self._decode(raw, origin, position):
@@ -127,19 +122,19 @@ class Documents:
         if isinstance(value, dict) and depth == 0 and ("transactionTime" in value or "eventId" in value):
             self._report.skip(origin.removesuffix(" line"), "a Bulk Data manifest or log")
             return True
-        if self._too_deep(place, depth):
+        if self._too_deep(where, depth):
             return True
         if isinstance(value, dict):
             return any([self._unwrap(inner, origin, position, depth + 1) for inner in value.values()])  # noqa: C419
-        taken = [self._unwrap(inner, f"{place} item", n, depth + 1) for n, inner in enumerate(value, 1)]
+        taken = [self._unwrap(inner, f"{where} item", n, depth + 1) for n, inner in enumerate(value, 1)]
         if depth == 0 and any(taken):
             for number in (number for number, held in enumerate(taken, 1) if not held):
-                self._report.cannot_read(f"{place} item {number}", "not a FHIR resource")
+                self._report.cannot_read(f"{where} item {number}", "not a FHIR resource")
         return any(taken)
 
-    def _too_deep(self, place: str, depth: int) -> bool:
+    def _too_deep(self, where: str, depth: int) -> bool:
         if depth >= MAX_NESTING:
-            self._report.cannot_read(place, f"nested more than {MAX_NESTING} deep")
+            self._report.cannot_read(where, f"nested more than {MAX_NESTING} deep")
         return depth >= MAX_NESTING
 
     def _decode(self, raw: Raw, origin: str, position: int, full_url: str = "") -> _Found | None:
@@ -150,7 +145,7 @@ class Documents:
                 misfit = error
             found = _Found(_OTHER.decode(raw), raw, origin, position, full_url)
         except _MALFORMED as error:
-            self._report.cannot_read(_place(origin, position), _why(error))
+            self._report.cannot_read(place(origin, position), _why(error))
             return None
         if found.type in _KNOWN_TYPES:
             self._refuse(found, _why(misfit))
@@ -208,18 +203,20 @@ class Documents:
             try:
                 entry = _ENTRY.decode(raw)
             except _MALFORMED as error:
-                self._report.cannot_read(_place(origin, number), _why(error))
+                self._report.cannot_read(place(origin, number), _why(error))
                 continue
             if entry.request and (entry.request.method or "").upper() == "DELETE":
-                self._deletion(entry, entry.request, _place(origin, number))
+                self._deletion(entry, entry.request, place(origin, number))
             elif not entry.resource:
                 if not (entry.request or entry.response):
-                    self._report.cannot_read(_place(origin, number), "an entry without a resource")
+                    self._report.cannot_read(place(origin, number), "an entry without a resource")
             elif found := self._decode(entry.resource, origin, number, entry.full_url or ""):
                 members.append(found)
-                self._register(found, scope)
-        for found in members:
-            self._take(found, scope, depth)
+                if type(found.resource) is not shapes.Observation:  # nothing here follows a reference to one
+                    self._register(found, scope)
+        members.reverse()
+        while members:  # each is freed as soon as it is translated
+            self._take(members.pop(), scope, depth)
 
     def _register(self, found: _Found, scope: Scope) -> None:
         if found.full_url.startswith("urn:"):
@@ -236,10 +233,10 @@ class Documents:
             if (restful := address(found.full_url)) and restful.base:
                 self.translator.records.append(Registration(found.id, restful.base))
 
-    def _deletion(self, entry: shapes.Entry, request: shapes.Request, place: str) -> None:
+    def _deletion(self, entry: shapes.Entry, request: shapes.Request, where: str) -> None:
         target = address(request.url or "") or address(entry.full_url or "")
         if target is None:
-            self._report.cannot_read(place, "a deletion that names no resource by id")
+            self._report.cannot_read(where, "a deletion that names no resource by id")
             return
         response = entry.response or shapes.Response()
         version = (response.etag or "").removeprefix("W/").strip('"') or target.version

@@ -73,7 +73,8 @@ def resource(record: Patient | Stay | Result, synthetic: bool = False) -> dict[s
         elements = _encounter(record) if isinstance(record, Stay) else _result(record)
     if synthetic:
         elements["meta"] = {"security": [SYNTHETIC]}
-    return {key: value for key, value in elements.items() if value}
+    written: dict[str, Any] = msgspec.to_builtins({key: value for key, value in elements.items() if value})
+    return written
 
 
 def write_ndjson(resources: Iterable[dict[str, Any]], folder: Path) -> dict[str, int]:

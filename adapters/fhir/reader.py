@@ -14,12 +14,13 @@ import msgspec
 from wardwatch.adapters import files
 from wardwatch.adapters.fhir.documents import Documents, is_json
 from wardwatch.adapters.fhir.validation import invalidity
-from wardwatch.adapters.files import Source, read_paths
+from wardwatch.adapters.files import Portion, Source
 from wardwatch.adapters.report import Problem, Report, UnreadableError
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.records import Record
 
 _BATCH = 4096
+_STRIPE_LINES = 64
 _XML = "FHIR XML is not supported; ask the server for JSON (Accept: application/fhir+json, or _format=json)"
 _ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda value: value.item())
 
@@ -56,7 +57,7 @@ class FhirReader:
             source.stream.read(len(codecs.BOM_UTF8))
         if source.head.lstrip().startswith(b"<"):
             raise UnreadableError(_XML)
-        limit = files.MAX_BYTES
+        limit, stripe, stripes = files.MAX_BYTES, source.portion.stripe, source.portion.stripes
         lines = enumerate(iter(partial(source.stream.readline, limit + 1), b""), 1)
         opening: list[tuple[int, bytes]] = []
         for number, line in lines:
@@ -65,14 +66,16 @@ class FhirReader:
             if len(opening) == 2 or len(line) > limit:
                 break
         if len(opening) == 2 and not _is_ndjson(source, opening[0][1].strip(), opening[1][1]):
-            self._documents.read(source.whole(opening[0][1] + opening[1][1]), source.name)
+            if stripe == 0:
+                self._documents.read(source.whole(opening[0][1] + opening[1][1]), source.name)
             return
         alone = len(opening) == 1 and source.suffix == ".json"
         read, origin = self._documents.read, source.name if alone else f"{source.name} line"
         for number, line in chain(opening, lines):
             if len(line) > limit:
                 raise UnreadableError(f"line {number} is {files.too_large()}; what follows it was not read")
-            read(line, origin, 0 if alone else number)
+            if number // _STRIPE_LINES % stripes == stripe:
+                read(line, origin, 0 if alone else number)
             if not number % _BATCH:
                 yield self._collect()
 
@@ -81,7 +84,7 @@ def _is_ndjson(source: Source, first: bytes, second: bytes) -> bool:
     """Goes by content, allowing for a broken first line and for an indented document under an NDJSON name."""
     if first == b"[" or (first == b"{" and not is_json(second)):
         return False
-    return source.suffix in (".ndjson", ".jsonl") or is_json(first) or (is_json(second) and not first.endswith(b"["))
+    return source.suffix in files.NDJSON_SUFFIXES or is_json(first) or (is_json(second) and not first.endswith(b"["))
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,9 @@ def _records(source: Any, reader: FhirReader, report: Report, name: str) -> Iter
     if isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith(("{", "[", "<")):
         source = source.encode(errors="replace")
     if isinstance(source, str | PathLike):
-        return chain.from_iterable(read_paths([source], reader.stream, report))
+        return chain.from_iterable(
+            files.read_portions(map(Portion, files.find_files([source], report)), reader.stream, report)
+        )
     if isinstance(source, bytes | bytearray):
         return chain.from_iterable(files.read_bytes(bytes(source), name, reader.stream, report))
     if hasattr(source, "model_dump_json"):

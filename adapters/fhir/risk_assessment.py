@@ -83,13 +83,17 @@ def _as_markdown(text: str) -> str:
     return "  \n".join(re.sub(r"([\\`*\[\]<>])", r"\\\1", printable(line.strip())) for line in text.split("\n"))
 
 
-def batch_bundle(assessments: Iterable[PanelAssessment]) -> Iterator[bytes]:
-    """One Bundle, piece by piece. It PUTs to fixed ids, so sending it twice makes no duplicates."""
+def bundle_entry(assessment: PanelAssessment) -> bytes:
+    """It PUTs to a fixed id, so sending it twice makes no duplicate."""
+    request = {"method": "PUT", "url": f"RiskAssessment/{assessment.id}"}
+    return msgspec.json.encode({"resource": risk_assessment(assessment), "request": request})
+
+
+def batch_bundle(entries: Iterable[bytes]) -> Iterator[bytes]:
+    """One Bundle, piece by piece."""
     yield b'{"resourceType":"Bundle","type":"batch"'
     empty = True
-    for assessment in assessments:
-        request = {"method": "PUT", "url": f"RiskAssessment/{assessment.id}"}
-        entry = msgspec.json.encode({"resource": risk_assessment(assessment), "request": request})
+    for entry in entries:
         yield (b',"entry":[' if empty else b",") + entry
         empty = False
     yield b"}\n" if empty else b"]}\n"

@@ -14,6 +14,7 @@ UCUM = "http://unitsofmeasure.org"
 _CONCEPT = msgspec.json.Decoder(shapes.Concept | None)
 _NO_META = shapes.Meta()
 _MODIFIED = "a modifier extension may change its meaning"
+_FOCUS = "it is about its focus, not the patient"
 _SETTINGS: dict[str, Setting] = {"EMER": "emergency"}
 _SETTINGS |= dict.fromkeys(("IMP", "ACUTE", "NONAC", "OBSENC", "SS"), "inpatient")
 _SETTINGS |= dict.fromkeys(("AMB", "HH", "VR", "FLD", "PRENC"), "outpatient")
@@ -21,6 +22,15 @@ _FINISHED = ("finished", "completed", "discharged", "discontinued")
 
 
 @lru_cache(maxsize=20_000)
+def _what(
+    concept: bytes, status: str | None, ucum: bool, code: str | None, text: str | None
+) -> tuple[Codes, str, str, str]:
+    """Codes, status and unit. A feed has few kinds of result, so each is decoded once and its strings are shared."""
+    # A unit's code from another system says less than its text.
+    unit, restated = (code, text) if ucum else (text, code)
+    return _codes(concept), status or "unknown", unit or "", restated or ""
+
+
 def _codes(concept: bytes) -> Codes:
     return _codings(_CONCEPT.decode(concept) if concept else None)
 
@@ -34,12 +44,24 @@ def _words(concept: shapes.Concept | None) -> set[str]:
     return {code for _, code in _codings(concept)}
 
 
-def _other_value(holder: shapes.Observation | shapes.Component) -> float | str | None:
+def _other_value(holder: shapes.Observation | shapes.Component) -> shapes.Quantity:
     if holder.value_integer is not None:
-        return holder.value_integer
+        return shapes.Quantity(holder.value_integer)
     if holder.value_boolean is not None:
-        return str(holder.value_boolean)
-    return holder.value_string or (holder.value_codeable_concept.text if holder.value_codeable_concept else None)
+        return shapes.Quantity(str(holder.value_boolean))
+    concept = holder.value_codeable_concept
+    return shapes.Quantity(holder.value_string or (concept.text if concept else None))
+
+
+def _other_time(resource: shapes.Observation) -> str | None:
+    period = resource.effective_period or shapes.Period()
+    return resource.effective_instant or period.start or period.end
+
+
+def _holders(resource: shapes.Observation) -> list[shapes.Observation | shapes.Component]:
+    """The components, and the Observation itself unless it only groups them."""
+    own = resource.value_quantity or _other_value(resource).value is not None
+    return [*([resource] if own else []), *(resource.component or ())]
 
 
 class Translator:
@@ -50,53 +72,44 @@ class Translator:
         # References that mean the same everywhere, which is nearly all of them.
         self._patients: dict[str | None, str] = {}
         self._encounters: dict[str | None, str] = {}
+        self._last_time: str | None = None
 
     def observation(self, resource: shapes.Observation, name: str, scope: Scope, origin: str, position: int) -> None:
         subject, visit, meta = resource.subject, resource.encounter, resource.meta or _NO_META
         patient = (self._patients.get(subject.reference) or self._patient(subject, scope)) if subject else ""
         encounter = (self._encounters.get(visit.reference) or self._encounter(visit, scope)) if visit else ""
-        time = resource.effective_date_time or resource.effective_instant
-        if not time and resource.effective_period:
-            time = resource.effective_period.start or resource.effective_period.end
-        fault = (
-            _MODIFIED
-            if resource.modifier_extension
-            else "it is about its focus, not the patient"
-            if resource.focus
-            else ""
-        )
-        holders: list[shapes.Observation | shapes.Component] = [resource]
-        if resource.component:
-            only_groups = resource.value_quantity is None and _other_value(resource) is None
-            holders = [*resource.component] if only_groups else [resource, *resource.component]
-        for holder in holders:
-            quantity = holder.value_quantity
-            if quantity is None:
-                value, comparator, unit, unit_text = _other_value(holder), None, None, None
-            elif quantity.system == UCUM:
-                value, comparator, unit, unit_text = quantity.value, quantity.comparator, quantity.code, quantity.unit
-            else:  # the code is of another system, so the text says more
-                value, comparator, unit, unit_text = quantity.value, quantity.comparator, quantity.unit, quantity.code
+        time = resource.effective_date_time or _other_time(resource)
+        if time == self._last_time:  # one copy for a whole panel
+            time = self._last_time
+        self._last_time = time
+        version = str(meta.version_id) if meta.version_id else ""
+        for holder in _holders(resource) if resource.component else (resource,):
+            quantity = holder.value_quantity or _other_value(holder)
+            codes, status, unit, unit_text = _what(
+                bytes(holder.code), resource.status, quantity.system == UCUM, quantity.code, quantity.unit
+            )
             self.records.append(
                 Result(
                     patient,
                     time,
-                    _codes(bytes(holder.code)),
-                    value,
-                    unit or "",
+                    codes,
+                    quantity.value,
+                    unit,
                     name,
-                    resource.status or "unknown",
+                    status,
                     encounter,
-                    str(meta.version_id or ""),
+                    version,
                     meta.last_updated,
                     resource.issued,
-                    comparator or "",
-                    unit_text or "",
+                    quantity.comparator or "",
+                    unit_text,
                     origin,
                     position,
-                    "",
-                    None,
-                    _MODIFIED if holder.modifier_extension else fault,
+                    _MODIFIED
+                    if resource.modifier_extension or holder.modifier_extension
+                    else _FOCUS
+                    if resource.focus
+                    else "",
                 )
             )
 

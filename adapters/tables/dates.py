@@ -3,12 +3,9 @@
 import re
 from collections.abc import Iterable
 from datetime import date, time
-from typing import Literal
 
 from wardwatch.adapters.report import UnreadableError
 from wardwatch.engine.errors import InvalidValueError
-
-DateOrder = Literal["day-first", "month-first"]
 
 _MONTHS = "january february march april may june july august september october november december"
 _NAMED = {word: n for n, name in enumerate(_MONTHS.split(), 1) for word in (name, name[:3], name[:4])}
@@ -31,22 +28,19 @@ def _parts(text: str) -> tuple[str, re.Match[str] | None]:
 
 
 class Dates:
-    def __init__(self, texts: Iterable[str], order: DateOrder | None) -> None:
+    def __init__(self, texts: Iterable[str], day_first: bool | None) -> None:
         found = [match for text in sorted(texts) if (match := _YEAR_LAST.fullmatch(_parts(text)[0]))]
-        day_first = next((match[0] for match in found if int(match[1]) > 12 >= int(match[3])), None)
-        month_first = next((match[0] for match in found if int(match[3]) > 12 >= int(match[1])), None)
-        if day_first and month_first and not order:
-            raise UnreadableError(
-                f"{day_first} has the day first and {month_first} the month; write dates as 2020-03-31"
-            )
-        order = order or ("day-first" if day_first else "month-first" if month_first else None)
+        by_day = next((match[0] for match in found if int(match[1]) > 12 >= int(match[3])), None)
+        by_month = next((match[0] for match in found if int(match[3]) > 12 >= int(match[1])), None)
         # Nobody writes the month first with dots.
         doubtful = next((match[0] for match in found if match[2] != "." and int(match[1]) != int(match[3])), None)
-        if doubtful and not order:
+        if day_first is None and by_day and by_month:
+            raise UnreadableError(f"{by_day} has the day first and {by_month} the month; write dates as 2020-03-31")
+        if day_first is None and doubtful and not (by_day or by_month):
             raise UnreadableError(
                 f"the date {doubtful} is ambiguous; pass --date-order day-first or month-first, or write 2020-03-31"
             )
-        self._day_first = order != "month-first"
+        self._day_first = not by_month if day_first is None else day_first
 
     def read(self, text: str, *, birth: bool = False) -> str:
         """ISO 8601 text."""

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from wardwatch.adapters.files import Source
 from wardwatch.adapters.report import Report, UnreadableError
-from wardwatch.adapters.tables.dates import DateOrder, Dates, has_clock, has_day
+from wardwatch.adapters.tables.dates import Dates, has_clock, has_day
 from wardwatch.adapters.tables.header import InputColumn, Names, check_header, is_unit, read_header, why_ignored
 from wardwatch.adapters.tables.numbers import Numbers
 from wardwatch.adapters.tables.sheets import MAX_TITLE_ROWS, Row, Sheet, csv_sheet, excel_sheets, parquet_sheet
@@ -18,6 +17,7 @@ from wardwatch.engine.records import STAGES, Codes, Patient, Record, Result, Sta
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.codes import LOINC
+from wardwatch.engine.timeline.readings import show_code
 from wardwatch.engine.times import UNDATED, Moment
 
 _BLANKS = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "--", ".", "?", "nat"))
@@ -30,21 +30,22 @@ _STATUSES |= {
     "d": "deleted",
     "w": "entered-in-error",
 }
-_BLOOD = re.compile(r"((whole|venous|arterial|capillary|edta|serum|plasma|blood|ser|plas|bld|or)\W*)*")
+_BLOOD = re.compile(r"((whole|venous|arterial|capillary|edta|serum|plasma|blood|ser|plas|bld|or)\b\W*)*")
 _NO_HEADER = (
     "found no header: it needs a 'patient' column, and either inputs by name (such as 'age', 'CRP (mg/dL)') "
     "or 'code', 'value' and 'unit'"
 )
+_ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
+_LIFE_DATES = ("birth", "admitted", "discharged", "death")
 _BATCH = 4096
 
-
-@dataclass(frozen=True)
-class TableOptions:
-    encoding: str = "utf-8"
-    date_order: DateOrder | None = None
+# Code, value, unit, the unit again, status, id, version, comparator.
+_Entry: TypeAlias = tuple[str | Codes, float | str | None, str | None, str, str, str, str, str]
 
 
-def read_table(source: Source, site: Site, report: Report, options: TableOptions) -> Iterator[list[Record]]:
+def read_table(
+    source: Source, site: Site, report: Report, encoding: str, day_first: bool | None
+) -> Iterator[list[Record]]:
     names, data = Names(site), source.whole()
 
     def is_header(cells: Sequence[Any]) -> bool:
@@ -55,7 +56,7 @@ def read_table(source: Source, site: Site, report: Report, options: TableOptions
     elif data.startswith(b"PAR1"):
         sheets = [parquet_sheet(source.name, data)]
     else:
-        sheets = [csv_sheet(source.name, data, options.encoding, is_header, report)]
+        sheets = [csv_sheet(source.name, data, encoding, is_header, report)]
     starts = [next((n for n, row in enumerate(s.rows[:MAX_TITLE_ROWS]) if is_header(row[1])), None) for s in sheets]
     if all(start is None for start in starts):
         raise UnreadableError(_NO_HEADER)
@@ -64,7 +65,7 @@ def read_table(source: Source, site: Site, report: Report, options: TableOptions
             report.skip(sheet.name, "no header with a patient and inputs")
             continue
         try:
-            yield from _Table(sheet, start, names, report, options).records()
+            yield from _Table(sheet, start, names, report, day_first).records()
             report.documents += 1
         except UnreadableError as error:
             report.cannot_read(sheet.name, error)
@@ -86,7 +87,7 @@ def _text(cell: Any) -> str:
 
 
 class _Table:
-    def __init__(self, sheet: Sheet, start: int, names: Names, report: Report, options: TableOptions) -> None:
+    def __init__(self, sheet: Sheet, start: int, names: Names, report: Report, day_first: bool | None) -> None:
         self._sheet, self._names, self._report = sheet, names, report
         self._origin = f"{sheet.name} {sheet.counted_in}"
         titles, body = sheet.rows[start][1], sheet.rows[start + 1 :]
@@ -106,8 +107,8 @@ class _Table:
         ]
         texts = {cell.strip() for _, cells in self._rows for index in valued if type(cell := cells[index]) is str}
         self._numbers = Numbers(texts, "." if sheet.delimiter in (",", "") else None)
-        dated = ("time", "date", "birth", "admitted", "discharged", "death")
-        self._dates = Dates({text for role in dated for text in self._column(role)}, options.date_order)
+        dated = ("time", "date", *_LIFE_DATES)
+        self._dates = Dates({text for role in dated for text in self._column(role)}, day_first)
         self._read_number, self._read_date = cache(self._numbers.read), cache(self._dates.read)
         self._code = cache(self._code_of)
         self._check_times()
@@ -158,7 +159,9 @@ class _Table:
     def _check_not_fractions(self, column: InputColumn) -> None:
         analyte = ANALYTES.get(column.code) if isinstance(column.code, str) else None
         if analyte and analyte.name in ("neutrophils_pct", "lymphocytes_pct", "monocytes_pct") and not column.unit:
-            values = [value for _, cells in self._rows if type(value := self._value(cells[column.index])[0]) is float]
+            values = [
+                value for _, cells in self._rows if type(value := self._value(_clean(cells[column.index]))[0]) is float
+            ]
             # One low count is a sick patient. A neutrophil share under 1%, or a column of such shares, is a doubt.
             enough = len(values) >= (1 if analyte.name == "neutrophils_pct" else 3)
             if enough and 0 < max(values) <= 1 and column.unit_index is None:
@@ -167,9 +170,8 @@ class _Table:
                     f"if it holds fractions, or '{analyte.name} (%)' if they are percentages"
                 )
 
-    def _value(self, cell: Any) -> tuple[float | str | None, str]:
-        """A cell's value, and why it cannot be used."""
-        value = _clean(cell)
+    def _value(self, value: float | str | None) -> tuple[float | str | None, str]:
+        """A cleaned cell's value, and why it cannot be used."""
         try:
             return self._read_number(value) if isinstance(value, str) else value, ""
         except InvalidValueError as error:
@@ -190,48 +192,72 @@ class _Table:
         patient = said["patient"]
         if patient.lower() in _BLANKS:
             raise InvalidValueError("no patient in this row")
-        if re.fullmatch(r"\d[.,]\d+E\+\d+", patient, re.IGNORECASE):
+        if _ROUNDED_ID.fullmatch(patient):
             raise InvalidValueError("a spreadsheet has rounded the patient's id; format that column as text")
-        time, encounter = self._time(said), said.get("encounter", "")
-        birth, admitted, discharged, death = (
-            self._read_date(said[role], birth=role == "birth") if _clean(said.get(role)) else None
-            for role in ("birth", "admitted", "discharged", "death")
-        )
-        records: list[Record] = [Patient(patient, birth, died=death)] if birth or death else []
-        if admitted or discharged:
-            encounter = encounter or f"{patient}:{admitted or discharged}"
-            died = said.get("died", "").lower() in ("1", "yes", "y", "true")
-            records.append(Stay(encounter, patient, admitted, discharged, died=died))
+        time, records = self._time(said), self._patient_and_stay(said)
+        encounter = records[-1].id if records and isinstance(records[-1], Stay) else said.get("encounter", "")
         status = _STATUSES.get(said.get("status", "").lower()) or said["status"]
-        not_blood = not _BLOOD.fullmatch(said.get("specimen", "")[:40].lower())
-
-        def result(code: str | Codes, cell: Any, unit: str | None, **more: Any) -> Result:
+        specimen = "" if _BLOOD.fullmatch(said.get("specimen", "")[:40].lower()) else said["specimen"]
+        for entry in self._entries(said, cells, status):
+            code, cell, unit, unit_text, status, name, version, comparator = entry
             value, fault = self._value(cell)
             if fault:
                 self._report.cannot_read(f"{self._origin} {number}", fault)
-                fault = "ambiguous number"
-            if not_blood and not (code in ANALYTES and ANALYTES[str(code)].kind != "lab"):
-                code = (("", f"{code if isinstance(code, str) else code[0][1]} in {said['specimen']}"),)
-            fields = {"status": status, "encounter": encounter, "origin": self._origin, "position": number, **more}
-            return Result(patient, time, code, value, unit, fault=fault, **fields)
+            if specimen and not (isinstance(code, str) and ANALYTES[code].kind != "lab"):
+                code = (("", f"{show_code(code)} in {specimen}"),)
+            records.append(
+                Result(
+                    patient,
+                    time,
+                    code,
+                    value,
+                    unit,
+                    name,
+                    status,
+                    encounter,
+                    version,
+                    None,
+                    None,
+                    comparator,
+                    unit_text,
+                    self._origin,
+                    number,
+                    fault and "ambiguous number",
+                )
+            )
+        return records
 
+    def _entries(self, said: dict[str, str], cells: Sequence[Any], status: str) -> Iterator[_Entry]:
+        per_result = self._header.row_per_result
         for column in self._header.inputs:
-            if _clean(cells[column.index]) is None:
-                continue
-            unit = column.unit if column.unit_index is None else _text(cells[column.unit_index]) or column.unit or ""
-            # A result's status says nothing about the age and sex beside it.
-            own_status = {"status": "final"} if self._header.row_per_result else {}
-            records.append(result(column.code, cells[column.index], unit, unit_text=column.unit or "", **own_status))
-        if self._header.row_per_result:
-            name = said.get("loinc") or said.get("code") or said.get("test", "")
-            code, unit = self._code(name, LOINC if said.get("loinc") else said.get("system", ""), said.get("unit", ""))
-            result_id = said.get("result_id") and f"{patient}:{said['result_id']}"
-            details = {
-                "id": result_id or "",
-                "version": said.get("version", ""),
-                "comparator": said.get("comparator", ""),
-            }
-            records.append(result(code, cells[self._roles["value"]], unit, unit_text=said.get("unit", ""), **details))
+            if (cell := _clean(cells[column.index])) is not None:
+                unit = (
+                    column.unit if column.unit_index is None else _text(cells[column.unit_index]) or column.unit or ""
+                )
+                # A result's status says nothing about the age and sex beside it.
+                yield column.code, cell, unit, column.unit or "", "final" if per_result else status, "", "", ""
+        if per_result:
+            test, stated_unit = said.get("loinc") or said.get("code") or said.get("test", ""), said.get("unit", "")
+            code, unit = self._code(test, LOINC if said.get("loinc") else said.get("system", ""), stated_unit)
+            name = f"{said['patient']}:{said['result_id']}" if said.get("result_id") else ""
+            cell = _clean(cells[self._roles["value"]])
+            yield code, cell, unit, stated_unit, status, name, said.get("version", ""), said.get("comparator", "")
+
+    def _patient_and_stay(self, said: dict[str, str]) -> list[Record]:
+        dates = {
+            role: self._read_date(said[role], birth=role == "birth")
+            for role in _LIFE_DATES
+            if role in said and _clean(said[role])
+        }
+        patient, records = said["patient"], list[Record]()
+        if "birth" in dates or "death" in dates:
+            records.append(Patient(patient, dates.get("birth"), died=dates.get("death")))
+        if moment := dates.get("admitted") or dates.get("discharged"):
+            name, died = (
+                said.get("encounter") or f"{patient}:{moment}",
+                said.get("died", "").lower() in ("1", "yes", "y", "true"),
+            )
+            records.append(Stay(name, patient, dates.get("admitted"), dates.get("discharged"), died=died))
         return records
 
     def _code_of(self, name: str, system: str, unit: str) -> tuple[str | Codes, str]:

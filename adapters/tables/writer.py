@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from wardwatch.adapters.wording import iso_time, printable
 from wardwatch.engine.assessment import PanelAssessment
@@ -21,11 +21,14 @@ def _inert(cell: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def csv_lines(assessments: Iterable[PanelAssessment], inputs: Sequence[str]) -> Iterator[bytes]:
+def csv_header(inputs: Sequence[str]) -> bytes:
+    return f"{_COLUMNS},{','.join(inputs)}\n".encode()
+
+
+def csv_rows(assessments: Iterable[PanelAssessment], inputs: Sequence[str]) -> bytes:
     buffer = io.StringIO()
     # Quoted, because a spreadsheet set to semicolons would otherwise start a new cell in the middle of a text.
     writer = csv.writer(buffer, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    yield f"{_COLUMNS},{','.join(inputs)}\n".encode()
     for each in assessments:
         cells = [
             *(each.id, each.patient, each.encounter, iso_time(each.time), each.model, each.model_version, each.status),
@@ -34,6 +37,4 @@ def csv_lines(assessments: Iterable[PanelAssessment], inputs: Sequence[str]) -> 
             *(each.inputs[name].value if name in each.inputs else None for name in inputs),
         ]
         writer.writerow(map(_inert, cells))
-        yield buffer.getvalue().encode()
-        buffer.seek(0)
-        buffer.truncate()
+    return buffer.getvalue().encode()

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
 from wardwatch.engine.errors import InputError, InvalidValueError
+from wardwatch.engine.models.scorer import Predictions
 from wardwatch.engine.terminology.analytes import Analyte, analyte_named
 from wardwatch.engine.terminology.derivations import DERIVATIONS
 from wardwatch.engine.terminology.values import measure, scale
@@ -20,25 +22,42 @@ if TYPE_CHECKING:
 
 Mask: TypeAlias = NDArray[np.bool_]
 
-_STATUSES = np.array(["scored", "insufficient_data", "not_applicable"], dtype=object)
 
-
-class Assessments(Struct, frozen=True, eq=False):
+@dataclass(frozen=True, eq=False)
+class Assessments:
     """Arrays with one entry a row: NaN or None where `Assessment` has None."""
 
-    status: NDArray[np.object_]
+    scored_by: Model
     probability: Floats
-    band: NDArray[np.object_]
     points: Floats
-    rule: NDArray[np.object_] | None
     # Each of these marks rows, by input. An input with no such row is left out.
     missing: dict[str, Mask]
     imputed: dict[str, Mask]
     refused: dict[str, Mask]
     outside_training: dict[str, Mask]
+    # Words cost more to build than the scores do, so they wait until they are asked for.
+    _lacking: Mask
+    _band: NDArray[Any]
+    _rule: NDArray[Any]
+
+    @cached_property
+    def status(self) -> NDArray[np.object_]:
+        return _words(("scored", "insufficient_data", "not_applicable"), (self._band < 0) * (2 - self._lacking))
+
+    @cached_property
+    def band(self) -> NDArray[np.object_]:
+        return _words((band.name for band in self.scored_by.manifest.bands), self._band)
+
+    @cached_property
+    def rule(self) -> NDArray[np.object_]:
+        return _words((rule.text for rule in self.scored_by.scorer.rules), self._rule)
 
     def __len__(self) -> int:
-        return len(self.status)
+        return len(self.probability)
+
+
+def _words(words: Iterable[str], positions: NDArray[Any]) -> NDArray[np.object_]:
+    return np.array([*words, None], dtype=object).take(positions)
 
 
 class Columns:
@@ -140,31 +159,29 @@ def score_many(model: Model, given: Mapping[str, Any]) -> Assessments:
     scored = (band >= 0) & ~((probability < 0) | (probability > 1))
     if not scored.all():
         probability[~scored], points[~scored], band[~scored], fired[~scored] = np.nan, np.nan, -1, -1
-    rules = model.scorer.rules
-    return Assessments(
-        status=_STATUSES[np.where(scored, 0, np.where(lacking, 1, 2))],
-        probability=probability,
-        band=np.array([*(each.name for each in manifest.bands), None], dtype=object)[band],
-        points=points,
-        rule=np.array([*(rule.text for rule in rules), None], dtype=object)[fired] if rules else None,
-        missing=_marked(gaps, lacking),
-        imputed=_marked(gaps, scored),
-        refused=columns.refused,
-        outside_training=_marked(outside, scored),
-    )
+    marks = _marked(gaps, lacking), _marked(gaps, scored), columns.refused, _marked(outside, scored)
+    return Assessments(model, probability, points, *marks, lacking, band, fired)
 
 
 def _predict(model: Model, rows: Floats, wanted: Mask) -> tuple[Floats, Floats, NDArray[Any]]:
-    probability, points, fired = np.full(len(rows), np.nan), np.full(len(rows), np.nan), np.full(len(rows), -1)
+    everyone = wanted.all()
+    answers = Predictions(np.empty(0))
     if wanted.any():
-        chosen = slice(None) if wanted.all() else wanted
-        predictions = model.scorer.predict_many(rows[chosen])
-        probability[chosen] = predictions.probability
-        if predictions.points is not None:
-            points[chosen] = predictions.points
-        if predictions.rule is not None:
-            fired[chosen] = predictions.rule
-    return probability, points, fired
+        answers = model.scorer.predict_many(rows if everyone else rows[wanted])
+
+    def spread(values: NDArray[Any] | None, blank: float, kind: type) -> NDArray[Any]:
+        if values is not None and everyone:
+            return np.require(values, kind, "W")
+        whole: NDArray[Any] = np.full(len(rows), blank, dtype=kind)
+        if values is not None:
+            whole[wanted] = values
+        return whole
+
+    return (
+        spread(answers.probability, np.nan, float),
+        spread(answers.points, np.nan, float),
+        spread(answers.rule, -1, np.int32),
+    )
 
 
 def _band_positions(model: Model, score: Floats, fired: NDArray[Any]) -> NDArray[Any]:

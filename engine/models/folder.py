@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from hashlib import sha256
-from importlib.resources import files
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -33,8 +33,11 @@ _SCORERS: Mapping[str, ScorerFactory] = {"nomogram": nomogram, "rules": RuleScor
 
 
 def _shipped() -> dict[str, Path]:
+    package = find_spec("wardwatch.artifacts")
+    assert package is not None
+    assert package.origin is not None
     # Resolved through the manifest, because an editable install links files one by one.
-    manifests = Path(str(files("wardwatch.artifacts"))).glob(f"*/{MANIFEST}")
+    manifests = Path(package.origin).parent.glob(f"*/{MANIFEST}")
     return {manifest.parent.name: manifest.resolve().parent for manifest in sorted(manifests)}
 
 

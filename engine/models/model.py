@@ -13,7 +13,7 @@ from wardwatch.engine.models.manifest import InputSpec, Manifest
 from wardwatch.engine.models.scorer import Scorer
 from wardwatch.engine.terminology.analytes import ANALYTES, analyte_named, short
 from wardwatch.engine.terminology.derivations import DERIVATIONS
-from wardwatch.engine.terminology.values import measure
+from wardwatch.engine.terminology.values import measure, scale
 
 if TYPE_CHECKING:
     from wardwatch.engine.models.batch import Assessments
@@ -71,12 +71,14 @@ class Model:
 
     def score(self, values: Mapping[str, Any]) -> Assessment:
         """Takes numbers in canonical units, `(number, unit)` pairs, or text like `"<5"`. None and NaN are missing."""
-        # Mostly the values are just the model's inputs, as plain numbers that pass every check with nothing to remark.
+        # Mostly the values are just the model's inputs, as numbers that pass every check with nothing to remark.
         if len(values) == len(self._usual):
             row = []
             for name, low, high in self._usual:
                 value: Any = values.get(name)
-                if not ((type(value) is float or type(value) is int) and low <= value <= high):
+                if type(value) is not float and type(value) is not int:
+                    value = _converted(name, value)
+                if not low <= value <= high:
                     break
                 row.append(value)
             else:
@@ -163,6 +165,16 @@ def _usual_range(spec: InputSpec, manifest: Manifest) -> tuple[str, float, float
     low, high = spec.training_range or (-inf, inf)
     youngest = manifest.population.min_age if spec.name == "age" else -inf
     return spec.name, max(low, analyte.low, youngest), min(high, analyte.high)
+
+
+def _converted(name: str, given: Any) -> float:
+    """The canonical number of a `(number, unit)` pair. NaN for anything else."""
+    if type(given) is tuple and len(given) == 2 and type(given[0]) in (float, int) and type(given[1]) is str:
+        try:
+            return scale(ANALYTES[name], given[1]).convert(float(given[0]))
+        except (InvalidValueError, OverflowError):
+            pass
+    return nan
 
 
 def _given(name: str, values: Mapping[str, Any], warnings: list[str]) -> float | None:

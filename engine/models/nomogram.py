@@ -79,8 +79,9 @@ class FormulaScorer(Scorer):
         import numpy as np
 
         logit = rows @ np.array(self._slopes) + self._intercept
-        probability = 1 / (1 + np.exp(-np.maximum(logit, _LOWEST_LOGIT)))
-        return Predictions(probability, self._at_even_odds + self._per_logit * logit)
+        with np.errstate(over="ignore"):
+            probability = (np.exp(-logit) + 1) ** -1
+        return Predictions(probability, logit * self._per_logit + self._at_even_odds)
 
     def attribute(self, row: Sequence[float]) -> Attribution:
         return "log-odds", self._baseline, list(map(mul, self._slopes, map(sub, row, self._references)))

@@ -4,6 +4,7 @@ Errors name no value, so that they can be counted and logged.
 """
 
 import re
+from functools import lru_cache
 from math import isnan
 from typing import Any, TypeVar
 
@@ -54,6 +55,7 @@ class Scale(Struct, frozen=True):
         raise InvalidValueError(f"outside what is possible ({short(analyte.low)} to {analyte.show(analyte.high)})")
 
 
+@lru_cache(maxsize=4096)
 def scale(analyte: Analyte, unit: str | None, restated: str = "") -> Scale:
     """`unit` None is the canonical unit. `restated` is a second statement of the unit, which must not disagree."""
     if unit is None:

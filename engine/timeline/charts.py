@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import chain
 from math import isclose
 from operator import attrgetter
 
@@ -39,14 +40,14 @@ class Charts:
         self._issuers: defaultdict[str, set[str]] = defaultdict(set)
 
     def add(self, records: Iterable[Record]) -> None:
-        add_result = self._results.add
+        results = []
         for record in records:
             if isinstance(record, Result):
-                add_result(record if record.id else self._named(record))
+                results.append(record if record.id else self._named(record))
             elif isinstance(record, Patient):
-                self._patients.add(record)
+                self._patients.add((record,))
             elif isinstance(record, Stay):
-                self._stays.add(record)
+                self._stays.add((record,))
             elif isinstance(record, Registration):
                 self._issuers[record.patient].add(record.issuer)
             else:
@@ -54,12 +55,23 @@ class Charts:
                     f"expected a Result, Patient or Stay, not a {type(record).__name__}; "
                     "wardwatch.adapters.fhir.read() makes them from FHIR"
                 )
+        self._results.add(results)
 
-    def touched_by(self, record: Record) -> list[str]:
-        """The patients whose chart an added record bears on: a correction can move a result between two."""
-        if isinstance(record, Result):
-            return self._results.patients_of(record if record.id else self._named(record))
-        return self._stays.patients_of(record) if isinstance(record, Stay) else [record.patient]
+    def touched_by(self, records: list[Record]) -> set[str]:
+        """The patients whose charts these added records bear on: a correction can move a result between two."""
+        named = (self._named(each) if isinstance(each, Result) and not each.id else each for each in records)
+        versions = self.versions_of({each.id for each in named if isinstance(each, Result | Stay)})
+        return {record.patient for record in (*records, *versions) if record.patient}
+
+    def ids(self) -> Iterable[str]:
+        """Of the records whose versions could belong to different patients."""
+        return chain(self._results.ids(), self._stays.ids())
+
+    def versions_of(self, ids: Iterable[str]) -> list[Record]:
+        held: list[Record] = []
+        for name in ids:
+            held += (*self._results.versions_of(name), *self._stays.versions_of(name))
+        return held
 
     def patients(self) -> list[str]:
         """Everyone with a result, in order. Results that name no patient are under the empty id."""

@@ -33,6 +33,8 @@ class Reading(Struct, gc=False):
     on_timeline: bool = False
     reason: str = ""
     stay: str = ""
+    # It only resembles its analyte.
+    look_alike: bool = False
 
     @property
     def verdict(self) -> Verdict:
@@ -63,6 +65,7 @@ class Examiner:
         self._local = {(code.system, code.code): code for code in site.codes}
         self._identify = lru_cache(maxsize=20_000)(self._identity)
         self._timed = lru_cache(maxsize=4096)(self._time)
+        self._stamped = lru_cache(maxsize=64)(self._stamp)
 
     def read(self, results: Iterable[Result]) -> list[Reading]:
         identify, readings = self._identify, []
@@ -78,6 +81,7 @@ class Examiner:
             readings.append(reading)
             if identity.analyte is None or not identity.genuine:
                 reading.refuse(identity.refusal)
+                reading.look_alike = not identity.genuine
             elif result.status not in _REPORTED:
                 reading.refuse(result.fault or _not_reported(result.status))
             elif no_time or not result.patient:
@@ -99,8 +103,11 @@ class Examiner:
         """An id for a result that has none, the same however its code, unit and time are written."""
         identity = self._identify(result.code, result.unit, result.unit_text)
         what = identity.analyte.name if identity.analyte and identity.genuine else show_code(result.code)
-        time = self._timed(str(result.time or ""))[0]
-        return f"{result.patient}:{what}" + ("" if time == UNDATED else f"@{time.isoformat()[:-6]}Z")
+        return f"{result.patient}:{what}{self._stamped(str(result.time or ''))}"
+
+    def _stamp(self, moment: str) -> str:
+        time = self._timed(moment)[0]
+        return "" if time == UNDATED else f"@{time.isoformat()[:-6]}Z"
 
     def _time(self, moment: str) -> tuple[datetime, bool, str]:
         """The instant, whether only its date is known, and why it cannot be used."""

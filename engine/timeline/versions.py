@@ -1,8 +1,9 @@
 """Rule 3: the latest version of a record wins, whatever the order of arrival."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
@@ -21,41 +22,52 @@ class Versions(Generic[Versioned]):
         self._first: dict[str, Versioned] = {}
         # Only for ids that came more than once, keyed by content.
         self._rivals: dict[str, dict[Versioned, Versioned]] = {}
+        self._winners: dict[str, set[Versioned]] = {}
         self.by_patient: defaultdict[str, list[Versioned]] = defaultdict(list)
 
-    def add(self, record: Versioned) -> None:
-        if record.id in self._first:
-            first = self._first[record.id]
-            content, first_content = _content(record), _content(first)
-            if content == first_content or content in self._rivals.get(record.id, ()):
-                return
-            self._rivals.setdefault(record.id, {first_content: first})[content] = record
-        else:
-            self._first[record.id] = record
-        self.by_patient[record.patient].append(record)
+    def add(self, records: Iterable[Versioned]) -> None:
+        firsts, by_patient = self._first, self.by_patient
+        for record in records:
+            known = len(firsts)
+            first = firsts.setdefault(record.id, record)
+            if len(firsts) > known or self._add_rival(record, first):
+                by_patient[record.patient].append(record)
 
-    def patients_of(self, record: Versioned) -> list[str]:
-        return [version.patient for version in self._rivals.get(record.id, (record,))]
+    def _add_rival(self, record: Versioned, first: Versioned) -> bool:
+        content, first_content = _content(record), _content(first)
+        if content == first_content or content in self._rivals.get(record.id, ()):
+            return False
+        self._rivals.setdefault(record.id, {first_content: first})[content] = record
+        self._winners.pop(record.id, None)
+        return True
+
+    def ids(self) -> Iterable[str]:
+        return self._first.keys()
+
+    def versions_of(self, name: str) -> Iterable[Versioned]:
+        if name in self._rivals:
+            return self._rivals[name].values()
+        return (self._first[name],) if name in self._first else ()
 
     def of(self, patient: str) -> tuple[list[Versioned], list[list[Versioned]], list[Versioned]]:
         """A patient's records: the undisputed, groups that share an id and are equally late, and the superseded."""
         records = self.by_patient.get(patient, [])
-        disputed = {record.id: None for record in records if record.id in self._rivals} if self._rivals else {}
-        if not disputed:
+        if not self._rivals:
             return records, [], []
-        ties: list[list[Versioned]] = []
-        superseded: list[Versioned] = []
-        for key in disputed:
-            versions = self._rivals[key].values()
-            current = set(_latest(versions))
-            own = [record for record in versions if record.patient == patient]
-            ties.append([record for record in own if record in current])
-            superseded += (record for record in own if record not in current)
-        return [record for record in records if record.id not in disputed], ties, superseded
+        undisputed, superseded = list[Versioned](), list[Versioned]()
+        ties: defaultdict[str, list[Versioned]] = defaultdict(list)
+        for record in records:
+            if record.id not in self._rivals:
+                undisputed.append(record)
+                continue
+            if record.id not in self._winners:
+                self._winners[record.id] = set(_latest(self._rivals[record.id].values()))
+            (ties[record.id] if record in self._winners[record.id] else superseded).append(record)
+        return undisputed, list(ties.values()), superseded
 
     def current(self, patient: str) -> list[Versioned]:
-        undisputed, ties, _ = self.of(patient)
-        records = [*undisputed, *(record for tie in ties for record in tie)]
+        held = self.of(patient)
+        records = chain(held[0], *held[1])
         return [record for record in records if record.status not in WITHDRAWN]
 
 

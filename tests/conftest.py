@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import skip_or_fail, wardwatch
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # skl2onnx may import ONNX Runtime before wardwatch does
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def _data(part):
+    folder = os.environ.get("WARDWATCH_DATA")
+    if not folder or not Path(folder, part).is_dir():
+        skip_or_fail(f"set WARDWATCH_DATA to a folder that holds {part}/")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def data():
+    return _data("cohorts")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    return _data("samples/fhir") / "samples" / "fhir"
+
+
+@pytest.fixture(scope="session")
+def tongji_fhir(data, tmp_path_factory):
+    """The folders `first` and `serial`."""
+    folder = tmp_path_factory.mktemp("tongji")
+    for name, flags in (("first", ["--first"]), ("serial", [])):
+        assert wardwatch("export", "tongji", "--data", data, "--out", folder / name, *flags).status == 0
+    return folder
