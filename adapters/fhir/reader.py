@@ -100,7 +100,7 @@ class Received:
 
 
 def read(source: Any, *, strict: bool = False) -> Received:
-    """Reads a dict, a `fhir.resources` object, JSON or NDJSON as bytes or text, a path, or any number of those.
+    """Reads a dict, a `fhir.resources` object, JSON or NDJSON as bytes or text, a `Path`, or any number of those.
 
     With `strict`, a resource that `fhir.resources` finds invalid is refused.
     """
@@ -112,12 +112,12 @@ def read(source: Any, *, strict: bool = False) -> Received:
 
 
 def _records(source: Any, reader: FhirReader, report: Report, name: str) -> Iterable[Record]:
-    if isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith(("{", "[", "<")):
+    # Text is never taken for a path, so that a request's body cannot name a file.
+    if isinstance(source, str):
         source = source.encode(errors="replace")
-    if isinstance(source, str | PathLike):
-        return chain.from_iterable(
-            files.read_portions(map(Portion, files.find_files([source], report)), reader.stream, report)
-        )
+    if isinstance(source, PathLike):
+        portions = map(Portion, files.find_files([source], report))
+        return chain.from_iterable(files.read_portions(portions, reader.stream, report))
     if isinstance(source, bytes | bytearray):
         return chain.from_iterable(files.read_bytes(bytes(source), name, reader.stream, report))
     if hasattr(source, "model_dump_json"):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import date, time
 
 from wardwatch.adapters.report import UnreadableError
+from wardwatch.adapters.tables.numbers import narrow
 from wardwatch.engine.errors import InvalidValueError
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -22,7 +23,7 @@ _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+")
 
 
 def _parts(text: str) -> tuple[str, re.Match[str] | None]:
-    text = text[:80]
+    text = narrow(text[:80])
     clock = _CLOCK.search(text)
     return _WEEKDAY.sub("", (text[: clock.start()] if clock else text).lower()), clock
 

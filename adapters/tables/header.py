@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wardwatch.adapters.report import UnreadableError
+from wardwatch.adapters.tables.numbers import narrow
 from wardwatch.engine.records import Codes
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import ANALYTES, nearest
@@ -44,7 +45,7 @@ _LOINC_CODE = re.compile(r"\d{1,7}-\d")
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.lower())
+    return re.sub(r"[\W_]+", "", narrow(name).lower())
 
 
 _NAMES = {_key(word): analyte.name for analyte in ANALYTES.values() for word in (analyte.label, analyte.name)}
@@ -54,7 +55,7 @@ _NAMES |= {"lactatedehydrogenase": "ldh"}
 
 def _split(title: str) -> tuple[str, str | None]:
     """`CRP (mg/dL)`, `CRP [mg/dL]` or `CRP mg/dL` as a name and a unit."""
-    title = " ".join(title.split())[:200]
+    title = " ".join(narrow(title).split())[:200]
     if match := _WITH_UNIT.fullmatch(title):
         return match[1], match[2] or match[3] or None
     name, _, last = title.replace("%", " %").rpartition(" ")
@@ -134,7 +135,7 @@ def read_header(cells: Sequence[Any], names: Names, units: Sequence[Any] = ()) -
     taken = set(header.roles.values())
     unit_columns = {re.sub("units?$", "", key): index for index, key in keys.items() if key.endswith(("unit", "units"))}
     for index, title in titles.items():
-        below = str(units[index] or "").strip().strip("()") if index < len(units) else ""
+        below = str(units[index] or "").strip().strip("()-") if index < len(units) else ""
         code, unit = names.titled(title, below or None)
         if index not in taken and code:
             header.inputs.append(InputColumn(index, title, code, unit, unit_columns.get(keys[index])))

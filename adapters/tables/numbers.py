@@ -13,6 +13,14 @@ _WITH_MARK = {
 }
 
 
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("−"): ord("-")}
+
+
+def narrow(text: str) -> str:
+    """East Asian keyboards type digits, letters and brackets at full width."""
+    return text if text.isascii() else text.translate(_FULL_WIDTH)
+
+
 def _marks(digits: str) -> list[str]:
     """The decimal marks under which these digits are well formed."""
     return [mark for mark, pattern in _WITH_MARK.items() if pattern.fullmatch(digits)]
@@ -20,13 +28,13 @@ def _marks(digits: str) -> list[str]:
 
 class Numbers:
     def __init__(self, texts: Iterable[str], default_mark: str | None) -> None:
-        matches = (_NUMBER.fullmatch(text) for text in texts if len(text) < 200)
+        matches = (_NUMBER.fullmatch(narrow(text)) for text in texts if len(text) < 200)
         shown = {marks[0] for match in matches if match and len(marks := _marks(match[2])) == 1}
         self._mark = default_mark if not shown else shown.pop() if len(shown) == 1 else None
 
     def read(self, text: str) -> float | str:
         """A plain number, or else text for the engine to judge, with any number in it written plainly."""
-        match = _NUMBER.fullmatch(text.replace("−", "-")) if len(text) < 200 else None
+        match = _NUMBER.fullmatch(narrow(text)) if len(text) < 200 else None
         marks = _marks(match[2]) if match else []
         if not (match and marks):
             return text

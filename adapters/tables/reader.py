@@ -10,7 +10,7 @@ from wardwatch.adapters.files import Source
 from wardwatch.adapters.report import Report, UnreadableError
 from wardwatch.adapters.tables.dates import Dates, has_clock, has_day
 from wardwatch.adapters.tables.header import InputColumn, Names, check_header, is_unit, read_header, why_ignored
-from wardwatch.adapters.tables.numbers import Numbers
+from wardwatch.adapters.tables.numbers import Numbers, narrow
 from wardwatch.adapters.tables.sheets import MAX_TITLE_ROWS, Row, Sheet, csv_sheet, excel_sheets, parquet_sheet
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import STAGES, Codes, Patient, Record, Result, Stay
@@ -30,6 +30,7 @@ _STATUSES |= {
     "d": "deleted",
     "w": "entered-in-error",
 }
+_STATUS_WORDS = {word for word in _STATUSES if len(word) > 1} - {"unknown"}
 _BLOOD = re.compile(r"((whole|venous|arterial|capillary|edta|serum|plasma|blood|ser|plas|bld|or)\b\W*)*")
 _NO_HEADER = (
     "found no header: it needs a 'patient' column, and either inputs by name (such as 'age', 'CRP (mg/dL)') "
@@ -86,19 +87,31 @@ def _text(cell: Any) -> str:
     return "" if cell is None else str(cell).strip()
 
 
+def _is_unit_row(cells: Sequence[Any], patient: int) -> bool:
+    """Overlooking one would put every value in the wrong unit, so units that are unknown count too."""
+    texts = [_text(cell) for cell in cells]
+    if len(texts) < 2 or any(re.fullmatch(r"[\d.,]+", text) and text != "1" for text in texts):
+        return False
+    if not "".join(texts[patient : patient + 1]):
+        return True
+    # Dates and values with their units are data, as is the F of a sex.
+    return any(len(text) > 1 and is_unit(text) for text in texts) and not any(
+        re.match(r"[<>\d]", t) and not is_unit(t) for t in texts
+    )
+
+
 class _Table:
     def __init__(self, sheet: Sheet, start: int, names: Names, report: Report, day_first: bool | None) -> None:
         self._sheet, self._names, self._report = sheet, names, report
         self._origin = f"{sheet.name} {sheet.counted_in}"
         titles, body = sheet.rows[start][1], sheet.rows[start + 1 :]
-        under = [cell for cell in body[0][1] if _text(cell)] if body else []
-        has_unit_row = 2 * sum(map(is_unit, under)) > len(under)
+        has_unit_row = bool(body) and _is_unit_row(body[0][1], read_header(titles, names).roles["patient"])
         self._header = header = read_header(titles, names, body.pop(0)[1] if has_unit_row else ())
         check_header(header, titles)
         self._rows = list(self._aligned(body, titles))
         self._roles = header.roles
-        if not header.row_per_result and any(text.lower() not in _STATUSES for text in self._column("status")):
-            del self._roles["status"]  # the patient's, such as "alive"
+        if not header.row_per_result and not {text.lower() for text in self._column("status")} & _STATUS_WORDS:
+            self._roles.pop("status", None)  # the patient's, such as "alive"
         for title, key in header.ignored:
             report.skip(f"{sheet.name} column {title[:60]!r}", why_ignored(key))
         valued = [
@@ -189,14 +202,15 @@ class _Table:
 
     def _row(self, number: int, cells: Sequence[Any]) -> list[Record]:
         said = {role: _text(cells[index]) for role, index in self._roles.items()}
-        patient = said["patient"]
+        # A program that took the ids for numbers writes 12 as 12.0.
+        patient = said["patient"] = re.sub(r"^(\d+)\.0$", r"\1", said["patient"])
         if patient.lower() in _BLANKS:
             raise InvalidValueError("no patient in this row")
         if _ROUNDED_ID.fullmatch(patient):
             raise InvalidValueError("a spreadsheet has rounded the patient's id; format that column as text")
         time, records = self._time(said), self._patient_and_stay(said)
         encounter = records[-1].id if records and isinstance(records[-1], Stay) else said.get("encounter", "")
-        status = _STATUSES.get(said.get("status", "").lower()) or said["status"]
+        status = _STATUSES.get(narrow(said.get("status", "")).lower()) or said["status"]
         specimen = "" if _BLOOD.fullmatch(said.get("specimen", "")[:40].lower()) else said["specimen"]
         for entry in self._entries(said, cells, status):
             code, cell, unit, unit_text, status, name, version, comparator = entry

@@ -7,7 +7,7 @@ PROBE = """
 import os, sys, threading
 from wardwatch.engine import Ward, load
 load("lnlca").score({"age": 70, "ldh": 420, "crp": 95, "lymphocytes_pct": 12, "neutrophils_pct": 81}).explain()
-heavy = ("fhir", "onnx", "adapters", "training", "numpy", "typer", "rich", "fastapi", "httpx", "sklearn")
+heavy = ("fhir", "onnx", "wardwatch.adapters", "training", "numpy", "typer", "rich", "fastapi", "httpx", "sklearn")
 print([name for name in sys.modules if any(word in name for word in heavy)])
 print(len(os.listdir("/proc/self/task")) if sys.platform == "linux" else threading.active_count())
 """

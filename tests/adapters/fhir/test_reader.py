@@ -88,7 +88,8 @@ def test_a_bulk_folder_and_its_zip(tmp_path):
         for name, data in contents.items():
             (tmp_path / "bulk" / name).write_bytes(data)
             archive.writestr(name, data)
-    assert only(tmp_path / "bulk") == only(str(tmp_path / "bulk.zip")) == only(PANEL)
+    assert only(tmp_path / "bulk") == only(tmp_path / "bulk.zip") == only(PANEL)
+    assert assess(str(tmp_path / "bulk.zip"), problems=1) == []
 
 
 @pytest.mark.parametrize(

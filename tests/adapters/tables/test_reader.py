@@ -76,6 +76,8 @@ SAME = {
     + FIRST
     + SECOND,
     "units row": HEAD.replace(" (mg/dL)", "") + ",,years,U/L,mg/dL,%,%\n" + FIRST + SECOND,
+    "units row with a label": HEAD.replace(" (mg/dL)", "") + "units,,-,U/L,(mg/dL),,\n" + FIRST + SECOND,
+    "full width": "".join(chr(ord(c) + 0xFEE0) if c in "()0123456789" else c for c in CLEAN),
     "unit column": CLEAN.replace(" (mg/dL)", ",crp_unit").replace("9.5", "9.5,mg/dL").replace("20.25", "202.5,mg/L"),
     "units in cells": CLEAN.replace(" (mg/dL)", "")
     .replace("9.5", "9.5 mg/dL")
@@ -180,6 +182,14 @@ def test_a_row_per_result_has_statuses_specimens_and_needs_units(read):
     assert first("status", "Final", ldh + "canceled").missing == ("ldh",)
     assert first("specimen", "Serum", ldh + "Pleural fluid").probability == equation_9()
     assert read(LONG.replace("mg/dL", ""))[0][0].missing == ("crp",)
+
+
+def test_an_unknown_unit_under_a_title_is_not_taken_for_the_canonical_one(read):
+    assert read(HEAD.replace(" (mg/dL)", "") + ",,,,mg%,,\n" + FIRST)[0][0].missing == ("crp",)
+
+
+def test_a_cancelled_panel_is_not_scored_whatever_the_other_statuses(read):
+    assert read("status," + HEAD + "cancelled," + FIRST + "finall," + SECOND)[0] == []
 
 
 def test_a_row_per_patient_needs_no_time(read):
