@@ -106,7 +106,16 @@ class Registration(Struct, frozen=True, gc=False):
     issuer: str
 
 
-Record: TypeAlias = Result | Patient | Stay | Registration
+class Outcome(Struct, frozen=True, gc=False):
+    """What a table of past patients says became of one. It plays no part in scoring."""
+
+    patient: str
+    # As written, such as "1" or "no".
+    died: str
+    hospital: str = ""
+
+
+Record: TypeAlias = Result | Patient | Stay | Registration | Outcome
 
 
 def place(origin: str, position: int) -> str:

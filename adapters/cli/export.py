@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from wardwatch.adapters.cli import terminal
+from wardwatch.adapters.cli.train import Data
 from wardwatch.adapters.fhir.export import resource, write_ndjson
 
 
@@ -13,12 +14,12 @@ def export(
     cohort: Annotated[str, typer.Argument(help="A public cohort's name, such as tongji")],
     out: Annotated[Path, typer.Option(help="The folder to write")],
     first: Annotated[bool, typer.Option("--first", help="Only each patient's first values, as one panel")] = False,
-    data: Annotated[Path | None, typer.Option(envvar="WARDWATCH_DATA", help="The folder that holds cohorts/")] = None,
+    data: Data = None,
 ) -> None:
     """Write a public cohort as FHIR NDJSON."""
     from wardwatch.training.cohorts import load_cohort
 
     loaded = load_cohort(cohort, data)
-    counts = write_ndjson(map(resource, (loaded.first_values() if first else loaded).records()), out)
+    counts = write_ndjson(map(resource, (loaded.first_values() if first else loaded).records(absences=False)), out)
     terminal.note(f"Wrote {', '.join(f'{count:,} {kind}' for kind, count in counts.items())} to {out}.")
     terminal.note(f"Credit: {loaded.credit}")

@@ -10,7 +10,7 @@ import msgspec
 from wardwatch.adapters.fhir.translate import UCUM
 from wardwatch.engine.records import Patient, Result, Stay
 from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.engine.terminology.codes import meaning
+from wardwatch.engine.terminology.codes import meaning, standard_code
 
 _HL7 = "http://terminology.hl7.org/CodeSystem"
 SYNTHETIC = {"system": f"{_HL7}/v3-ActReason", "code": "HTEST", "display": "test health data"}
@@ -38,8 +38,7 @@ def _encounter(stay: Stay) -> dict[str, Any]:
 
 
 def _result(result: Result) -> dict[str, Any]:
-    assert not isinstance(result.code, str), "a result needs a standard code to be written as FHIR"
-    system, code = result.code[0]
+    system, code = standard_code(result.code) if isinstance(result.code, str) else result.code[0]
     known = meaning(system, code)
     assert known
     kind = ANALYTES[known.analyte].kind
@@ -52,7 +51,8 @@ def _result(result: Result) -> dict[str, Any]:
             "code": _concept(system, code),
             "recordedDate": result.time,
         }
-    quantity = {"value": result.value, "unit": result.unit, "system": UCUM, "code": result.unit}
+    unit = result.unit or ANALYTES[known.analyte].unit
+    quantity = {"value": result.value, "unit": unit, "system": UCUM, "code": unit}
     return {
         "resourceType": "Observation",
         **common,
@@ -66,7 +66,7 @@ def _result(result: Result) -> dict[str, Any]:
 
 
 def resource(record: Patient | Stay | Result, synthetic: bool = False) -> dict[str, Any]:
-    """Takes inpatient stays, and results with a standard code and a UCUM unit."""
+    """Takes inpatient stays, conditions that are present, and results in UCUM units."""
     if isinstance(record, Patient):
         elements = _patient(record)
     else:

@@ -25,6 +25,7 @@ _ROLES = {
     "discharged": "dischargetime dischargedate",
     "death": "deathtime deathdate",
     "died": "died",
+    "hospital": "site hospital",
     "loinc": "loinc loinccode",
     "code": "code testcode",
     "test": "analyte input test testname name",
@@ -111,7 +112,9 @@ class Header:
 
     @property
     def usable(self) -> bool:
-        return "patient" in self.roles and bool(self.row_per_result or self.inputs or "birth" in self.roles)
+        return "patient" in self.roles and bool(
+            self.row_per_result or self.inputs or {"birth", "died"} & set(self.roles)
+        )
 
 
 def is_unit(cell: object) -> bool:

@@ -13,7 +13,7 @@ from wardwatch.adapters.tables.header import InputColumn, Names, check_header, i
 from wardwatch.adapters.tables.numbers import Numbers, narrow
 from wardwatch.adapters.tables.sheets import MAX_TITLE_ROWS, Row, Sheet, csv_sheet, excel_sheets, parquet_sheet
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import STAGES, Codes, Patient, Record, Result, Stay
+from wardwatch.engine.records import STAGES, Codes, Outcome, Patient, Record, Result, Stay
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.codes import LOINC
@@ -264,6 +264,8 @@ class _Table:
             if role in said and _clean(said[role])
         }
         patient, records = said["patient"], list[Record]()
+        if _clean(said.get("died")) is not None:
+            records.append(Outcome(patient, said["died"], said.get("hospital", "")))
         if "birth" in dates or "death" in dates:
             records.append(Patient(patient, dates.get("birth"), died=dates.get("death")))
         if moment := dates.get("admitted") or dates.get("discharged"):

@@ -84,7 +84,7 @@ def _csv_rows(lines: list[str], delimiter: str, name: str, report: Report) -> It
             report.cannot_read(f"{name} line {done}", f"a stray quote or an overlong cell ({error})")
 
 
-def excel_sheets(name: str, data: bytes, report: Report) -> list[Sheet]:
+def excel_sheets(name: str, data: bytes, report: Report, only: str | None = None) -> list[Sheet]:
     try:
         import openpyxl
     except ImportError:
@@ -95,7 +95,7 @@ def excel_sheets(name: str, data: bytes, report: Report) -> list[Sheet]:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             sheets = []
-            for sheet in book.worksheets:
+            for sheet in [book[only]] if only else book.worksheets:
                 if sheet.sheet_state != "visible":
                     report.skip(f"{name} sheet {sheet.title}", "hidden")
                     continue

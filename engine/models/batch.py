@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wardwatch.engine.errors import InputError, InvalidValueError
 from wardwatch.engine.models.scorer import Predictions
-from wardwatch.engine.terminology.analytes import Analyte, analyte_named
+from wardwatch.engine.terminology.analytes import ANALYTES, Analyte, analyte_named
 from wardwatch.engine.terminology.derivations import DERIVATIONS
 from wardwatch.engine.terminology.values import measure, scale
 
@@ -145,21 +145,28 @@ def score_many(model: Model, given: Mapping[str, Any]) -> Assessments:
             outside[spec.name] = (values < spec.training_range[0]) | (values > spec.training_range[1])
         if (gap := np.isnan(values)).any():
             gaps[spec.name] = gap
-            gap_count += gap
+            if ANALYTES[spec.name].kind == "lab":
+                gap_count += gap
             if spec.required:
                 lacking |= gap
             if spec.fill is not None:
                 rows[gap, slot] = spec.fill
     age = rows[:, model.inputs.index("age")] if "age" in model.inputs else columns.given("age")
     child = age < manifest.population.min_age
-    lacking = (lacking | (gap_count > manifest.max_missing)) & ~child
+    too_many = gap_count > manifest.max_missing
+    lacking = (lacking | too_many) & ~child
+    blocking = {
+        spec.name: gaps[spec.name] & (spec.required or too_many)
+        for spec in manifest.inputs
+        if spec.name in gaps and (spec.required or ANALYTES[spec.name].kind == "lab")
+    }
 
     probability, points, fired = _predict(model, rows, ~(lacking | child))
     band = _band_positions(model, probability if manifest.banded_by == "probability" else points, fired)
     scored = (band >= 0) & ~((probability < 0) | (probability > 1))
     if not scored.all():
         probability[~scored], points[~scored], band[~scored], fired[~scored] = np.nan, np.nan, -1, -1
-    marks = _marked(gaps, lacking), _marked(gaps, scored), columns.refused, _marked(outside, scored)
+    marks = _marked(blocking, lacking), _marked(gaps, scored), columns.refused, _marked(outside, scored)
     return Assessments(model, probability, points, *marks, lacking, band, fired)
 
 

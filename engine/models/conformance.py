@@ -63,8 +63,8 @@ def check_missing_is_never_normal(model: Model, patients: Patients) -> None:
     _require(model.score({}).status == "insufficient_data", "it scores a patient with no data")
     for patient in _with_gaps(patients):
         answer, gaps = model.score(patient), {name for name, value in patient.items() if value is None}
-        listed = {*answer.missing, *answer.imputed}
-        _require(listed == gaps or answer.reason == "no rule applies", "a gap is neither missing nor listed as filled")
+        _require(answer.status != "scored" or set(answer.imputed) == gaps, "a gap is filled without being listed")
+        _require(answer.status != "insufficient_data" or set() < set(answer.missing) <= gaps, "no gap is named")
 
 
 def check_explanations_add_up(model: Model, patients: Patients) -> None:

@@ -73,7 +73,7 @@ class Manifest(Schema):
     scorer: Text
     weights: FileName = "weights.json"
     inputs: tuple[InputSpec, ...] = Field(min_length=1)
-    # How many inputs that are not required may be missing at once.
+    # How many labs may be missing at once. Any other input that is not required may always be.
     max_missing: int = Field(default=0, ge=0)
     # Lowest first. `rule`: each rule names its band.
     bands: tuple[BandSpec, ...] = Field(min_length=1)

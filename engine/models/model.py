@@ -120,8 +120,9 @@ class Model:
                     f"{spec.name} {show(value)} is outside the training range ({short(low)} to {show(high)})"
                 )
         names = tuple(spec.name for spec in gaps)
-        if len(gaps) > manifest.max_missing or any(spec.required for spec in gaps):
-            reason = _shortfall(gaps, manifest.max_missing)
+        lab_gaps = [spec for spec in gaps if ANALYTES[spec.name].kind == "lab"]
+        if len(lab_gaps) > manifest.max_missing or any(spec.required for spec in gaps):
+            names, reason = _shortfall(gaps, lab_gaps, manifest.max_missing)
             return Assessment(self, row, "insufficient_data", missing=names, warnings=tuple(warnings), reason=reason)
         return self._assess(row, self.filled(row), names, (*warnings, *self._assumed))
 
@@ -205,7 +206,11 @@ def _given_or_derived(name: str, values: Mapping[str, Any], warnings: list[str])
     return value
 
 
-def _shortfall(gaps: list[InputSpec], allowed: int) -> str:
-    if required := [spec.name for spec in gaps if spec.required]:
-        return f"missing {', '.join(required)}"
-    return f"missing {', '.join(spec.name for spec in gaps)}; the model can do without {allowed} at most"
+def _shortfall(gaps: list[InputSpec], lab_gaps: list[InputSpec], allowed: int) -> tuple[tuple[str, ...], str]:
+    """The gaps that stand in the way of a score, and the same in words."""
+    too_many = len(lab_gaps) > allowed
+    names = tuple(spec.name for spec in gaps if spec.required or (too_many and spec in lab_gaps))
+    optional = too_many and not all(spec.required for spec in lab_gaps)
+    return names, f"missing {', '.join(names)}" + (
+        f"; the model can do without {allowed} labs at most" if optional else ""
+    )

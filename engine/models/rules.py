@@ -68,7 +68,7 @@ class ListedRule(Outcome):
 
 
 class Node(Outcome):
-    """A leaf, or a test with two branches. Probabilities on the tests let explanations add up."""
+    """A leaf, or a test with two branches. A probability on a test answers for those who lack its input."""
 
     test: Condition | None = Field(default=None, alias="if")
     then: Node | None = None
@@ -81,11 +81,11 @@ class Node(Outcome):
         return self
 
     def paths(self) -> Iterator[list[tuple[Condition, Node]]]:
-        if not (self.test and self.then and self.otherwise):
-            yield []
-            return
-        for condition, branch in ((self.test, self.then), (self.test.opposite(), self.otherwise)):
-            yield from ([(condition, branch), *rest] for rest in branch.paths())
+        """To every node, each after those below it: a row that lacks a test's input fits only the test's own node."""
+        if self.test and self.then and self.otherwise:
+            for condition, branch in ((self.test, self.then), (self.test.opposite(), self.otherwise)):
+                yield from ([(condition, branch), *rest] for rest in branch.paths())
+        yield []
 
 
 class RuleSet(Schema):
@@ -106,8 +106,11 @@ class RuleScorer(Scorer):
             for rule in listed:
                 self._add(rule.when, rule, None)
         elif tree and not listed:
-            for path in tree.paths():
-                self._add([condition for condition, _ in path], path[-1][1] if path else tree, self._along(tree, path))
+            ends = [(path, path[-1][1] if path else tree) for path in tree.paths()]
+            self.fills_gaps = manifest.banded_by != "rule" and all(node.probability is not None for _, node in ends)
+            for path, node in ends:
+                if self.fills_gaps or not node.test:
+                    self._add([condition for condition, _ in path], node, self._along(tree, path))
         else:
             raise ValueError("a rule set has either 'rules' or a 'tree'")
 
@@ -125,7 +128,10 @@ class RuleScorer(Scorer):
         says = outcome.says or (
             f"{outcome.band} risk" if outcome.probability is None else f"risk of death {outcome.probability:.1%}"
         )
-        rule = Rule(f"{_in_words(conditions)}: {says}", outcome.band)
+        phrases = _in_words(conditions)
+        if isinstance(outcome, Node) and outcome.test:
+            phrases.append(f"{ANALYTES[outcome.test.input].label} unknown")
+        rule = Rule(f"{', '.join(phrases) or 'every patient'}: {says}", outcome.band)
         self.rules.append(rule)
         self._tests.append([(self._slot(condition.input), *condition.bounds) for condition in conditions])
         self._answers.append((outcome.probability, None, rule))
@@ -172,7 +178,7 @@ class RuleScorer(Scorer):
         return self._attributions[self._first_fit(row)]
 
 
-def _in_words(conditions: list[Condition]) -> str:
+def _in_words(conditions: list[Condition]) -> list[str]:
     """One phrase per input, with only its tightest limits."""
     phrases = []
     for name in dict.fromkeys(condition.input for condition in conditions):
@@ -186,4 +192,4 @@ def _in_words(conditions: list[Condition]) -> str:
         limits += [(word, upper.get(word)) for word in ("below", "at_most")]
         said = (f"{word.replace('_', ' ')} {analyte.show(limit)}" for word, limit in limits if limit is not None)
         phrases.append(f"{analyte.label} {' and '.join(said)}")
-    return ", ".join(phrases) or "every patient"
+    return phrases

@@ -139,9 +139,11 @@ _ALL = [
         ("temperature", "temperature", units.TEMPERATURE, 20, 45),
         ("gcs", "GCS", units.SCORE, 3, 15),
     ),
-    *_flags("condition", *COMORBIDITIES, "hypertension"),
-    *_flags("symptom", "fever", "cough", "dyspnea", "sore_throat", "headache", "vomiting", "diarrhea"),
-    *_flags("symptom", "myalgia", "arthralgia"),
+    *_flags("condition", *COMORBIDITIES, "hypertension", "immunocompromised", "smoking", "alcohol_use", "opium_use"),
+    *_flags("condition", "ischemic_heart_disease", "heart_failure", "copd", "stroke", "parkinsons", "hepatitis_c"),
+    *_flags("condition", "rheumatoid_arthritis", "gastrointestinal_disease", "psychiatric_disorder"),
+    *_flags("symptom", "fever", "cough", "dyspnea", "sore_throat", "headache", "vomiting", "diarrhea", "myalgia"),
+    *_flags("symptom", "arthralgia", "rhinorrhea", "insomnia", "loss_of_consciousness"),
 ]
 
 ANALYTES: Mapping[str, Analyte] = MappingProxyType({analyte.name: analyte for analyte in _ALL})

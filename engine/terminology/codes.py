@@ -2,6 +2,7 @@
 
 import csv
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -50,6 +51,13 @@ def meaning(system: str, code: str) -> Meaning | None:
         if (system == SNOMED and code in snomed) or (system in _ICD10_SYSTEMS and _within(code, icd10)):
             return Meaning(name)
     return None
+
+
+@cache
+def standard_code(name: str) -> tuple[str, str]:
+    """The first code that is listed for an input."""
+    labs = ((LOINC, code) for code, known in loinc_codes().items() if (known.analyte, known.relation) == (name, "same"))
+    return next(chain(labs, ((SNOMED, snomed[0]) for condition, _, snomed in _conditions() if condition == name)))
 
 
 def _within(code: str, blocks: list[str]) -> bool:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from wardwatch.engine.errors import InputError
-from wardwatch.engine.records import WITHDRAWN, Patient, Record, Registration, Result, Stay
+from wardwatch.engine.records import WITHDRAWN, Outcome, Patient, Record, Registration, Result, Stay
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.readings import Examiner, Reading
 from wardwatch.engine.timeline.stays import Stays
@@ -38,6 +38,7 @@ class Charts:
         self._patients = Versions[Patient]()
         self._stays = Versions[Stay]()
         self._issuers: defaultdict[str, set[str]] = defaultdict(set)
+        self.outcomes: defaultdict[str, set[Outcome]] = defaultdict(set)
 
     def add(self, records: Iterable[Record]) -> None:
         results = []
@@ -50,6 +51,8 @@ class Charts:
                 self._stays.add((record,))
             elif isinstance(record, Registration):
                 self._issuers[record.patient].add(record.issuer)
+            elif isinstance(record, Outcome):
+                self.outcomes[record.patient].add(record)
             else:
                 raise InputError(
                     f"expected a Result, Patient or Stay, not a {type(record).__name__}; "

@@ -25,6 +25,10 @@ class Input(Struct, frozen=True, gc=False, omit_defaults=True):
     # The sources of all the results that it was worked out from.
     derived_from: tuple[str, ...] = ()
 
+    @property
+    def number(self) -> float:
+        return float(self.value in ("yes", "male") if isinstance(self.value, str) else self.value)
+
 
 def stated(analyte: Analyte, value: float, time: datetime | None, source: str) -> Input:
     return Input(analyte.show(value) if analyte.choices else value, analyte.unit, time, source)
@@ -79,8 +83,7 @@ def _preference(reading: Reading) -> tuple[object, ...]:
 
 def derive(derivation: Derivation, known: Mapping[str, Input]) -> Input | None:
     used = {name: known[name] for name in derivation.sources if name in known}
-    numbers = {name: float(i.value == "yes" if ANALYTES[name].choices else i.value) for name, i in used.items()}
-    value = derivation.derive(numbers)
+    value = derivation.derive({name: source.number for name, source in used.items()})
     if value is None:
         return None
     inputs = list(used.values())

@@ -1,7 +1,8 @@
 """Rule 8's second half: which stay a result belongs to, and whether it came after discharge or death."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Literal
 
 from msgspec import Struct
 
@@ -10,6 +11,8 @@ from wardwatch.engine.times import span
 
 _DAWN = datetime.min.replace(tzinfo=UTC)
 _OPEN = datetime.max.replace(tzinfo=UTC)
+# A stay that starts this soon after another ends is the same time in hospital, as after a move to intensive care.
+_TRANSFER = timedelta(hours=24)
 
 
 class Period(Struct):
@@ -20,6 +23,8 @@ class Period(Struct):
     part_of: str
     # Its start and end are known well enough to claim results that do not name it.
     bounded: bool
+    finished: bool
+    died: bool
 
 
 class Stays:
@@ -32,12 +37,18 @@ class Stays:
             start = span(stay.start, zone)[0] if stay.start else _DAWN
             end = span(stay.end, zone)[1] if stay.end else _OPEN
             bounded = bool(stay.start and (stay.end or not stay.finished))
-            periods.append(Period(stay.id, stay.setting, start, end, stay.part_of, bounded))
+            periods.append(
+                Period(
+                    stay.id, stay.setting, start, end, stay.part_of, bounded, stay.finished or end != _OPEN, stay.died
+                )
+            )
             if stay.died:
                 deaths.append(end)
         self._death = min(deaths, default=_OPEN)
         # Between copies of a stay that carry no version, the one that has ended comes last and so wins.
-        periods.sort(key=lambda p: (p.end, p.start, p.setting, p.part_of, p.bounded), reverse=True)
+        periods.sort(
+            key=lambda p: (p.end, p.start, p.setting, p.part_of, p.bounded, not p.finished, not p.died), reverse=True
+        )
         self._periods = {period.id: period for period in periods}
         whole = [period for period in self._periods.values() if not period.part_of]
         self._admissions = [period for period in whole if period.setting == "inpatient"]
@@ -74,9 +85,14 @@ class Stays:
     def is_outpatient(self, encounter: str) -> bool:
         return encounter in self._periods and self._periods[encounter].setting == "outpatient"
 
-    def outcome(self, encounter: str) -> str:
-        """`died` or `discharged`, where the feed says that a stay is over."""
-        if self._death != _OPEN:
-            return "died"
+    def outcome(self, encounter: str) -> Literal["died", "discharged", ""]:
+        """How the time in hospital that includes a stay ended. Empty if it has not, or the feed does not say."""
         period = self._periods.get(encounter)
-        return "discharged" if period and period.setting == "inpatient" and period.end != _OPEN else ""
+        if period is None or period.setting == "outpatient":
+            return "died" if self._death != _OPEN and not self._admissions else ""
+        for later in sorted(self._admissions, key=lambda stay: (stay.start, stay.end, stay.id)):
+            if later.start >= period.start and period.end != _OPEN and later.start - period.end <= _TRANSFER:
+                period = later if later.end >= period.end else period
+        if period.died or (self._death != _OPEN and self._death - period.end <= _TRANSFER):
+            return "died"
+        return "discharged" if period.finished and period.setting != "emergency" else ""

@@ -44,7 +44,7 @@ class Traits:
         if self._contradictory or given is None:
             return None
         elapsed = completed_years(given.time, time) if given.time else 0
-        aged = min(float(given.value) + elapsed, ANALYTES["age"].high)
+        aged = min(given.number + elapsed, ANALYTES["age"].high)
         return Input(aged, "a", given.time, given.source, given.comparator)
 
     def sex(self, given: Input | None) -> Input | None:

@@ -1,25 +1,79 @@
 """Patients with known outcomes."""
 
-from dataclasses import dataclass, replace
+import csv
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime, timedelta
 from itertools import chain
+from pathlib import Path
+from typing import Any
 
 from msgspec import structs
 
+from wardwatch.adapters.report import Report
+from wardwatch.adapters.tables.sheets import excel_sheets
 from wardwatch.engine.records import Patient, Result, Stay
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.readings import Examiner
+
+# Stands in for the time of admission in cohorts that publish no dates.
+_ADMISSION = datetime(2020, 4, 1, 12, tzinfo=UTC)
+
+
+def rows_of(path: Path, sheet: str | None = None) -> list[dict[str, Any]]:
+    """Each row's cells that are not empty, by title."""
+    if path.suffix == ".csv":
+        with path.open(encoding="utf-8", newline="") as file:
+            titles, *rows = list[Any](csv.reader(file))
+    else:
+        titles, *rows = (cells for _, cells in excel_sheets(path.name, path.read_bytes(), Report(), sheet)[0].rows)
+    names = [str(title).strip() for title in titles]
+    return [{k: cell for k, cell in zip(names, row, strict=False) if cell not in (None, "", "NA")} for row in rows]
+
+
+def stand_in_birth(age: float, admitted: datetime) -> date:
+    """Cohorts publish only ages. This date gives that age throughout a stay in the first half of the year."""
+    return date(admitted.year - int(age) - 1, 7, 1)
+
+
+@dataclass(frozen=True)
+class AgeBand:
+    low: int
+    high: int
+    # The mean age of Montefiore's patients in this band.
+    typical: int
 
 
 @dataclass(frozen=True)
 class Cohort:
     credit: str
-    patients: list[Patient]
+    patients: list[Patient] = field(default_factory=list)
     # One a patient. `died` is the outcome.
-    stays: list[Stay]
-    results: list[Result]
+    stays: list[Stay] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    # By patient, where the cohort has them.
+    hospitals: dict[str, str] = field(default_factory=dict)
+    age_bands: dict[str, AgeBand] = field(default_factory=dict)
 
-    def records(self) -> list[Patient | Stay | Result]:
-        return list(chain(self.patients, self.stays, self.results))
+    def admit(
+        self, name: str, died: bool, age: float | AgeBand | None, sex: str | None, values: Mapping[str, Any]
+    ) -> None:
+        """Adds a patient who has one set of values, from admission. Each is a value or a `(value, unit)` pair."""
+        if isinstance(age, AgeBand):
+            self.age_bands[name], age = age, age.typical
+        self.patients.append(Patient(name, None if age is None else stand_in_birth(age, _ADMISSION), sex))
+        stay = Stay(f"{name}-stay", name, _ADMISSION, _ADMISSION + timedelta(days=1), died=died, finished=True)
+        self.stays.append(stay)
+        for analyte, given in values.items():
+            value, unit = given if isinstance(given, tuple) else (given, None)
+            if value is not None:
+                value = ("yes" if value else "no") if isinstance(value, bool) else float(value)
+                source = f"{name}-{analyte.replace('_', '-')}"
+                self.results.append(Result(name, _ADMISSION, analyte, value, unit, source, encounter=stay.id))
+
+    def records(self, absences: bool = True) -> list[Patient | Stay | Result]:
+        """`absences` are the conditions that a patient is known not to have, for which FHIR has no common form."""
+        return list(chain(self.patients, self.stays, (r for r in self.results if absences or r.value != "no")))
 
     def first_values(self) -> "Cohort":
         """Each patient's first valid value of each analyte, moved to the time of admission so that they form one panel.

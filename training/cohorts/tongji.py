@@ -1,15 +1,13 @@
 """Tongji Hospital, Wuhan, January and February 2020: serial labs of 375 patients, and three labs of 110 more."""
 
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from wardwatch.adapters.report import Report
-from wardwatch.adapters.tables.sheets import excel_sheets
 from wardwatch.engine.records import Patient, Result, Stay
 from wardwatch.engine.terminology.codes import LOINC
-from wardwatch.training.cohorts.cohort import Cohort
+from wardwatch.training.cohorts.cohort import Cohort, rows_of, stand_in_birth
 
 CREDIT = "Yan et al., Nat Mach Intell 2020;2:283, doi:10.1038/s42256-020-0180-7 (MIT licence)"
 
@@ -60,21 +58,18 @@ _COLUMNS = {
 _ASSAY_LIMITS = {"2532-0": 1867, "30522-7": 320, "48065-7": 21}
 
 
-def load_main(cohorts: Path) -> Cohort:
-    return _load(cohorts / "tongji" / "time_series_375_prerpocess_en.xlsx", "tongji")
+def load_main(path: Path) -> Cohort:
+    return _load(path, "tongji")
 
 
-def load_test(cohorts: Path) -> Cohort:
+def load_test(path: Path) -> Cohort:
     """These patients have no age or sex."""
-    return _load(cohorts / "tongji" / "time_series_test_110_preprocess_en.xlsx", "tongji-test")
+    return _load(path, "tongji-test")
 
 
 def _load(path: Path, prefix: str) -> Cohort:
-    (_, titles), *rows = excel_sheets(path.name, path.read_bytes(), Report())[0].rows
-    titles = [str(title).strip() for title in titles]
-    cohort = Cohort(CREDIT, [], [], [])
-    for number, cells in rows:
-        row = {title: cell for title, cell in zip(titles, cells, strict=False) if cell is not None}
+    cohort = Cohort(CREDIT)
+    for number, row in enumerate(rows_of(path), 2):
         if "PATIENT_ID" in row:  # only on a patient's first row
             _admit(cohort, f"{prefix}-{int(row['PATIENT_ID']):03}", row)
         if "RE_DATE" in row:  # the undated rows hold no values
@@ -88,8 +83,7 @@ def _local(moment: datetime) -> datetime:
 
 def _admit(cohort: Cohort, name: str, row: dict[str, Any]) -> None:
     start, end, died = _local(row["Admission time"]), _local(row["Discharge time"]), row["outcome"] == 1
-    # Only the age is published. This stand-in for a date of birth gives that age throughout the stay.
-    born = date(start.year - int(row["age"]) - 1, 7, 1) if "age" in row else None
+    born = stand_in_birth(row["age"], start) if "age" in row else None
     cohort.patients.append(
         Patient(name, born, {1: "male", 2: "female"}.get(row.get("gender", 0)), end if died else None)
     )

@@ -1,0 +1,1 @@
+"""From a fitted method to the weights of an artifact."""

@@ -1,0 +1,133 @@
+"""Four treatments of missing values, six learners, and the shapes of a neural additive model."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from wardwatch.training.arrays import Floats, Mask
+from wardwatch.training.dataset import TrainingError
+from wardwatch.training.evaluation.validation import repeated_splits
+from wardwatch.training.fitting import Method
+from wardwatch.training.learners import Learner
+from wardwatch.training.learners.classical import SplineGam, forest, gbdt, logistic
+from wardwatch.training.learners.dnn import Dnn, DnnSettings
+from wardwatch.training.learners.gnam import Gnam, GnamSettings
+from wardwatch.training.preparation import Missing
+from wardwatch.training.report import tables
+from wardwatch.training.report.blocks import Picture, Section
+from wardwatch.training.report.model_pictures import importance_picture, shapes_picture
+from wardwatch.training.report.performance_pictures import roc_picture
+from wardwatch.training.selection import ForestImportance
+from wardwatch.training.study import Recipe, Trained
+
+_TREATMENTS: dict[str, Missing] = {"Complete cases": "complete", "Mean": "mean", "KNN": "knn", "MICE": "iterative"}
+_LABELS = {
+    "gnam": "GNAM",
+    "logistic": "Logistic",
+    "forest": "Random forest",
+    "gbdt": "GBDT",
+    "gam": "Spline GAM",
+    "dnn": "DNN",
+}
+# Splits times patients that fit in a few minutes.
+_BUDGET = 36_000
+
+
+class GnamRecipe(Recipe):
+    name = "gnam"
+    title = "Neural additive model"
+    citation = (
+        '"Interpretable generalized neural additive models for mortality prediction of COVID-19 hospitalized patients '
+        'in Hamadan, Iran"'
+    )
+    paper_figure = "test AUC 0.774, on 2,181 patients in Hamadan"
+    paper_inputs = (
+        *("urea_nitrogen", "lymphocytes_pct", "age", "glucose", "ast"),
+        *("monocytes_pct", "creatinine", "neutrophils_pct", "alp", "hematocrit"),
+    )
+    candidates = (
+        *paper_inputs,
+        *("sex", "smoking", "immunocompromised", "kidney_disease", "diabetes", "hypertension"),
+        *("esr", "pt", "alt", "aptt", "platelets", "hemoglobin"),
+    )
+    fewest_events = 50
+    missing = ("mean", "iterative", "constant", "complete")
+    bands_rule = "The paper has none. These are fixed at 10% and 40%."
+    departures = (
+        "SMOTE is off unless asked for, and then runs inside folds. The paper applied it before "
+        "splitting, which leaks.",
+        "Selection is repeated inside each split, and the settings are the paper's for complete cases throughout.",
+        "Inputs are bounded at their 0.5th and 99.5th percentiles, skewed ones are logged, and some are "
+        "hidden in training.",
+        "The ExU ramps start spread over each input's range. A network trains for 200 epochs, or at most 1,000 steps.",
+        "The model is an ensemble of 50, folded into one curve per input. Cross-validation uses 5, and "
+        "the comparison 1.",
+        "The comparison has fewer than 50 splits for over 720 patients. Its spline GAM has 8 basis functions an input.",
+    )
+
+    def learners(self, final: bool) -> Mapping[str, Callable[[int], Learner]]:
+        return self._learners(self.study.effort(50 if final else 5, 2 if final else 1))
+
+    def _learners(self, members: int) -> dict[str, Callable[[int], Learner]]:
+        steps = self.study.effort(1000, 150)
+        dense = DnnSettings((86, 64, 16), 0.3, rate=0.005, adam=True, batch=150, epochs=200, most_steps=steps)
+        return {
+            "gnam": partial(Gnam, members=members, settings=GnamSettings(most_steps=steps)),
+            "logistic": logistic,
+            "forest": partial(forest, trees=self.study.effort(300, 30), depth=10),
+            "gbdt": partial(gbdt, trees=self.study.effort(200, 50), rate=0.05),
+            "gam": SplineGam,
+            "dnn": partial(Dnn, settings=dense),
+        }
+
+    def _importance(self, missing: Missing) -> ForestImportance:
+        return ForestImportance(self.offered, missing, trees=self.study.effort(600, 40), above=0.04)
+
+    def template(self, learner: Callable[[int], Learner], missing: Missing) -> Method:
+        return Method("", learner, self._importance(missing), missing=missing, masking=True)
+
+    def bands(self, died: Mask, risk: Floats) -> list[dict[str, Any]]:
+        return [{"name": "low"}, {"name": "moderate", "at_least": 0.1}, {"name": "high", "at_least": 0.4}]
+
+    def sections(self, trained: Trained) -> list[Section]:
+        study, data, fitted = self.study, self.study.data, trained.fitted
+        methods = [
+            Method(
+                f"{title}, {_LABELS[name]}",
+                learner,
+                self.features(self._importance(missing)),
+                missing=missing,
+                imbalance=trained.method.imbalance,
+            )
+            for title, missing in _TREATMENTS.items()
+            for name, learner in self._learners(1).items()
+        ]
+        splits = repeated_splits(data, study.effort(min(50, max(2, _BUDGET // len(data))), 2), study.seed)
+        results = study.compare(methods, splits, "Six learners, four treatments of gaps")
+        curves = tables.pooled_curves(data, results)
+        panels = {title: {label: curves[f"{title}, {label}"] for label in _LABELS.values()} for title in _TREATMENTS}
+        rankings = {}
+        for title, missing in _TREATMENTS.items():
+            study.progress(f"Importance: {title}")
+            with suppress(TrainingError):  # too few complete cases, as the comparison's table says
+                rankings[title] = self._importance(missing)(data, study.seed)
+        sections = [
+            Section(
+                "Selection",
+                [Picture(importance_picture(rankings, "Gini importance"), "On all patients. Those above 4% are dark.")],
+            ),
+            Section(
+                "Six learners, four treatments of missing values",
+                [
+                    f"Means over {len(splits)} splits of 70% to 30%. Complete cases are other patients, so "
+                    "compare only within a treatment.",
+                    *tables.comparison(data, results, ("Accuracy", "F1", "Brier")),
+                    Picture(roc_picture(panels), "Test patients of all splits together."),
+                ],
+            ),
+        ]
+        if isinstance(fitted.learner, Gnam):
+            how = "Each input's effect: thin lines are members of the ensemble, and darker ground means more patients."
+            sections.insert(0, Section("Shapes", [Picture(shapes_picture(fitted, fitted.learner, data), how)]))
+        return sections

@@ -1,0 +1,108 @@
+"""The parts of a report, and their HTML and Markdown."""
+
+import base64
+import io
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from math import isnan
+from typing import TypeAlias
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from wardwatch.adapters.wording import printable
+
+
+@dataclass(frozen=True)
+class Table:
+    titles: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+@dataclass(frozen=True)
+class Picture:
+    figure: Figure
+    caption: str
+
+
+# Text is a paragraph, and a tuple of texts is a list.
+Block: TypeAlias = str | tuple[str, ...] | Table | Picture
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+def cell(value: object) -> str:
+    if isinstance(value, float):
+        return "-" if isnan(value) else f"{value:.3f}"
+    return f"{value:,}" if isinstance(value, int) else printable(str(value))
+
+
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1b1f23; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; }
+h1 { line-height: 1.2; } h2 { margin-top: 2.5rem; border-bottom: 1px solid #d0d7de; }
+table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; margin: 1rem 0; }
+th, td { padding: .25rem .6rem; text-align: right; border-bottom: 1px solid #e4e8ec; } td { white-space: nowrap; }
+th { border-bottom: 2px solid #57606a; vertical-align: bottom; } tr > :first-child { text-align: left; }
+.wide { overflow-x: auto; } figure { margin: 1.5rem 0; break-inside: avoid; } img { max-width: 100%; }
+figcaption { color: #57606a; font-size: 14px; }
+"""
+
+
+def _html(block: Block) -> str:
+    if isinstance(block, str):
+        return f"<p>{escape(block)}</p>"
+    if isinstance(block, tuple):
+        return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in block)}</ul>" if block else ""
+    if isinstance(block, Table):
+        head = "".join(f"<th>{escape(title)}</th>" for title in block.titles)
+        rows = ("".join(f"<td>{escape(cell(value))}</td>" for value in row) for row in block.rows)
+        return f"<div class=wide><table><tr>{head}</tr>{''.join(f'<tr>{row}</tr>' for row in rows)}</table></div>"
+    picture = io.BytesIO()
+    with rc_context({"svg.hashsalt": "wardwatch"}):
+        block.figure.savefig(
+            picture, format="svg", dpi=200, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        )
+    source, caption = base64.b64encode(picture.getvalue()).decode(), escape(block.caption)
+    image = f'<img alt="{caption}" src="data:image/svg+xml;base64,{source}">'
+    return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
+
+
+def as_html(title: str, sections: Sequence[Section]) -> str:
+    """One page that needs no other file, and runs no script."""
+    parts = [f"<!doctype html><html lang=en><meta charset=utf-8><title>{escape(title)}</title>"]
+    parts += [f'<meta name=viewport content="width=device-width"><style>{_STYLE}</style><h1>{escape(title)}</h1>']
+    for section in sections:
+        parts += [f"<h2>{escape(section.title)}</h2>" if section.title else "", *map(_html, section.blocks)]
+    return "\n".join(parts) + "\n</html>\n"
+
+
+def _markdown(block: Block) -> str:
+    if isinstance(block, str):
+        return _wrapped(block)
+    if isinstance(block, tuple):
+        return "\n".join(_wrapped(f"- {item}", "  ") for item in block)
+    if isinstance(block, Picture):
+        return ""
+    rows = [block.titles, ["---"] * len(block.titles), *block.rows]
+    return "\n".join(
+        "| " + " | ".join(cell(value).replace("|", "\\|").replace("<", "\\<") for value in row) + " |" for row in rows
+    )
+
+
+def _wrapped(text: str, indent: str = "") -> str:
+    text = printable(text).replace("<", "\\<")
+    return textwrap.fill(text, 120, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False)
+
+
+def as_markdown(title: str, sections: Sequence[Section]) -> str:
+    """Without the pictures."""
+    parts = [f"# {title}"]
+    for section in sections:
+        parts += [f"## {section.title}" if section.title else "", *map(_markdown, section.blocks)]
+    return "\n\n".join(filter(None, parts)) + "\n"

@@ -1,0 +1,40 @@
+"""The look that all pictures share."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, RED, GREEN, ORANGE, PINK, SKY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9"
+COLOURS = (BLUE, RED, GREEN, ORANGE, PINK, SKY, "#333333", "#8c6d31", "#7b4173", "#999999")
+GREY = "#8b949e"
+
+
+def canvas(
+    count: int = 1, across: int = 3, width: float = 3.3, height: float = 3.3, **sharing: Any
+) -> tuple[Figure, list[Axes]]:
+    columns, rows = min(count, across), -(-count // across)
+    figure = Figure((width * columns, height * rows), layout="constrained")
+    grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    for spare in grid[count:]:
+        spare.remove()
+    for axes in grid[:count]:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=8)
+    return figure, grid[:count]
+
+
+def name(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
+    axes.set_title(plain(title), fontsize=10, loc="left", fontweight="bold")
+    axes.set_xlabel(x, fontsize=9)
+    axes.set_ylabel(y, fontsize=9)
+
+
+def legend(axes: Axes, where: Any = "best") -> None:
+    axes.legend(fontsize=7.5, frameon=False, loc=where)
+
+
+def plain(text: str) -> str:
+    """A site's name is the user's text, and a dollar sign in it would start a formula."""
+    return text.replace("$", r"\$")
