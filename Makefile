@@ -4,7 +4,7 @@ BIN := .venv/bin
 FOLDERS := $(shell find engine adapters training artifacts -type d -not -name __pycache__)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict $(PIP_FLAGS)
 
-.PHONY: demo test lint benchmark constraints
+.PHONY: demo test lint benchmark models constraints
 
 demo: .venv/base
 	$(BIN)/wardwatch demo
@@ -19,7 +19,10 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 benchmark: .venv/dev
-	$(BIN)/python benchmarks/run.py
+	ORT_DISABLE_TELEMETRY=1 $(BIN)/python benchmarks/run.py
+
+models: .venv/dev
+	$(BIN)/python -m wardwatch.training.ship
 
 constraints: .venv/dev
 	$(BIN)/python -m pip freeze --exclude-editable > .ci/constraints.txt

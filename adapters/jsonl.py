@@ -7,7 +7,7 @@ from wardwatch.engine.assessment import PanelAssessment
 
 def as_json(assessment: PanelAssessment) -> dict[str, Any]:
     """For `msgspec.json.encode`, or `msgspec.to_builtins`."""
-    explanation = assessment.explain()
+    explanation, (interval, next_test) = assessment.explain(), assessment.spread()
     return {
         "id": assessment.id,
         "patient": assessment.patient,
@@ -18,6 +18,8 @@ def as_json(assessment: PanelAssessment) -> dict[str, Any]:
         "status": assessment.status,
         "reason": assessment.reason,
         "probability": assessment.probability,
+        "interval": interval,
+        "next_test": next_test,
         "band": assessment.band,
         "points": assessment.points,
         "rule": assessment.rule,

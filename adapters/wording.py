@@ -19,5 +19,9 @@ def percent(probability: float) -> str:
     return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
 
 
+def percent_range(interval: tuple[float, float]) -> str:
+    return f"{percent(interval[0]).removesuffix('%')} to {percent(interval[1])}"
+
+
 def iso_time(time: datetime | None) -> str:
     return time.isoformat().replace("+00:00", "Z") if time else ""

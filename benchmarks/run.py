@@ -10,13 +10,18 @@ import tempfile
 import time
 import timeit
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from random import Random
 
 import numpy as np
 from fhir.resources.R4B.observation import Observation
 from skl2onnx import to_onnx
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from trained import folded_gnam
 
 from wardwatch.adapters.demo import START
 from wardwatch.adapters.fhir.export import resource, write_ndjson
@@ -48,8 +53,8 @@ def show(work, ours, peer, theirs):
     print(f"| {work} | {said(ours)} | {peer} | {said(theirs)} | {theirs / ours:.1f}x |", flush=True)
 
 
-def per_call(function, calls):
-    return min(timeit.repeat(function, number=calls, repeat=7)) / calls
+def per_call(function, calls, repeat=7):
+    return min(timeit.repeat(function, number=calls, repeat=repeat)) / calls
 
 
 def command(*arguments, repeat=3):
@@ -79,6 +84,31 @@ def single_and_many():
     columns = {spec.name: random.uniform(*spec.training_range, 1_000_000) for spec in model.manifest.inputs}
     theirs = per_call(lambda: peer.predict_proba(np.column_stack(list(columns.values()))), 1)
     show("a million rows, `score_many`", per_call(lambda: model.score_many(columns), 1), "scikit-learn", theirs)
+
+
+def trained_models():
+    for rows, ours, theirs in folded_gnam(per_call):
+        show(f"folded GNAM in ONNX Runtime, {rows:,} at a time", ours, "its 500 networks in ONNX Runtime", theirs)
+    values = {"age": 70, "sex": "male", "crp": 95.0, "lymphocytes_abs": 0.8, "wbc": 7.0, "platelets": 200.0}
+    values |= {"creatinine": 1.2, "urea_nitrogen": 25.0, "ast": 50.0, "spo2": 92.0}
+    for name in ("covid-pooled", "cart", "gnam", "dnn", "blood5"):
+        model, random = load(name), np.random.default_rng(0)
+        given = {key: value for key, value in values.items() if key != "sex"}
+        columns = {key: value * random.uniform(0.8, 1.05, 1_000_000) for key, value in given.items()}
+        matrix = np.column_stack(list(columns.values()))
+        peer = make_pipeline(SimpleImputer(), HistGradientBoostingClassifier(early_stopping=False))
+        peer.fit(matrix[:5000], random.random(5000) < 0.2)
+        single, many = (
+            per_call(partial(peer.predict_proba, matrix[:1]), 200),
+            per_call(partial(peer.predict_proba, matrix), 1, 2),
+        )
+        show(
+            f"one `{name}` call",
+            per_call(partial(model.score, values), 1000),
+            "scikit-learn's booster with its imputer",
+            single,
+        )
+        show(f"a million rows, `{name}`", per_call(partial(model.score_many, columns), 1, 2), "the same", many)
 
 
 def write_ward(folder, panels):
@@ -131,6 +161,8 @@ def files(panels):
         for form, path in (("NDJSON", "bulk"), ("one Bundle", "bundle.json"), ("a CSV of panels", "panels.csv")):
             work = f"`wardwatch score`, {len(lines):,} results as {form}"
             show(work, command(*score, folder / path), "`fhir.resources`, parsing alone", theirs)
+        default = command(WARDWATCH, "score", "--format", "jsonl", folder / "bulk")
+        show("the NDJSON with the default model", default, "the same", theirs)
 
 
 if __name__ == "__main__":
@@ -139,5 +171,6 @@ if __name__ == "__main__":
     print(f"Python {platform.python_version()} on {platform.machine()}\n")
     print("| Work | wardwatch | Peer | Peer's time | Ratio |\n|---|---|---|---|---|")
     single_and_many()
+    trained_models()
     for count in parser.parse_args().panels:
         files(count)

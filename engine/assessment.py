@@ -13,6 +13,7 @@ from wardwatch.engine.timeline.inputs import Input
 
 if TYPE_CHECKING:
     from wardwatch.engine.models.model import Model
+    from wardwatch.engine.models.scorer import Spread
 
 Status = Literal["scored", "insufficient_data", "not_applicable"]
 Band = Literal["low", "moderate", "high", "very_high"]
@@ -42,12 +43,28 @@ class Assessment(Struct, frozen=True, gc=False):
     def model_version(self) -> str:
         return self.scored_by.version
 
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Where the probability would lie, 9 times in 10, were the missing inputs measured. Only some models know."""
+        return self.spread()[0]
+
+    @property
+    def next_test(self) -> str | None:
+        """The missing input that would narrow the interval most."""
+        return self.spread()[1]
+
+    def spread(self) -> Spread:
+        return self.scored_by.scorer.spread(self._filled()) if self.status == "scored" else (None, None)
+
+    def _filled(self) -> Sequence[float]:
+        return self.scored_by.filled(self.row) if self.imputed else self.row  # type: ignore[return-value]
+
     def explain(self) -> Explanation:
         model = self.scored_by
         values = dict(zip(model.inputs, self.row, strict=True))
         if self.status != "scored":
             return Explanation(f"Cannot score: {self.reason}", values)
-        attribution = model.scorer.attribute(model.filled(self.row) if self.imputed else self.row)  # type: ignore[arg-type]
+        attribution = model.scorer.attribute(self._filled())
         if attribution is None:
             return Explanation(self.rule or "", values)
         scale, baseline, effects = attribution

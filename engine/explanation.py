@@ -43,6 +43,7 @@ class Explanation(Struct, frozen=True, gc=False):
         lines = [self.summary] if self.summary else []
         if self.scale:
             ranked = sorted(self.contributions.items(), key=lambda item: -abs(item[1]))
+            ranked = [(name, effect) for name, effect in ranked if effect or self.values[name] is not None]
             lines += (f"{effect:+6.2f}  {self._words(name)}" for name, effect in ranked)
             lines += (f"{self.baseline:+6.2f}  baseline", f"{self.total:+6.2f}  {self.scale} in all")
         return "\n".join(lines)

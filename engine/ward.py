@@ -48,6 +48,8 @@ class Ward:
         answer = model.score({name: given.value for name, given in panel.inputs.items()})
         if chart.stays.is_outpatient(panel.stay):
             answer = Assessment(model, answer.row, "not_applicable", reason="collected at an outpatient visit")
+        if panel.stale:
+            panel.warnings += (f"the last {name} is too old to use" for name in panel.stale if name in answer.missing)
         if panel.warnings:
             answer = replace(answer, warnings=(*panel.warnings, *answer.warnings))
         # From the panel's first result, so that the id stays while the panel fills and when a value is corrected.

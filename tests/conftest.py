@@ -5,6 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support import skip_or_fail, wardwatch
+from wardwatch.training.admissions import load_dataset
+from wardwatch.training.cohorts import POOLED
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # skl2onnx may import ONNX Runtime before wardwatch does
 
@@ -38,3 +40,13 @@ def tongji_fhir(data, tmp_path_factory):
     for name, flags in (("first", ["--first"]), ("serial", [])):
         assert wardwatch("export", "tongji", "--data", data, "--out", folder / name, *flags).status == 0
     return folder
+
+
+@pytest.fixture(scope="session")
+def pooled(data):
+    return load_dataset(POOLED, data)
+
+
+@pytest.fixture(scope="session")
+def divine(data):
+    return load_dataset(["divine-wave1"], data)

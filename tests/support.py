@@ -127,3 +127,27 @@ def wardwatch(*arguments, stdin=b"", cwd=None):
 
 def score(*arguments, model="lnlca", **more):
     return wardwatch("score", *arguments, "--model", model, "--format", "jsonl", **more)
+
+
+def simulated(patients=1500, seed=0, site="a", shift=0.0):
+    """Synthetic patients whose risk follows age, LDH and CRP. Their sodium, AST and platelets mean nothing."""
+    import numpy as np
+
+    from wardwatch.training.dataset import Dataset
+
+    random = np.random.default_rng(seed)
+    columns = {"age": random.integers(25, 95, patients), "sodium": random.normal(138, 4, patients).round()}
+    for name, median in {"ldh": 330, "crp": 60, "ast": 35, "platelets": 220, "lymphocytes_abs": 1}.items():
+        columns[name] = (median * random.lognormal(0, 0.4, patients)).round(2)
+    columns["sex"] = random.integers(2, size=patients)
+    log_odds = (
+        shift
+        - 1.3
+        + 0.05 * (columns["age"] - 60)
+        + 2 * np.log(columns["ldh"] / 330)
+        + 1.5 * np.log(columns["crp"] / 60)
+    )
+    return Dataset.of(columns, random.random(patients) < 1 / (1 + np.exp(-log_odds)), site)
+
+
+ABOUT = manifest(["age"]).model_dump(include={"name", "title", "bands", "population", "source"})

@@ -15,7 +15,7 @@ from wardwatch.training.evaluation.metrics import best_threshold, recalibration
 from wardwatch.training.features import complete_cases, feature_matrix, inputs_of
 from wardwatch.training.learners import Learner
 from wardwatch.training.learners.tree import TreeLearner
-from wardwatch.training.pooling import masked, site_weights, with_drawn_ages
+from wardwatch.training.pooling import lone_site_ranges, masked, site_weights, with_drawn_ages
 from wardwatch.training.preparation import Missing, Preparation, Scale
 
 Imbalance = Literal["none", "weights", "smote"]
@@ -129,7 +129,8 @@ class Fitter:
     ) -> tuple[Preparation, Learner]:
         random = np.random.default_rng(self._seed)
         raw, died = feature_matrix(data, features), data.died
-        preparation = Preparation(raw, features, method.scale, method.missing, self._seed)
+        alike = lone_site_ranges(data, features) if method.masking else None
+        preparation = Preparation(raw, features, method.scale, method.missing, self._seed, alike)
         if method.masking and method.missing != "complete":
             copies = feature_matrix(masked(data, inputs_of(features), random), features)
             raw = np.stack([raw, copies], axis=1).reshape(-1, len(features))

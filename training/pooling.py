@@ -12,6 +12,25 @@ from wardwatch.training.features import feature_matrix
 from wardwatch.training.preparation import Preparation
 
 _MASKED_SHARE = 0.25
+# Usual adult reference ranges, for the papers' inputs that only one public cohort has.
+_REFERENCE_RANGES = {
+    "rdw_cv": (11.0, 14.5),
+    "mcv": (80.0, 100.0),
+    "hemoglobin": (12.0, 17.0),
+    "hematocrit": (36.0, 50.0),
+    "monocytes_pct": (2.0, 10.0),
+    "alp": (40.0, 120.0),
+    "calcium_total": (8.5, 10.5),
+}
+
+
+def lone_site_ranges(data: Dataset, features: Sequence[str]) -> dict[str, tuple[float, float]]:
+    """The reference ranges of inputs that only one of several sites measures.
+
+    Within such a range, a learner would learn that site's analyser. At Tongji an RDW of 13% is high, and elsewhere low.
+    """
+    listed = (name for name in features if name in _REFERENCE_RANGES and len(data.sites) > 1)
+    return {name: _REFERENCE_RANGES[name] for name in listed if len(set(data.site[~np.isnan(data.column(name))])) == 1}
 
 
 def site_offsets(data: Dataset, features: Sequence[str]) -> Floats:

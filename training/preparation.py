@@ -1,7 +1,7 @@
 """Scaling and the treatment of missing values, fitted on training rows alone."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import inf
 from typing import Any, Literal
 
@@ -36,9 +36,19 @@ _ROUNDS = 4
 
 
 class Preparation:
-    def __init__(self, raw: Floats, features: Sequence[str], scale: Scale, missing: Missing, seed: int) -> None:
+    def __init__(
+        self,
+        raw: Floats,
+        features: Sequence[str],
+        scale: Scale,
+        missing: Missing,
+        seed: int,
+        alike: Mapping[str, tuple[float, float]] | None = None,
+    ) -> None:
+        """Values within a range of `alike` all count as its middle."""
         self.features, self.scale, self.missing = tuple(features), scale, missing
         width = raw.shape[1]
+        self.alike = np.array([(alike or {}).get(name, (0, 0)) for name in features], dtype=float).T
         self.low, self.high = np.full(width, -inf), np.full(width, inf)
         # Where `logged`, the value becomes log(value + shift).
         self.logged, self.shift = np.zeros(width, dtype=bool), np.zeros(width)
@@ -46,6 +56,7 @@ class Preparation:
         # A training fold may have no value at all for an input that another site measures.
         seen = [column[~np.isnan(column)] if not np.isnan(column).all() else np.zeros(1) for column in raw.T]
         for index, values in enumerate(seen):
+            values = self._merged(np.tile(values[:, None], width))[:, index]
             if scale == "standard":
                 values = self._bound_and_log(index, values)
             if scale in ("standard", "linear"):
@@ -58,6 +69,10 @@ class Preparation:
         self.imputer: Any = None
         if missing in ("knn", "iterative"):
             self._fit_imputer(self.scaled(raw), seed)
+
+    def _merged(self, raw: Floats) -> Floats:
+        low, high = self.alike
+        return np.asarray(raw - raw.clip(low, high) + (low + high) / 2)
 
     def _bound_and_log(self, index: int, values: Floats) -> Floats:
         analyte = ANALYTES.get(self.features[index])
@@ -85,7 +100,7 @@ class Preparation:
         if self.scale == "cuts":
             low, high = np.array([NORMAL.get(name, (-inf, 0.5)) for name in self.features], dtype=float).T
             return np.where(np.isnan(raw), np.nan, (raw < low) | (raw > high))
-        bounded = raw.clip(self.low, self.high)
+        bounded = self._merged(raw).clip(self.low, self.high)
         bounded[:, self.logged] = np.log(bounded[:, self.logged] + self.shift[self.logged])
         return np.asarray((bounded - self.centre) / self.spread)
 

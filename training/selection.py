@@ -146,8 +146,7 @@ class SubsetSearch(_Selector):
         sizes = random.integers(min(2, width), min(self.largest, width) + 1, self.trials)
         subsets = [sorted(random.choice(width, size, replace=False).tolist()) for size in sizes]
         merits = np.array(list(map(merit, subsets)))
-        # An input's score is the best merit of any subset that holds it.
-        scores = np.array(
-            [max((m for m, s in zip(merits, subsets, strict=True) if i in s), default=0) for i in range(width)]
-        )
-        return self._keep(scores, np.isin(np.arange(width), subsets[merits.argmax()]))
+        # An input's score is how much better than the average subset those that hold it did.
+        held = np.array([np.isin(np.arange(width), subset) for subset in subsets])
+        scores = (merits - merits.mean()) @ held / np.maximum(held.sum(axis=0), 1)
+        return self._keep(scores, held[merits.argmax()])

@@ -1,7 +1,7 @@
 """Runs a recipe: checks, validation, the final fit, its export, and the card and report."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from math import isnan
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,8 @@ from wardwatch.training.checks import check_events, check_leaks
 from wardwatch.training.dataset import Dataset, TrainingError, labs_among
 from wardwatch.training.evaluation.metrics import performance
 from wardwatch.training.evaluation.missing_labs import fewer_labs, fewest_labs
-from wardwatch.training.evaluation.validation import folds, held_out_risk, leave_one_site_out
-from wardwatch.training.export.artifact import check_export, export, unseen_rows
+from wardwatch.training.evaluation.validation import Trial, folds, held_out_risk, leave_one_site_out
+from wardwatch.training.export.artifact import check_export, export, model_inputs, required_inputs, unseen_rows
 from wardwatch.training.features import inputs_of
 from wardwatch.training.fitting import Fitter
 from wardwatch.training.report.blocks import as_html, as_markdown
@@ -37,16 +37,17 @@ def train(kind: type[Recipe], study: Study, out: Path, external: Dataset | None 
 
     study.progress("Fitting the model on all patients")
     fitted = Fitter(data, seed).fit(recipe.method(final=True))
-    labs = labs_among(fitted.inputs)
+    labs = labs_among(model_inputs(fitted))
     if not labs:
         raise TrainingError(
             f"the inputs ({', '.join(fitted.inputs)}) include no lab, so no panel would ever be scored; "
             "name some with --inputs"
         )
     risk = held_out_risk(by_fold, len(data))
-    thinned = fewer_labs(data, fitted.inputs, by_fold, seed)
+    thinned = fewer_labs(data, model_inputs(fitted), by_fold, seed, required_inputs(fitted))
     about = _about(recipe, recipe.bands(data.died[~np.isnan(risk)], risk[~np.isnan(risk)]))
-    artifact = export(fitted, data, fewest_labs(thinned, len(labs)), about)
+    fewest = fewest_labs(thinned, len(labs))
+    artifact = export(fitted, data, fewest, about)
     model = artifact.model
 
     # The final learner has seen every patient. So a fold's learner is exported too, and checked on those it left out.
@@ -58,9 +59,10 @@ def train(kind: type[Recipe], study: Study, out: Path, external: Dataset | None 
     )
     check_model(model)
 
-    scorable = np.where(model.score_many(data.named_columns(model.inputs)).status == "scored", 0, np.nan)
-    by_site_risk = held_out_risk(by_site, len(data)) + scorable
-    trained = Trained(method, fitted, model, risk + scorable, by_site_risk, thinned, external, error)
+    held_out = (
+        held_out_risk([_as_shipped(trial, data, fewest) for trial in part], len(data)) for part in (by_fold, by_site)
+    )
+    trained = Trained(method, fitted, model, next(held_out), next(held_out), thinned, external, error)
     if np.isnan(trained.cross_validated[data.died]).all() or np.isnan(trained.cross_validated[~data.died]).all():
         raise TrainingError(
             f"too few patients have all of {', '.join(fitted.inputs)} together; name others with --inputs"
@@ -71,6 +73,16 @@ def train(kind: type[Recipe], study: Study, out: Path, external: Dataset | None 
     (out / "report.html").write_text(page, encoding="utf-8")
     (out / "report.json").write_text(json.dumps(_figures(study, trained), indent=2) + "\n", encoding="utf-8")
     return trained
+
+
+def _as_shipped(trial: Trial, data: Dataset, fewest: int) -> Trial:
+    """Without the patients whom this fold's own model would turn away."""
+    if trial.fitted is None:
+        return trial
+    patients, inputs = data.take(trial.rows), model_inputs(trial.fitted)
+    labs, required = labs_among(inputs), sorted(required_inputs(trial.fitted).intersection(inputs))
+    enough = (~np.isnan(patients.matrix(labs))).sum(axis=1) >= min(fewest, len(labs))
+    return replace(trial, risk=np.where(enough & ~np.isnan(patients.matrix(required)).any(axis=1), trial.risk, np.nan))
 
 
 def _about(recipe: Recipe, bands: list[dict[str, Any]]) -> dict[str, Any]:

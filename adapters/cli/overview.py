@@ -5,9 +5,10 @@ from datetime import tzinfo
 from typing import NamedTuple, get_args
 
 from wardwatch.adapters.cli import terminal
-from wardwatch.adapters.wording import band_label, percent
+from wardwatch.adapters.wording import band_label, percent, percent_range
 from wardwatch.engine.assessment import Band, PanelAssessment
 from wardwatch.engine.models.model import Model
+from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.timeline.charts import Chart
 
 _COLOURS = {"moderate": "yellow", "high": "red", "very_high": "bright_red"}
@@ -65,7 +66,9 @@ class Overview:
             return _Line(_rank(scored[-1]) if scored else _UNRANKED, None, (name, because))
         drivers = latest.rule or ", ".join(latest.explain().drivers()) or "nothing stands out"
         risk, band = _risk(latest) + "*" * bool(remarks), latest.band or ""
-        cells = (name, risk, band_label(band), _trend(scored), self._when(latest), drivers)
+        interval, next_test = latest.spread()
+        doubt = (percent_range(interval) if interval else "", ANALYTES[next_test].label if next_test else "")
+        cells = (name, risk, doubt[0], band_label(band), _trend(scored), self._when(latest), doubt[1], drivers)
         return _Line(_rank(latest), _COLOURS.get(band), cells, "; ".join(remarks))
 
     def print(self, pieces: Iterable[_Line | None]) -> None:
@@ -75,7 +78,16 @@ class Overview:
         for caution in filter(None, (manifest.caution, *manifest.assumptions)):
             terminal.say(caution[0].upper() + caution[1:])
         scored = [line for line in lines if len(line.cells) > 2]
-        titles = ("Patient", "Risk", "Band", "Trend", f"Latest panel ({self._zone})", "Main drivers")
+        titles = (
+            "Patient",
+            "Risk",
+            "Interval",
+            "Band",
+            "Trend",
+            f"Latest panel ({self._zone})",
+            "Next test",
+            "Main drivers",
+        )
         for heads, rows, colours in (
             (titles, [line.cells for line in scored], [line.colour for line in scored]),
             (("Cannot score", "Because"), [line.cells for line in lines if len(line.cells) == 2], []),

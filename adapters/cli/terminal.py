@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import compress, islice
 from time import monotonic
 
 import typer
@@ -31,7 +31,9 @@ def write(chunks: Iterable[bytes]) -> None:
 
 
 def table(titles: Sequence[str], rows: Sequence[Sequence[str]], colours: Sequence[str | None] = ()) -> None:
-    cells = [[printable(cell) for cell in row] for row in (titles, *rows)]
+    """Columns that are empty throughout are left out."""
+    filled = [not rows or any(row[index] for row in rows) for index in range(len(titles))]
+    cells = [[printable(cell) for cell in compress(row, filled)] for row in (titles, *rows)]
     widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
     say(lines[0], bold=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from wardwatch.adapters.wording import band_label, iso_time, printable
+from wardwatch.adapters.wording import band_label, iso_time, percent_range, printable
 from wardwatch.engine.assessment import PanelAssessment
 
 _RISK_PROBABILITY = "http://terminology.hl7.org/CodeSystem/risk-probability"
@@ -44,6 +44,10 @@ def risk_assessment(assessment: PanelAssessment) -> dict[str, Any]:
     """Valid in R4, R4B and R5. One that is not scored has no prediction, and a note that says why."""
     time = iso_time(assessment.time)
     notes = [str(assessment.explain()), *assessment.warnings]
+    interval, next_test = assessment.spread()
+    if interval:  # not in probabilityRange, which would take the probability's place
+        advice = f" Measuring {next_test} would narrow it most." if next_test else ""
+        notes.append(f"90% interval, given what is missing: {percent_range(interval)}.{advice}")
     if assessment.imputed:
         notes.append(f"Filled in: {', '.join(assessment.imputed)}")
     method = {"system": "urn:wardwatch:model", "code": assessment.model, "version": assessment.model_version}

@@ -9,7 +9,7 @@ from wardwatch.engine.assessment import PanelAssessment
 
 _COLUMNS = (
     "id,patient,encounter,time,model,model_version,status,probability,band,points,"
-    "drivers,reason,missing,imputed,warnings"
+    "drivers,reason,interval_low,interval_high,next_test,missing,imputed,warnings"
 )
 
 
@@ -30,9 +30,11 @@ def csv_rows(assessments: Iterable[PanelAssessment], inputs: Sequence[str]) -> b
     # Quoted, because a spreadsheet set to semicolons would otherwise start a new cell in the middle of a text.
     writer = csv.writer(buffer, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     for each in assessments:
+        interval, next_test = each.spread()
         cells = [
             *(each.id, each.patient, each.encounter, iso_time(each.time), each.model, each.model_version, each.status),
             *(each.probability, each.band, each.points, each.rule or ", ".join(each.explain().drivers()), each.reason),
+            *(*(interval or (None, None)), next_test),
             *(" ".join(each.missing), " ".join(each.imputed), " | ".join(each.warnings)),
             *(each.inputs[name].value if name in each.inputs else None for name in inputs),
         ]

@@ -18,7 +18,7 @@ from wardwatch.engine.terminology.values import measure, scale
 
 if TYPE_CHECKING:
     from wardwatch.engine.models.model import Model
-    from wardwatch.engine.models.scorer import Floats
+    from wardwatch.engine.models.scorer import Floats, Spread
 
 Mask: TypeAlias = NDArray[np.bool_]
 
@@ -36,6 +36,7 @@ class Assessments:
     refused: dict[str, Mask]
     outside_training: dict[str, Mask]
     # Words cost more to build than the scores do, so they wait until they are asked for.
+    _rows: Floats
     _lacking: Mask
     _band: NDArray[Any]
     _rule: NDArray[Any]
@@ -51,6 +52,23 @@ class Assessments:
     @cached_property
     def rule(self) -> NDArray[np.object_]:
         return _words((rule.text for rule in self.scored_by.scorer.rules), self._rule)
+
+    @cached_property
+    def interval(self) -> Floats:
+        """A column of lower ends and one of upper ends."""
+        return np.array([ends or (np.nan, np.nan) for ends, _ in self._spreads], dtype=float).reshape(-1, 2)
+
+    @cached_property
+    def next_test(self) -> NDArray[np.object_]:
+        return np.array([test for _, test in self._spreads], dtype=object)
+
+    @cached_property
+    def _spreads(self) -> list[Spread]:
+        spread = self.scored_by.scorer.spread
+        return [
+            spread(row.tolist()) if band >= 0 else (None, None)
+            for row, band in zip(self._rows, self._band, strict=True)
+        ]
 
     def __len__(self) -> int:
         return len(self.probability)
@@ -167,7 +185,7 @@ def score_many(model: Model, given: Mapping[str, Any]) -> Assessments:
     if not scored.all():
         probability[~scored], points[~scored], band[~scored], fired[~scored] = np.nan, np.nan, -1, -1
     marks = _marked(blocking, lacking), _marked(gaps, scored), columns.refused, _marked(outside, scored)
-    return Assessments(model, probability, points, *marks, lacking, band, fired)
+    return Assessments(model, probability, points, *marks, rows, lacking, band, fired)
 
 
 def _predict(model: Model, rows: Floats, wanted: Mask) -> tuple[Floats, Floats, NDArray[Any]]:

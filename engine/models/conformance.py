@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from wardwatch.engine.errors import ModelError
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.terminology.derivations import DERIVATIONS
 
 Patients: TypeAlias = list[dict[str, Any]]
 
@@ -37,7 +38,12 @@ def _require(holds: object, fault: str) -> None:
 
 def _with_gaps(patients: Patients) -> Patients:
     random = Random(1)
-    return [{name: None if random.random() < 0.1 else value for name, value in each.items()} for each in patients]
+    thinned = [{name: None if random.random() < 0.1 else value for name, value in each.items()} for each in patients]
+    for patient in thinned:
+        # Made-up counts do not add up, so a gap in the differential must not be worked out from them.
+        if "wbc" in patient and any(value is None and name in DERIVATIONS for name, value in patient.items()):
+            patient["wbc"] = None
+    return thinned
 
 
 def check_answers(model: Model, patients: Patients) -> None:

@@ -18,7 +18,7 @@ from wardwatch.engine.schema import describe
 
 ScorerFactory: TypeAlias = Callable[[Manifest, bytes], Scorer]
 
-DEFAULT_MODEL = "lnlca"
+DEFAULT_MODEL = "covid-pooled"
 MANIFEST, CARD = "manifest.json", "card.md"
 MAX_FILE_BYTES = 256 * 2**20
 
@@ -29,7 +29,18 @@ def _onnx(manifest: Manifest, weights: bytes) -> Scorer:
     return OnnxScorer(manifest, weights)
 
 
-_SCORERS: Mapping[str, ScorerFactory] = {"nomogram": nomogram, "rules": RuleScorer, "onnx": _onnx}
+def _additive(manifest: Manifest, weights: bytes) -> Scorer:
+    from wardwatch.engine.models.additive import AdditiveScorer
+
+    return AdditiveScorer(manifest, weights)
+
+
+_SCORERS: Mapping[str, ScorerFactory] = {
+    "nomogram": nomogram,
+    "rules": RuleScorer,
+    "onnx": _onnx,
+    "additive": _additive,
+}
 
 
 def _shipped() -> dict[str, Path]:

@@ -105,7 +105,10 @@ class Model:
             analyte_named(name)
         manifest = self.manifest
         warnings: list[str] = []
-        row = [_given_or_derived(name, values, warnings) for name in self.inputs]
+        row = [
+            _given_or_derived(name, values, warnings) if name in values or name in DERIVATIONS else None
+            for name in self.inputs
+        ]
         age = row[self.inputs.index("age")] if "age" in self.inputs else _given("age", values, [])
         if age is not None and age < manifest.population.min_age:
             reason = f"the model is for patients aged {short(manifest.population.min_age)} and over"

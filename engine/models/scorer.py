@@ -30,6 +30,8 @@ class Rule(Struct, frozen=True):
 Prediction: TypeAlias = tuple[float | None, float | None, Rule | None]
 # The scale, the baseline, and each input's effect.
 Attribution: TypeAlias = tuple[EffectScale, float, Sequence[float]]
+# The interval around the probability, and the missing test that would narrow it most.
+Spread: TypeAlias = tuple[tuple[float, float] | None, str | None]
 
 
 class Predictions(Struct, frozen=True):
@@ -68,6 +70,9 @@ class Scorer(ABC):
         from wardwatch.engine.models.shapley import shapley
 
         return "probability", *shapley(lambda rows: self.predict_many(rows).probability, row, self.references())
+
+    def spread(self, row: Sequence[float]) -> Spread:
+        return None, None
 
     def references(self) -> list[float]:
         if lacking := [spec.name for spec in self.manifest.inputs if spec.reference is None]:

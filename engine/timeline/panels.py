@@ -22,6 +22,8 @@ class Panel(Struct, gc=False):
     stay: str
     inputs: dict[str, Input]
     warnings: list[str]
+    # Inputs whose last value is too old to use.
+    stale: list[str]
 
 
 class Timeline:
@@ -53,7 +55,7 @@ class Timeline:
                 if reading.analyte and reading.analyte.name in self._wanted:
                     others.offer(reading.analyte.name, reading)
                 offered += 1
-            panel = Panel(readings[0].time, time, _stay_of(readings), {}, traits.warnings.copy())
+            panel = Panel(readings[0].time, time, _stay_of(readings), {}, traits.warnings.copy(), [])
             self._fill_others(panel, others, traits)
             oldest = time - self._lab_life
             for name in self._labs:
@@ -115,7 +117,7 @@ def _fill(panel: Panel, name: str, value: Input | None, refusal: Reading | None,
     elif refusal and refusal.time >= oldest:
         panel.warnings.append(f"{name} was refused: {refusal.reason}")
     elif value:
-        panel.warnings.append(f"the last {name} is too old to use")
+        panel.stale.append(name)
 
 
 def _derive_in_panel(name: str, newest: Newest) -> tuple[Input | None, Reading | None]:

@@ -154,6 +154,7 @@ def test_score_and_score_many_agree(name, data):
             assert any(mask[row] for mask in many.refused.values())
             continue
         assert (one.status, one.band, one.rule) == (many.status[row], many.band[row], many.rule[row])
+        assert (one.next_test, one.interval is None) == (many.next_test[row], np.isnan(many.interval[row]).all())
         assert set(one.missing) == {key for key, mask in many.missing.items() if mask[row]}
         expected = np.array([one.probability, one.points], dtype=float)
         np.testing.assert_allclose([many.probability[row], many.points[row]], expected, atol=1e-6)

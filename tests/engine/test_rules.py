@@ -26,6 +26,13 @@ TREE = {
 }
 
 
+def test_a_patient_who_lacks_a_tests_input_gets_the_risk_of_all_who_reach_that_test():
+    model = assemble(manifest(["age", "sex"], "rules", optional=["sex"]), json.dumps({"tree": TREE}).encode())
+    check_model(model)
+    answer = model.score({"age": 70})
+    assert (answer.rule, answer.imputed) == ("age above 60 and below 80, sex unknown: risk of death 30.0%", ("sex",))
+
+
 def test_a_tree_answers_with_its_path_in_words_and_the_effects_along_it():
     model = rule_model({"tree": TREE})
     check_model(model)

@@ -65,12 +65,12 @@ def recalibration(died: Mask, risk: Floats, weights: Floats | None = None) -> tu
     return float(fit[0]), float(fit[1])
 
 
-def level(log_odds: Floats, died: Mask, weights: Floats) -> float:
+def level(log_odds: Floats, died: Mask, weights: Floats, shrink: Floats | float = 1.0) -> float:
     """What to add to the log-odds so that as many deaths are expected as were seen."""
     low, high = -30.0, 30.0
     for _ in range(45):
         middle = (low + high) / 2
-        low, high = (middle, high) if weights @ (expit(log_odds + middle) - died) < 0 else (low, middle)
+        low, high = (middle, high) if weights @ (expit(shrink * (log_odds + middle)) - died) < 0 else (low, middle)
     return low
 
 

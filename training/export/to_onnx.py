@@ -34,6 +34,9 @@ def prepared(graph: Graph, fitted: Fitted) -> str:
     if preparation.missing == "knn":
         raise TrainingError("KNN imputation cannot be exported: the model would hold the training patients' rows")
     gaps = graph("IsNaN", rows) if preparation.missing not in ("native", "complete") else None
+    if preparation.alike.any():
+        low, high = preparation.alike
+        rows = graph("Add", graph("Sub", rows, _between(graph, rows, low, high)), (low + high) / 2)
     if preparation.scale == "standard":
         rows = _between(graph, rows, preparation.low, preparation.high)
         if preparation.logged.any():

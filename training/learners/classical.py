@@ -19,6 +19,13 @@ class Estimator:
 
     def fit(self, rows: Floats, died: Mask, weights: Floats) -> None:
         self.estimator.fit(rows, died.astype(int), sample_weight=weights)
+        # A new value can lie exactly on a threshold, midway between two old ones. Rounding must not pick its side.
+        for tree in self.trees:
+            tree.tree_.threshold[:] += 1e-5
+
+    @property
+    def trees(self) -> list[Any]:
+        return list(np.ravel(getattr(self.estimator, "estimators_", [])))
 
     def predict(self, rows: Floats) -> Floats:
         return np.asarray(self.estimator.predict_proba(rows)[:, 1])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wardwatch.training.arrays import Floats, Mask, expit
-from wardwatch.training.evaluation.metrics import level
+from wardwatch.training.evaluation.metrics import level, recalibration
 from wardwatch.training.learners.descent import descend, dropout, jax, jnp, optax, squares
 from wardwatch.training.parallel import each
 
@@ -74,7 +74,7 @@ class Gnam:
 
     def __init__(self, seed: int, members: int = 50, settings: GnamSettings | None = None) -> None:
         self._seeds, self._settings = [[seed, member] for member in range(members)], settings or GnamSettings()
-        self.bias = 0.0
+        self.bias, self.stretch = 0.0, 1.0
 
     def fit(self, rows: Floats, died: Mask, weights: Floats) -> None:
         self.members = each(partial(_fit_member, self._settings, rows, died, weights), self._seeds)
@@ -82,10 +82,14 @@ class Gnam:
         self.centres = np.array(
             [np.average(_in_chunks(member, rows), axis=0, weights=weights) for member in self.members]
         )
-        self.bias = level(self.terms(rows).sum(axis=1), died, weights)
+        # This much dropout flattens every curve by about a quarter. One common factor, and the bias, put that back.
+        log_odds = self.terms(rows).sum(axis=1)
+        self.stretch = float(np.clip(np.nan_to_num(recalibration(died, expit(log_odds), weights)[1], nan=1), 0.5, 2))
+        self.bias = level(self.stretch * log_odds, died, weights)
 
     def member_terms(self, rows: Floats) -> Iterator[Floats]:
-        return (_in_chunks(member, rows) - centre for member, centre in zip(self.members, self.centres, strict=True))
+        members = zip(self.members, self.centres, strict=True)
+        return (self.stretch * (_in_chunks(member, rows) - centre) for member, centre in members)
 
     def terms(self, rows: Floats) -> Floats:
         return np.asarray(sum(self.member_terms(rows)) / len(self.members))

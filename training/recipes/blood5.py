@@ -123,9 +123,7 @@ class Blood5(Recipe):
             ),
         ]
         search = trained.fitted.selection if not self.fixed else self._search()(data, study.seed)
-        searched = importance_picture(
-            {"Random search": search}, "Mean AUROC, less its spread, of the best subset that holds it"
-        )
+        searched = importance_picture({"Random search": search}, "Gain in AUROC of the subsets that hold it")
         smote = (
             "Means over all the scenarios' splits, each calibrated. SMOTE adds nothing where deaths already "
             "exceed its ratio."

@@ -94,6 +94,8 @@ class CartRecipe(Recipe):
                 "Four kinds of tree",
                 [
                     f"Means over {len(splits)} splits of 70% to 30%. A death is called at a risk of 50%.",
+                    "C4.5 and C5.0 prune whatever does not change the class, so where deaths are few they "
+                    "keep little of the tree.",
                     *tables.comparison(
                         data, results, ("Accuracy", "Recall of deaths", "Recall of survivors", "F1", "Brier")
                     ),

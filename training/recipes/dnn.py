@@ -111,7 +111,7 @@ class DnnRecipe(Recipe):
             for title, selector in selectors.items()
             for name, learner in learners.items()
         ]
-        splits, labs = repeated_splits(data, study.effort(4, 1), study.seed), labs_among(self.offered)
+        splits, labs = repeated_splits(data, study.effort(5, 1), study.seed), labs_among(self.offered)
         thinned = hide_labs(data, labs, study.seed, drop=max(1, round(len(labs) / 5)))
         results = study.compare(methods, splits, "Six learners, two selections", altered={_THINNED: thinned})
         curves = tables.pooled_curves(data, results)

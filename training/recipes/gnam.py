@@ -31,7 +31,7 @@ _LABELS = {
     "dnn": "DNN",
 }
 # Splits times patients that fit in a few minutes.
-_BUDGET = 36_000
+_BUDGET = 63_000
 
 
 class GnamRecipe(Recipe):
@@ -61,9 +61,11 @@ class GnamRecipe(Recipe):
         "Inputs are bounded at their 0.5th and 99.5th percentiles, skewed ones are logged, and some are "
         "hidden in training.",
         "The ExU ramps start spread over each input's range. A network trains for 200 epochs, or at most 1,000 steps.",
+        "Dropout flattens the curves, so they are stretched afterwards by one factor, fitted on the training patients.",
         "The model is an ensemble of 50, folded into one curve per input. Cross-validation uses 5, and "
         "the comparison 1.",
-        "The comparison has fewer than 50 splits for over 720 patients. Its spline GAM has 8 basis functions an input.",
+        "The comparison has fewer than 50 splits for over 1,260 patients. Its spline GAM has 8 basis "
+        "functions an input.",
     )
 
     def learners(self, final: bool) -> Mapping[str, Callable[[int], Learner]]:

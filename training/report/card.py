@@ -1,5 +1,7 @@
 """What every trained model's card and report say."""
 
+from dataclasses import astuple
+
 import numpy as np
 
 from wardwatch.engine.models.model import Model
@@ -23,6 +25,10 @@ FROM_2020 = (
     "These patients are from 2020, mostly before vaccines and current treatment. Absolute risk must be recalibrated "
     "locally before anyone relies on it."
 )
+AGE_BANDS = (
+    "Where a site gives only bands of age, training draws an exact age from similar patients in that band, and "
+    "validation uses the band's typical age. That also lowers the figure for age alone."
+)
 _GAPS = {
     "complete": "It was fitted on complete cases, and needs every input.",
     "mean": "A gap is filled with the training mean.",
@@ -44,10 +50,7 @@ def patients_section(data: Dataset) -> Section:
             f"Each site has its own intercept in training. The model gives risks at the level of {data.sites[0]}."
         )
     if (data.age_range[:, 0] < data.age_range[:, 1]).any():
-        blocks.append(
-            "Where a site gives only bands of age, training draws an exact age from similar patients in that band, and "
-            "validation uses the band's typical age. That also lowers the figure for age alone."
-        )
+        blocks.append(AGE_BANDS)
     return Section("Patients", [*blocks, *([FROM_2020] if data.credits else []), (*data.credits, *data.notes)])
 
 
@@ -89,10 +92,26 @@ def card_sections(recipe: Recipe, trained: Trained) -> list[Section]:
         Section("", [manifest.caution, INTENDED_USE, summary]),
         Section("Figures", [tables.performance_table(groups), figures, notes]),
         patients_section(data),
-        Section("Inputs", [tables.inputs_table(manifest, data), *_gaps(trained)]),
+        Section("Inputs", [tables.inputs_table(manifest, data), *_unused(recipe, trained), *_gaps(trained)]),
         Section("Bands", [recipe.bands_rule, tables.bands_table(manifest, banded)]),
         Section("How it departs from the paper", [recipe.departures]),
     ]
+
+
+def _unused(recipe: Recipe, trained: Trained) -> list[Block]:
+    papers = recipe.paper_inputs if recipe.study.options.inputs == "paper" else ()
+    reasons = {
+        "Too few patients had these of the paper's inputs": [
+            name for name in papers if name not in trained.fitted.inputs
+        ],
+        "One site alone measured these, so all values within the reference range count alike": [
+            name
+            for name, high in zip(trained.fitted.features, trained.fitted.preparation.alike[1], strict=True)
+            if high
+        ],
+        "Pruning removed every test of": [name for name in trained.fitted.inputs if name not in trained.model.inputs],
+    }
+    return [f"{reason}: {', '.join(names)}." for reason, names in reasons.items() if names]
 
 
 def _gaps(trained: Trained) -> list[Block]:
@@ -101,15 +120,13 @@ def _gaps(trained: Trained) -> list[Block]:
         return ["It needs every input."]
     labs = len(labs_among(manifest.input_names))
     limit = (
-        f"{_GAPS[trained.method.missing]} It needs {labs - manifest.max_missing} of its {labs} labs. That "
-        "is the fewest at which "
-        f"hiding the others at random cost held-out patients at most {TOLERATED_LOSS} of AUROC:"
+        f"{_GAPS[trained.method.missing]} It needs {labs - manifest.max_missing} of its {labs} labs. Down "
+        "to that number, "
+        f"hiding labs at random cost held-out patients at most {TOLERATED_LOSS} of AUROC, or left two "
+        "thirds of what the labs add."
     )
-    rows = [(test.kept, test.patients, test.with_all, test.with_fewer) for test in trained.fewer_labs]
-    return [
-        limit,
-        Table(("Labs kept", "Patients who had more", "AUROC with all theirs", "AUROC with those kept"), rows),
-    ]
+    titles = ("Labs kept", "Patients who had more", "AUROC with all theirs", "With those kept", "With none")
+    return [limit, Table(titles, [astuple(test) for test in trained.fewer_labs])]
 
 
 def validation_sections(recipe: Recipe, trained: Trained) -> list[Section]:

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.stats import rankdata
 from sklearn.manifold import TSNE
 
+from wardwatch.engine.models.additive import Curves
 from wardwatch.engine.models.manifest import Manifest
 from wardwatch.engine.models.nomogram import Formula
 from wardwatch.engine.terminology.analytes import ANALYTES, short
@@ -59,14 +60,21 @@ def nomogram_picture(manifest: Manifest, formula: Formula) -> Figure:
     for row, spec in enumerate(manifest.inputs, 1):
         (low, high), slope = spec.training_range or (0, 1), formula.coefficients[spec.name] * per_logit
         origin, length, analyte = low if slope > 0 else high, abs(slope) * (high - low), ANALYTES[spec.name]
-        round_values = np.asarray(MaxNLocator(max(2, int(length * 1.6))).tick_values(low, high)).tolist()
-        values = [low, high] if analyte.choices or length < 1 else [v for v in round_values if low <= v <= high]
+        round_values = np.asarray(
+            MaxNLocator(max(3, int(length * 1.8)), steps=[1, 2, 5, 10]).tick_values(low, high)
+        ).tolist()
+        values = (
+            [low, high]
+            if analyte.choices or length < 1
+            else [v for v in round_values if low - 0.005 * (high - low) <= v <= high]
+        )
         ticks = {slope * (value - origin): analyte.show(value) if analyte.choices else short(value) for value in values}
         _ruler(axes, row, label_with_unit(spec.name), (0, length), ticks)
         total += length
-    # The total's ruler is as long as the others, and so has a scale of its own.
+    # The total's ruler is as long as the others, and so has a scale of its own. It ends where death is all but certain.
+    total = min(total, max(formula.points.at_even_odds + 7.2 * per_logit, 1))
     row, shrink = len(manifest.inputs) + 1, 10 / max(total, 1e-9)
-    totals = np.asarray(MaxNLocator(14, integer=True).tick_values(0, total)).tolist()
+    totals = np.asarray(MaxNLocator(20, steps=[1, 2, 5, 10]).tick_values(0, total)).tolist()
     _ruler(axes, row, "Total points", (0, 10), {shrink * each: short(each) for each in totals if 0 <= each <= total})
     risks = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 0.999)
     marks = {
@@ -132,6 +140,19 @@ def shapes_picture(fitted: Fitted, gnam: Gnam, data: Dataset) -> Figure:
         axes.plot(grid[:, index], members[:, :, index].mean(axis=0), color="#8c2d04", linewidth=1.8)
         axes.set_xlim(edges[0], edges[-1])
         name(axes, "", f"{label_with_unit(feature)}, n = {len(values):,}", "Log-odds" if index % 4 == 0 else "")
+    return figure
+
+
+def curves_picture(curves: Curves) -> Figure:
+    ranked = sorted(curves.curves.items(), key=lambda item: -item[1].effect)
+    figure, panels = canvas(len(ranked), across=5, width=1.95, height=1.6, sharey=True)
+    for index, (axes, (feature, curve)) in enumerate(zip(panels, ranked, strict=True)):
+        effects = curve.effect * np.array(curve.heights)
+        axes.plot(curve.knots, effects - effects.min(), "o-", color=BLUE, markersize=2.5, linewidth=1.3)
+        if curve.knots[0] > 0 and curve.knots[-1] > 25 * curve.knots[0]:
+            axes.set_xscale("log")
+        name(axes, "", label_with_unit(feature), "Log-odds" if index % 5 == 0 else "")
+        axes.xaxis.label.set_fontsize(8)
     return figure
 
 

@@ -41,6 +41,21 @@ def test_jsonl_from_standard_input():
     assert set(row["explanation"]["contributions"]) == set(row["inputs"])
 
 
+def test_the_default_model_gives_an_interval_and_the_next_test_in_every_format():
+    (row,) = wardwatch("score", "-", "--format", "jsonl", stdin=PANEL).rows
+    low, high = row["interval"]
+    assert (row["model"], low < row["probability"] < high, row["next_test"] in row["imputed"]) == (
+        "covid-pooled",
+        True,
+        True,
+    )
+    table, spreadsheet, fhir = (
+        wardwatch("score", "-", "--format", each, stdin=PANEL).out for each in ("table", "csv", "fhir")
+    )
+    assert all(f"{100 * low:.0f} to {high:.0%}" in text for text in (table, fhir))
+    assert f'{low},{high},"{row["next_test"]}"' in spreadsheet
+
+
 def test_exit_status_tells_all_part_or_nothing(tmp_path):
     partly = score("-", stdin=PANEL + b"{broken\n")
     assert (partly.status, len(partly.rows)) == (1, 1)
@@ -158,6 +173,7 @@ def test_the_demo_is_labelled_synthetic_and_is_what_score_gives(model, tmp_path)
 
 def test_models_lists_and_shows_cards():
     assert [line.split()[0] for line in wardwatch("models").out.splitlines()[1:]] == shipped_models()
+    assert "covid-pooled (default)" in wardwatch("models").out
     assert "0.0070514" in wardwatch("models", "lnlca").out
 
 

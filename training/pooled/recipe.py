@@ -1,0 +1,222 @@
+"""Builds `covid-pooled`, with its card and report. The external cohort is used only once the model is final."""
+
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from wardwatch.engine.models.additive import Curves
+from wardwatch.engine.models.conformance import check_model
+from wardwatch.engine.models.folder import save
+from wardwatch.engine.models.model import Model
+from wardwatch.training.arrays import Floats
+from wardwatch.training.cohorts.cohort import Cohort
+from wardwatch.training.dataset import Dataset, labs_among
+from wardwatch.training.evaluation.metrics import auroc, performance
+from wardwatch.training.evaluation.missing_labs import hide_labs
+from wardwatch.training.evaluation.validation import folds, leave_one_site_out
+from wardwatch.training.pooled import bands
+from wardwatch.training.pooled.candidates import candidates
+from wardwatch.training.pooled.model import ABOUT, FEWEST_LABS, LEVEL_OF, HeldOut, as_artifact, fit, fitting_variance
+from wardwatch.training.pooled.over_the_stay import DAYS, landmarks, worth_of_change
+from wardwatch.training.report import tables
+from wardwatch.training.report.blocks import Picture, Section, Table, as_html, as_markdown
+from wardwatch.training.report.card import AGE_BANDS, FROM_2020, INTENDED_USE, risks
+from wardwatch.training.report.model_pictures import curves_picture
+from wardwatch.training.report.performance_pictures import performance_picture
+from wardwatch.training.study import Study
+
+_BLOOD_COUNT = ("wbc", "neutrophils_pct", "neutrophils_abs", "lymphocytes_pct", "lymphocytes_abs", "monocytes_pct")
+_BLOOD_COUNT_AND_AGE = ("age", "platelets", "hemoglobin", "rdw_cv", *_BLOOD_COUNT)
+_HOW_IT_WORKS = (
+    "It has one curve per input, and adds them up. Each curve is level around normal values, can only rise towards the "
+    "abnormal, and is level again beyond the training patients' values. Sodium, potassium and temperature "
+    "rise on both sides.",
+    f"It needs age and any {FEWEST_LABS} of its labs. A missing input takes the value to be expected from "
+    "the known ones, so "
+    "whether a test was ordered says nothing by itself.",
+    "Each assessment has an interval: where the risk would lie, 9 times in 10, if every input were "
+    "measured. It also names "
+    "the missing test that would narrow the interval most. The interval does not cover differences between hospitals.",
+    "Contributions are exact. A known input's contribution includes what it implies about the missing ones.",
+)
+
+
+def build(study: Study, serial: Cohort, external: Dataset, out: Path) -> Model:
+    """`serial` is Tongji, with all its days."""
+    data, seed, progress = study.data, study.seed, study.progress
+    by_fold = HeldOut(data, folds(data, seed, count=study.effort(5, 2)), seed, progress)
+    by_site = HeldOut(data, leave_one_site_out(data), seed, progress)
+    risk, site_risk = by_fold.risks(data), by_site.risks(data)
+    typical = np.isin(data.site, LEVEL_OF) & ~np.isnan(risk)
+    curves = fit(data, seed).model_copy(
+        update={"fitting_variance": fitting_variance(data, seed, study.effort(30, 2), progress)}
+    )
+    artifact = as_artifact(curves, data, {**ABOUT, "bands": bands.choose_bands(data.died[typical], risk[typical])})
+    model, manifest = artifact.model, artifact.model.manifest
+    check_model(model)
+
+    outside = risks(model, external)
+    age = external.column("age")
+    ages = {"Under 60": age < 60, "60 to 74": (age >= 60) & (age < 75), "75 and over": age >= 75}
+    groups = tables.subgroups(external, outside, tables.by_site(external) | tables.by_sex(external) | ages)
+    inside = [
+        *tables.subgroups(data, site_risk, tables.by_site(data, "Site left out: {}")),
+        ("Cross-validation", data, risk),
+    ]
+    banded = {"New York": (data.died[typical], risk[typical]), "external": (external.died, outside)}
+    thresholds = [band.lowest for band in manifest.bands[1:]]
+    card = [
+        Section("", [INTENDED_USE, FROM_2020, _HOW_IT_WORKS]),
+        Section(
+            "In hospitals that it has never seen",
+            [
+                f"These patients played no part in fitting or choosing it. {' '.join(external.credits)}.",
+                tables.performance_table([("All", external, outside), *groups]),
+                "Age alone is the AUROC of age among the same patients. The slope and observed / expected should be 1.",
+            ],
+        ),
+        Section(
+            "In its own hospitals", [tables.performance_table(inside), *_choice(data, candidates(study, site_risk))]
+        ),
+        Section(
+            "Bands",
+            [tables.bands_table(manifest, banded), bands.RULE, bands.burden_table(*banded["New York"], thresholds)],
+        ),
+        _with_gaps(data, model, by_fold, risk, seed),
+        _through_the_stay(by_site.without(data, "tongji"), serial, seed),
+        _patients(data),
+        Section("Inputs", [tables.inputs_table(manifest, data), _rarely_measured(data, curves)]),
+    ]
+    pictures = [
+        Picture(curves_picture(curves), "Each input's effect when all are measured."),
+        Picture(
+            performance_picture(banded, decisions=False),
+            "Cross-validated, and external.",
+        ),
+        Picture(performance_picture({"New York": banded["New York"]}), "The patients on whom the bands were chosen."),
+    ]
+    title = f"{model.name}: {manifest.title}"
+    save(out, manifest, artifact.weights, as_markdown(title, card))
+    (out / "report.html").write_text(as_html(title, [*card, Section("Pictures", pictures)]), encoding="utf-8")
+    return model
+
+
+def _choice(data: Dataset, rivals: dict[str, Floats]) -> tuple[str, Table]:
+    scored = ~np.isnan(list(rivals.values())).any(axis=0)
+    rows = []
+    for label, risk in (rivals | {"Age alone": data.column("age")}).items():
+        areas = [auroc(data.died[own], risk[own]) for own in (scored & (data.site == site) for site in data.sites)]
+        rows.append((label, *areas, float(np.mean(areas))))
+    return (
+        "The first row is this model. These are the AUROCs of the candidates that it was chosen from, on "
+        "the same patients of "
+        "the site left out. Its settings were also chosen on these sites, so only the external figures are "
+        "free of choice.",
+        Table(("Candidate", *data.sites, "Mean"), rows),
+    )
+
+
+def _with_gaps(data: Dataset, model: Model, held_out: HeldOut, whole: Floats, seed: int) -> Section:
+    labs, age = labs_among(model.inputs), data.column("age")
+    thinned = {"All that they had": data}
+    thinned |= {f"{kept} labs at random": hide_labs(data, labs, seed, keep=kept) for kept in (8, 4, FEWEST_LABS)}
+    thinned["Age and blood count only"] = data.with_columns(
+        [n for n in model.inputs if n not in _BLOOD_COUNT_AND_AGE], np.nan
+    )
+    rows = []
+    for label, patients in thinned.items():
+        risk, (low, high) = held_out.risks(patients), held_out.intervals(patients).T
+        p, scored = performance(data.died, risk, age), ~np.isnan(risk + whole)
+        holds = "-" if patients is data else f"{((low <= whole) & (whole <= high))[scored].mean():.0%}"
+        rows.append(
+            (
+                label,
+                p.scored,
+                p.auroc,
+                f"{p.slope:.2f}",
+                f"{p.observed_over_expected:.2f}",
+                f"{100 * np.nanmedian(high - low):.0f}",
+                holds,
+            )
+        )
+    titles = (
+        "Given",
+        "Scored",
+        "AUROC",
+        "Slope",
+        "Observed / expected",
+        "Median interval, points",
+        "Holds their fuller risk",
+    )
+    losses = {}
+    for pair in combinations(labs, 2):
+        risk = held_out.risks(data.with_columns(pair, np.nan))
+        scored = ~np.isnan(risk)
+        losses[pair] = auroc(data.died[scored], whole[scored]) - auroc(data.died[scored], risk[scored])
+    worst = max(losses, key=lambda pair: losses[pair])
+    pairs = (
+        f"Doing without two labs costs {np.mean(list(losses.values())):.3f} of AUROC on average over all "
+        "pairs, and at worst "
+        f"{losses[worst]:.3f} ({' and '.join(worst)})."
+    )
+    return Section("With fewer inputs", ["Cross-validated patients of all four sites.", Table(titles, rows), pairs])
+
+
+def _through_the_stay(model: Model, serial: Cohort, seed: int) -> Section:
+    marks, rows = landmarks(model, serial), []
+    for day in DAYS:
+        own = marks.day == day
+        p = performance(marks.died[own], marks.latest[own], marks.age[own])
+        rows.append(
+            (
+                day,
+                p.scored,
+                p.deaths,
+                p.auroc,
+                auroc(marks.died[own], marks.first[own]),
+                p.age_alone,
+                f"{p.observed_over_expected:.2f}",
+            )
+        )
+    change = worth_of_change(marks, seed)
+    return Section(
+        "Through the stay",
+        [
+            "It was fitted on admission values. This is the version fitted without Tongji, on Tongji's "
+            "patients who were still "
+            "in hospital at the end of each day. Tongji's mortality was 46%, so more died than it expects.",
+            Table(
+                (
+                    "Day",
+                    "Patients",
+                    "Later died",
+                    "AUROC, latest score",
+                    "First score",
+                    "Age alone",
+                    "Observed / expected",
+                ),
+                rows,
+            ),
+            f"From day {DAYS[1]} on, adding the change since admission to the latest score takes the "
+            "cross-validated AUROC from "
+            f"{change.without:.3f} to {change.with_change:.3f} (95% interval of the gain: {change.interval[0]:.3f} to "
+            f"{change.interval[1]:.3f}). The model does not use it.",
+        ],
+    )
+
+
+def _patients(data: Dataset) -> Section:
+    sites = (
+        "Each site has its own intercept and its own slope in training, so Tongji's 46% mortality and "
+        "Mangalore's case-control "
+        "design bend no curve. A site counts as the square root of its size. The model has the average "
+        "site's slope, and the "
+        "mortality of the two New York sites."
+    )
+    return Section("Patients", [tables.sites_table(data), sites, AGE_BANDS, (*data.credits, *data.notes)])
+
+
+def _rarely_measured(data: Dataset, curves: Curves) -> str:
+    lone = [name for name in curves.curves if len(set(data.site[~np.isnan(data.column(name))])) == 1]
+    return f"Only one site measured each of these, so leaving a site out cannot test their curves: {', '.join(lone)}."
