@@ -90,10 +90,10 @@ def admissions(
             sites.append(hospitals.get(patient) or label)
             band, age = age_bands.get(patient), rows[-1][INPUTS.index("age")]
             ages.append((band.low, band.high) if band else (age, age))
-    notes = [f"{label}: left out {count:,} patients {why}" for why, count in left_out.items()]
+    notes = [f"{label}: patients left out, {why}: {count:,}" for why, count in left_out.items()]
     if refused:
         most = ", ".join(f"{count:,} {name}" for name, count in refused.most_common(4))
-        notes.append(f"{label}: {refused.total():,} results were refused, most of them {most}")
+        notes.append(f"{label}: results refused: {refused.total():,}; most often {most}")
     if not rows:
         hint = "a cohort needs labs, and a 'died' column or FHIR Encounters that have ended"
         raise TrainingError("; ".join(("no patient can be used", *notes, hint)))

@@ -27,7 +27,8 @@ _REFERENCE_RANGES = {
 def lone_site_ranges(data: Dataset, features: Sequence[str]) -> dict[str, tuple[float, float]]:
     """The reference ranges of inputs that only one of several sites measures.
 
-    Within such a range, a learner would learn that site's analyser. At Tongji an RDW of 13% is high, and elsewhere low.
+    Merely having such a test would tell a learner which hospital it is in, and within the range it would learn that
+    site's analyser: at Tongji an RDW of 13% is high, and elsewhere low. So only an abnormal value may count.
     """
     listed = (name for name in features if name in _REFERENCE_RANGES and len(data.sites) > 1)
     return {name: _REFERENCE_RANGES[name] for name in listed if len(set(data.site[~np.isnan(data.column(name))])) == 1}

@@ -45,7 +45,7 @@ class Preparation:
         seed: int,
         alike: Mapping[str, tuple[float, float]] | None = None,
     ) -> None:
-        """Values within a range of `alike` all count as its middle."""
+        """Values within a range of `alike` all count as its middle, and so do gaps."""
         self.features, self.scale, self.missing = tuple(features), scale, missing
         width = raw.shape[1]
         self.alike = np.array([(alike or {}).get(name, (0, 0)) for name in features], dtype=float).T
@@ -72,7 +72,7 @@ class Preparation:
 
     def _merged(self, raw: Floats) -> Floats:
         low, high = self.alike
-        return np.asarray(raw - raw.clip(low, high) + (low + high) / 2)
+        return np.asarray(np.where(np.isnan(raw) & (high > 0), 0, raw - raw.clip(low, high)) + (low + high) / 2)
 
     def _bound_and_log(self, index: int, values: Floats) -> Floats:
         analyte = ANALYTES.get(self.features[index])

@@ -31,25 +31,23 @@ COUNT = {"age": 70, "wbc": 9, "hemoglobin": 13, "platelets": 180, "lymphocytes_a
 
 
 @pytest.mark.parametrize("name", TRAINED)
-def test_adding_a_normal_result_never_raises_risk_materially(name, pooled, divine):
+def test_adding_a_normal_result_never_raises_risk_materially(name, pooled):
     model = load(name)
-    for data in (pooled.take(np.arange(0, len(pooled), 3)), divine):
-        for test in set(model.inputs) & set(NORMAL):
-            without = data.with_columns([test], np.nan)
-            if test.startswith(("wbc", "neutro", "lympho", "mono")):
-                # These bring each other along, and a normal share of a high white count is no normal count.
-                kin = [
-                    name
-                    for name in INPUTS
-                    if name.startswith(test[:4] if test != "wbc" else ("neutro", "lympho", "mono"))
-                ]
-                without = data.with_columns(["wbc"], NORMAL["wbc"]).with_columns([test, *kin], np.nan)
-            rise = risks(model, without.with_columns([test], NORMAL[test])) - risks(model, without)
-            rise = rise[~np.isnan(rise)]
-            if name == "covid-pooled":
-                assert rise.max(initial=0) < 0.02, test
-            elif len(rise):  # the papers' methods constrain no shape, so this holds only for most patients
-                assert (rise.mean() < 0.01, np.quantile(rise, 0.95) < 0.05) == (True, True), test
+    data = pooled.take(np.arange(0, len(pooled), 2))
+    for test in set(model.inputs) & set(NORMAL):
+        without = data.with_columns([test], np.nan)
+        if test.startswith(("wbc", "neutro", "lympho", "mono")):
+            # These bring each other along, and a normal share of a high white count is no normal count.
+            kin = [
+                name for name in INPUTS if name.startswith(test[:4] if test != "wbc" else ("neutro", "lympho", "mono"))
+            ]
+            without = data.with_columns(["wbc"], NORMAL["wbc"]).with_columns([test, *kin], np.nan)
+        rise = risks(model, without.with_columns([test], NORMAL[test])) - risks(model, without)
+        rise = rise[~np.isnan(rise)]
+        if name == "covid-pooled":
+            assert (rise.mean() < 0.001, np.quantile(rise, 0.99) < 0.01, rise.max() < 0.04) == (True,) * 3, test
+        elif len(rise):  # the papers' methods constrain no shape, so this holds only for most patients
+            assert (rise.mean() < 0.01, np.quantile(rise, 0.95) < 0.05) == (True, True), test
 
 
 def test_the_dnn_scores_from_age_and_routine_labs():

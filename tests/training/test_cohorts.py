@@ -98,9 +98,7 @@ def test_a_table_gives_first_values_outcomes_and_sites(tmp_path):
     cohort = load_dataset([str(tmp_path / "t.csv")])
     np.testing.assert_array_equal(cohort.matrix(["age", "ldh", "crp"]), [[70, 400, 95], [50, np.nan, 10]])
     assert (list(cohort.died), list(cohort.site)) == ([True, False], ["North", "South"])
-    assert all(
-        said in " ".join(cohort.notes) for said in ("1 patients under 18", "1 patients still in hospital", "'icu'")
-    )
+    assert all(said in " ".join(cohort.notes) for said in ("under 18: 1", "without an outcome: 1", "'icu'"))
     for row, fault in (
         ("c,2020-03-01,South,2,50,250,2,0", "must hold 1 or 0"),
         ("c,soon,South,1,50,250,2,0", "line 8"),

@@ -109,7 +109,7 @@ class TestPooling:
         assert [set(self.BOTH.site[outside]) for _, outside in leave_one_site_out(self.BOTH)] == [{"large"}, {"deadly"}]
 
     def test_a_test_is_no_sign_of_the_hospital_that_orders_it(self):
-        method = Method("", LightGbm, (*TRUE, "mcv"), scale="raw", missing="native", masking=True)
+        method = Method("", LightGbm, (*TRUE, "mcv"), scale="raw", missing="native")
 
         def effect(data):
             fitted = fit(method, data)
@@ -126,6 +126,7 @@ class TestPooling:
         assert list(fitted.predict(TEST.with_columns(["mcv"], 81))) == list(
             fitted.predict(TEST.with_columns(["mcv"], 99))
         )
+        assert list(fitted.predict(TEST.with_columns(["mcv"], 81))) == list(fitted.predict(TEST))
         assert check_export(export(fitted, self.BOTH, 1, ABOUT).model, fitted, self.BOTH, 0) < 0.001
 
     def test_a_band_of_age_becomes_ages_within_it(self):

@@ -33,10 +33,11 @@ def prepared(graph: Graph, fitted: Fitted) -> str:
     preparation, rows = fitted.preparation, _features(graph, fitted)
     if preparation.missing == "knn":
         raise TrainingError("KNN imputation cannot be exported: the model would hold the training patients' rows")
-    gaps = graph("IsNaN", rows) if preparation.missing not in ("native", "complete") else None
     if preparation.alike.any():
         low, high = preparation.alike
-        rows = graph("Add", graph("Sub", rows, _between(graph, rows, low, high)), (low + high) / 2)
+        beyond = graph("Sub", rows, _between(graph, rows, low, high))
+        rows = graph("Add", graph("Where", graph("And", graph("IsNaN", rows), high > 0), 0.0, beyond), (low + high) / 2)
+    gaps = graph("IsNaN", rows) if preparation.missing not in ("native", "complete") else None
     if preparation.scale == "standard":
         rows = _between(graph, rows, preparation.low, preparation.high)
         if preparation.logged.any():

@@ -104,7 +104,7 @@ def _unused(recipe: Recipe, trained: Trained) -> list[Block]:
         "Too few patients had these of the paper's inputs": [
             name for name in papers if name not in trained.fitted.inputs
         ],
-        "One site alone measured these, so all values within the reference range count alike": [
+        "One site alone measured these, so only a value outside the reference range counts": [
             name
             for name, high in zip(trained.fitted.features, trained.fitted.preparation.alike[1], strict=True)
             if high
@@ -119,11 +119,10 @@ def _gaps(trained: Trained) -> list[Block]:
     if all(spec.required for spec in manifest.inputs):
         return ["It needs every input."]
     labs = len(labs_among(manifest.input_names))
+    needed = f"{labs - manifest.max_missing} of its {labs} labs" if manifest.max_missing else "all its labs"
     limit = (
-        f"{_GAPS[trained.method.missing]} It needs {labs - manifest.max_missing} of its {labs} labs. Down "
-        "to that number, "
-        f"hiding labs at random cost held-out patients at most {TOLERATED_LOSS} of AUROC, or left two "
-        "thirds of what the labs add."
+        f"{_GAPS[trained.method.missing]} It needs {needed}. A lab may be missing only if hiding labs at random cost "
+        f"held-out patients at most {TOLERATED_LOSS} of AUROC, or left two thirds of what the labs add."
     )
     titles = ("Labs kept", "Patients who had more", "AUROC with all theirs", "With those kept", "With none")
     return [limit, Table(titles, [astuple(test) for test in trained.fewer_labs])]
