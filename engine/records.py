@@ -13,6 +13,8 @@ Setting = Literal["inpatient", "emergency", "outpatient", "unknown"]
 
 WITHDRAWN = frozenset(("cancelled", "deleted", "entered-in-error"))
 PRELIMINARY = frozenset(("preliminary", "unknown"))
+# The fault of a condition that was true, and ended at an unknown time.
+ENDED = "no longer active"
 # Where versions cannot be told apart otherwise, the later stage wins.
 STAGES = {"registered": 0, **dict.fromkeys(PRELIMINARY, 1), "final": 2, "amended": 3, "corrected": 3}
 STAGES |= dict.fromkeys(WITHDRAWN, 4)
@@ -70,6 +72,8 @@ class Patient(Struct, frozen=True, gc=False):
     status: str = "final"
     version: str = ""
     updated: Moment | None = None
+    # The patient whose record this one was merged into.
+    replaced_by: str = ""
 
     def __post_init__(self) -> None:
         _check_times(self.birth_date, self.died)

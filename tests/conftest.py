@@ -2,7 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
+from faulty_server import FaultyServer
 from hypothesis import HealthCheck, settings
+from servers import medplum_server, postgres_server, sekmet_server
 
 from support import skip_or_fail, wardwatch
 from wardwatch.training.admissions import load_dataset
@@ -50,3 +52,34 @@ def pooled(data):
 @pytest.fixture(scope="session")
 def divine(data):
     return load_dataset(["divine-wave1"], data)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path):
+    return (
+        str(tmp_path / "ward.db") if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
+    )
+
+
+@pytest.fixture
+def ehr():
+    with FaultyServer() as server:
+        yield server
+
+
+@pytest.fixture
+def sekmet(tmp_path):
+    with sekmet_server(tmp_path) as url:
+        yield url
+
+
+@pytest.fixture
+def medplum():
+    with medplum_server() as url:
+        yield url

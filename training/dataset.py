@@ -11,7 +11,7 @@ from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.training.arrays import Floats, Mask, Rows
 
 # hs-CRP and urea feed other inputs, and a count of conditions adds nothing to the conditions.
-INPUTS = tuple(name for name in ANALYTES if name not in ("hs_crp", "urea", "comorbidities"))
+INPUTS = tuple(name for name in ANALYTES if name not in ("hs_crp", "urea", "comorbidities", "covid"))
 _COLUMNS = {name: column for column, name in enumerate(INPUTS)}
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from wardwatch.adapters.cli import export, inspect, models, score, train
+from wardwatch.adapters.cli import export, inspect, models, score, serve, tending, train
 from wardwatch.adapters.cli.intake import NOTHING_DONE
 from wardwatch.adapters.cli.terminal import note, say
 from wardwatch.engine.errors import WardwatchError
@@ -15,6 +15,10 @@ from wardwatch.engine.errors import WardwatchError
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (score.demo, score.score, inspect.inspect, models.models, train.train, train.download, export.export):
     app.command()(command)
+for live in (serve.init, serve.check, serve.serve):
+    app.command()(live)
+app.add_typer(tending.alerts, name="alerts")
+app.add_typer(tending.store, name="store")
 
 
 def _version(wanted: bool) -> None:

@@ -12,6 +12,7 @@ from wardwatch.adapters import shards
 from wardwatch.adapters.cli.summary import Summary, Tally
 from wardwatch.adapters.cli.terminal import Progress, note
 from wardwatch.adapters.files import find_files
+from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.sources import ReadOptions, read_files
 from wardwatch.engine.errors import SettingsError
 from wardwatch.engine.site import Site
@@ -43,8 +44,8 @@ Jobs = Annotated[
 
 
 def site_from(config: Path | None, timezone: str | None) -> Site:
-    site = Site.from_file(config) if config else Site()
-    return Site(**{**site.model_dump(), "timezone": timezone}) if timezone else site
+    fields = Settings.from_file(config).model_dump(include=set(Site.model_fields)) if config else {}
+    return Site(**fields | ({"timezone": timezone} if timezone else {}))
 
 
 def options_from(encoding: str, order: Order | None, strict: bool) -> ReadOptions:

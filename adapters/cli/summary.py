@@ -1,7 +1,7 @@
 """The account on standard error of what was not used."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from wardwatch.adapters.cli.terminal import note
@@ -68,27 +68,27 @@ class Summary:
     def print_scored(self, model: str) -> None:
         note(f"{self._panels:,} panels of {self._patients:,} patients: {self._scored:,} scored by {model}.")
 
-    def print_unused(self, *, in_full: bool = False) -> None:
+    def print_unused(self, *, in_full: bool = False, write: Callable[[str], None] = note) -> None:
         report = self.report
         refused, ignored = (self._counts[verdict].total() for verdict in ("refused", "ignored"))
         used = self._results - refused - ignored
-        note(f"{self._results:,} results: {used:,} used, {refused:,} refused, {ignored:,} ignored.")
+        write(f"{self._results:,} results: {used:,} used, {refused:,} refused, {ignored:,} ignored.")
         for verdict, most in (("refused", _MOST_LINES), ("ignored", 3)):
             counts = self._counts[verdict].most_common()
             lines = [f"{count:,} × {heading} (first at {place(*self._firsts[heading])})" for heading, count in counts]
-            _section(verdict.capitalize(), lines, None if in_full else most)
-        _section("Skipped", in_order(report.skipped), None if in_full else _MOST_LINES)
+            _section(write, verdict.capitalize(), lines, None if in_full else most)
+        _section(write, "Skipped", in_order(report.skipped), None if in_full else _MOST_LINES)
         if others := sorted(report.other_resources.items(), key=lambda item: (-item[1], item[0])):
             kinds = ", ".join(f"{count:,} {kind[:40]}" for kind, count in others[:5])
-            note(f"Other resources, not read: {kinds}{', ...' if len(others) > 5 else ''}")
+            write(f"Other resources, not read: {kinds}{', ...' if len(others) > 5 else ''}")
         unreadable = in_order(report.unreadable)
-        _section(f"Unreadable ({len(unreadable):,})", unreadable, None if in_full else 4 * _MOST_LINES)
+        _section(write, f"Unreadable ({len(unreadable):,})", unreadable, None if in_full else 4 * _MOST_LINES)
 
 
-def _section(title: str, lines: Sequence[object], most: int | None) -> None:
+def _section(write: Callable[[str], None], title: str, lines: Sequence[object], most: int | None) -> None:
     if lines:
-        note(f"{title}:")
+        write(f"{title}:")
     for line in lines[:most]:
-        note(f"  {line}")
+        write(f"  {line}")
     if most and len(lines) > most:
-        note(f"  and {len(lines) - most:,} more; `wardwatch inspect` lists all")
+        write(f"  and {len(lines) - most:,} more; `wardwatch inspect` lists all")

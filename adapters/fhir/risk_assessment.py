@@ -1,4 +1,4 @@
-"""An assessment as a FHIR RiskAssessment."""
+"""An assessment as a FHIR RiskAssessment, and an alert as a Flag."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -64,6 +64,24 @@ def risk_assessment(assessment: PanelAssessment) -> dict[str, Any]:
         "note": [{"text": _as_markdown(note)} for note in notes],
     }
     return {key: value for key, value in resource.items() if value}
+
+
+def retracted_assessment(name: str, patient: str) -> dict[str, Any]:
+    subject = _reference("Patient", patient)
+    return {"resourceType": "RiskAssessment", "id": name, "status": "entered-in-error", "subject": subject}
+
+
+def alert_flag(alert: dict[str, Any]) -> dict[str, Any]:
+    """Takes an alert as JSON."""
+    what = {"high": "is high", "rise": "has risen steeply", "worse": "has risen further"}[alert["reason"]]
+    return {
+        "resourceType": "Flag",
+        "id": alert["id"],
+        "status": {"open": "active", "withdrawn": "entered-in-error"}.get(alert["state"], "inactive"),
+        "code": {"text": f"wardwatch {alert['model']}: the risk of death in hospital {what}"},
+        "subject": _reference("Patient", alert["patient"]),
+        "period": {"start": alert["time"]},
+    }
 
 
 def _prediction(assessment: PanelAssessment, band: str, time: str) -> dict[str, Any]:

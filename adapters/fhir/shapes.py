@@ -84,7 +84,13 @@ class Observation(Resource):
     modifier_extension: list[Raw] | None = None
 
 
+class Link(Shape):
+    type: str | None = None
+    other: Reference | None = None
+
+
 class Patient(Resource):
+    link: list[Link] | None = None
     identifier: list[Identifier] | None = None
     gender: str | None = None
     birth_date: str | None = None

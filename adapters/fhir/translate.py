@@ -6,7 +6,8 @@ import msgspec
 
 from wardwatch.adapters.fhir import shapes
 from wardwatch.adapters.fhir.references import Scope, address
-from wardwatch.engine.records import Codes, Patient, Record, Registration, Result, Setting, Stay
+from wardwatch.engine.records import ENDED, Codes, Patient, Record, Registration, Result, Setting, Stay
+from wardwatch.engine.terminology.codes import SNOMED
 from wardwatch.engine.times import UNDATED
 
 UCUM = "http://unitsofmeasure.org"
@@ -18,6 +19,7 @@ _FOCUS = "it is about its focus, not the patient"
 _SETTINGS: dict[str, Setting] = {"EMER": "emergency"}
 _SETTINGS |= dict.fromkeys(("IMP", "ACUTE", "NONAC", "OBSENC", "SS"), "inpatient")
 _SETTINGS |= dict.fromkeys(("AMB", "HH", "VR", "FLD", "PRENC"), "outpatient")
+_FINDINGS = {"260373001": "detected", "10828004": "positive", "260415000": "not detected", "260385009": "negative"}
 _FINISHED = ("finished", "completed", "discharged", "discontinued")
 
 
@@ -50,7 +52,8 @@ def _other_value(holder: shapes.Observation | shapes.Component) -> shapes.Quanti
     if holder.value_boolean is not None:
         return shapes.Quantity(str(holder.value_boolean))
     concept = holder.value_codeable_concept
-    return shapes.Quantity(holder.value_string or (concept.text if concept else None))
+    finding = next((_FINDINGS.get(code) for system, code in _codings(concept) if system == SNOMED), None)
+    return shapes.Quantity(holder.value_string or finding or (concept.text if concept else None))
 
 
 def _other_time(resource: shapes.Observation) -> str | None:
@@ -125,7 +128,7 @@ class Translator:
         elif resource.abatement_date_time:
             status = "amended"  # later than a copy that has not ended
         elif clinical & {"inactive", "remission", "resolved"}:
-            status, fault = "cancelled", "no longer active"
+            status, fault = "cancelled", ENDED
         onset = resource.onset_date_time or (resource.onset_period.start if resource.onset_period else None)
         known_since = resource.recorded_date or onset
         if known_since and len(known_since) < 10:  # a year or a month: the engine wants a day
@@ -150,6 +153,8 @@ class Translator:
 
     def patient(self, resource: shapes.Patient, name: str) -> None:
         meta = resource.meta or _NO_META
+        links = (link.other for link in resource.link or () if link.type == "replaced-by")
+        survivor = next((address(other.reference) for other in links if other and other.reference), None)
         self.records.append(
             Patient(
                 name,
@@ -158,6 +163,7 @@ class Translator:
                 resource.deceased_date_time or None,
                 version=str(meta.version_id or ""),
                 updated=meta.last_updated,
+                replaced_by=survivor.id if survivor and survivor.type == "Patient" else "",
             )
         )
 

@@ -141,7 +141,7 @@ _ALL = [
     ),
     *_flags("condition", *COMORBIDITIES, "hypertension", "immunocompromised", "smoking", "alcohol_use", "opium_use"),
     *_flags("condition", "ischemic_heart_disease", "heart_failure", "copd", "stroke", "parkinsons", "hepatitis_c"),
-    *_flags("condition", "rheumatoid_arthritis", "gastrointestinal_disease", "psychiatric_disorder"),
+    *_flags("condition", "rheumatoid_arthritis", "gastrointestinal_disease", "psychiatric_disorder", "covid"),
     *_flags("symptom", "fever", "cough", "dyspnea", "sore_throat", "headache", "vomiting", "diarrhea", "myalgia"),
     *_flags("symptom", "arthralgia", "rhinorrhea", "insomnia", "loss_of_consciousness"),
 ]

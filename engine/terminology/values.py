@@ -24,8 +24,8 @@ _QUANTITY = re.compile(r"([<>]=?|[≤≥=]|)\s*([-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _WORDS = {
     "female": {"female": 0.0, "f": 0.0, "male": 1.0, "m": 1.0},
-    "no": dict.fromkeys(("no", "n", "false", "absent", "0"), 0.0)
-    | dict.fromkeys(("yes", "y", "true", "present", "1"), 1.0),
+    "no": dict.fromkeys(("no", "n", "false", "absent", "0", "negative", "not detected"), 0.0)
+    | dict.fromkeys(("yes", "y", "true", "present", "1", "positive", "detected"), 1.0),
 }
 _NOT_GIVEN = frozenset(("", "unknown", "other", "nan"))
 

@@ -31,9 +31,9 @@ class Chart(Struct):
 
 
 class Charts:
-    def __init__(self, site: Site | None = None) -> None:
+    def __init__(self, site: Site | None = None, examiner: Examiner | None = None) -> None:
         self.site = site or Site()
-        self._examiner = Examiner(self.site)
+        self._examiner = examiner or Examiner(self.site)
         self._results = Versions[Result]()
         self._patients = Versions[Patient]()
         self._stays = Versions[Stay]()
@@ -79,6 +79,13 @@ class Charts:
     def patients(self) -> list[str]:
         """Everyone with a result, in order. Results that name no patient are under the empty id."""
         return sorted(self._results.by_patient)
+
+    def emptied(self) -> "Charts":
+        """New charts that keep what these have learnt of the site's codes and units."""
+        return Charts(self.site, self._examiner)
+
+    def current(self, patient: str) -> list[Result | Patient | Stay]:
+        return [*self._patients.current(patient), *self._stays.current(patient), *self._results.current(patient)]
 
     def chart(self, patient: str) -> Chart:
         details = self._patients.current(patient)

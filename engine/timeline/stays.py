@@ -51,13 +51,13 @@ class Stays:
         )
         self._periods = {period.id: period for period in periods}
         whole = [period for period in self._periods.values() if not period.part_of]
-        self._admissions = [period for period in whole if period.setting == "inpatient"]
+        self.admissions = [period for period in whole if period.setting == "inpatient"]
         visits = [period for period in whole if period.setting == "emergency"]
         for visit in visits:
             if visit.end == _OPEN:  # often never closed when the patient is admitted
-                visit.end = min((stay.start for stay in self._admissions if stay.start >= visit.start), default=_OPEN)
+                visit.end = min((stay.start for stay in self.admissions if stay.start >= visit.start), default=_OPEN)
         self._in_hospital = sorted(
-            (period for period in self._admissions + visits if period.bounded),
+            (period for period in self.admissions + visits if period.bounded),
             key=lambda period: (period.setting == "inpatient", period.start, period.id),
             reverse=True,
         )
@@ -79,8 +79,19 @@ class Stays:
         elif encounter and not own:  # a stay that the feed has not described
             discharged = False
         else:
-            discharged = any(stay.end < time for stay in self._admissions)
+            discharged = any(stay.end < time for stay in self.admissions)
         return encounter, "collected after discharge" if discharged else ""
+
+    @property
+    def has_died(self) -> bool:
+        return self._death != _OPEN or any(period.died for period in self._periods.values())
+
+    def ongoing(self) -> list[Period]:
+        return [] if self.has_died else [stay for stay in self.admissions if not stay.finished]
+
+    def knows(self, encounter: str) -> bool:
+        """False only for a stay that a result names and the feed has not described."""
+        return not encounter or encounter in self._periods
 
     def is_outpatient(self, encounter: str) -> bool:
         return encounter in self._periods and self._periods[encounter].setting == "outpatient"
@@ -89,8 +100,8 @@ class Stays:
         """How the time in hospital that includes a stay ended. Empty if it has not, or the feed does not say."""
         period = self._periods.get(encounter)
         if period is None or period.setting == "outpatient":
-            return "died" if self._death != _OPEN and not self._admissions else ""
-        for later in sorted(self._admissions, key=lambda stay: (stay.start, stay.end, stay.id)):
+            return "died" if self._death != _OPEN and not self.admissions else ""
+        for later in sorted(self.admissions, key=lambda stay: (stay.start, stay.end, stay.id)):
             if later.start >= period.start and period.end != _OPEN and later.start - period.end <= _TRANSFER:
                 period = later if later.end >= period.end else period
         if period.died or (self._death != _OPEN and self._death - period.end <= _TRANSFER):

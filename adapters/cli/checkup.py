@@ -1,0 +1,89 @@
+"""The steps of `wardwatch check`."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from itertools import chain, islice
+
+from wardwatch.adapters.cli import terminal
+from wardwatch.adapters.cli.summary import Summary, tally
+from wardwatch.adapters.fhir.client import FhirClient
+from wardwatch.adapters.fhir.servers import polling_mode, roster
+from wardwatch.adapters.monitor.polling import feed_client
+from wardwatch.adapters.monitor.sinks import WebhookSink
+from wardwatch.adapters.settings import Settings
+from wardwatch.adapters.store.database import Database
+from wardwatch.adapters.wording import iso_time
+from wardwatch.engine.errors import SettingsError, WardwatchError
+from wardwatch.engine.models.folder import load
+from wardwatch.engine.records import Result
+from wardwatch.engine.timeline.readings import Examiner
+
+_SAMPLE_PAGES = 25
+
+
+def checkup(settings: Settings) -> bool:
+    """Runs every step, whatever fails. True if none did."""
+    steps: dict[str, Callable[[Settings], str]] = {"Models": _models, "Database": _database, "FHIR server": _feed}
+    steps |= {"Write-back": _write_back, "Webhook": _webhook}
+    passed = True
+    for title, step in steps.items():
+        try:
+            terminal.say(f"{title}: {step(settings)}")
+        except (WardwatchError, OSError) as error:
+            terminal.say(f"{title}: FAILED: {error}", bold=True)
+            passed = False
+    return passed
+
+
+def _models(settings: Settings) -> str:
+    return ", ".join(
+        f"{model.name} {model.version}" for model in map(load, (settings.ward.model, *settings.ward.silent_models))
+    )
+
+
+def _database(settings: Settings) -> str:
+    database = Database(settings.ward.database)
+    database.close()
+    return f"{database.path or 'PostgreSQL'} is ready"
+
+
+def _feed(settings: Settings) -> str:
+    if not settings.fhir:
+        raise SettingsError("none is set; pass --fhir URL, or set [fhir]")
+    client, size = feed_client(settings), settings.fhir.page_size
+    mode, members = polling_mode(client, settings), sorted(roster(client, settings.ward))
+    if mode == "ward":
+        since = client.server_time().replace(microsecond=0) - timedelta(days=settings.fhir.history_days)
+        searches = [{"_lastUpdated": f"ge{iso_time(since)}"}]
+    else:
+        searches = [{"patient": each, "category": kind} for each in members for kind in ("laboratory", "vital-signs")]
+    pages = list(
+        islice(chain.from_iterable(client.search("Observation", each, size) for each in searches), _SAMPLE_PAGES)
+    )
+    summary = Summary()
+    summary.report.unreadable += (problem for page in pages for problem in page.problems)
+    readings = Examiner(settings).read(each for page in pages for each in page.records if isinstance(each, Result))
+    list(summary.adding([(None, tally(readings))]))
+    summary.print_unused(in_full=True, write=terminal.say)
+    listed = f", and lists {len(members):,} patients" * settings.ward.by_list
+    return (
+        f"it can be polled {'ward-wide' if mode == 'ward' else 'patient by patient'}{listed}; a sample of its "
+        "results is above"
+    )
+
+
+def _write_back(settings: Settings) -> str:
+    if not settings.write_back:
+        return "off"
+    statement = FhirClient(settings.write_back, "system/RiskAssessment.write system/Flag.write").get("metadata")
+    types = {each.get("type") for rest in statement.get("rest", ()) for each in rest.get("resource", ())}
+    if types and "RiskAssessment" not in types:
+        raise SettingsError("this server does not take RiskAssessments; write to another")
+    return "the server answers, and nothing was written"
+
+
+def _webhook(settings: Settings) -> str:
+    if not settings.webhook:
+        return "off"
+    WebhookSink(settings.webhook)
+    return "its secret can be read, and nothing was sent"

@@ -1,0 +1,109 @@
+"""`wardwatch alerts` and `wardwatch store`: work on the live ward's database, whether or not it is being served."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wardwatch.adapters.cli import terminal
+from wardwatch.adapters.cli.serve import Config, Db, ward_settings
+from wardwatch.adapters.wording import band_label, iso_time, percent
+from wardwatch.engine.errors import InputError
+
+alerts = typer.Typer(no_args_is_help=True, help="List, acknowledge and snooze the live ward's alerts.")
+store = typer.Typer(no_args_is_help=True, help="Back up, prune and erase from the live ward's database.")
+
+By = Annotated[str, typer.Option(help="Who does this")]
+
+
+@contextmanager
+def _database(config: Path | None, db: str | None) -> Iterator[Any]:
+    settings = ward_settings(config, database=db)
+    from wardwatch.adapters.store.database import Database
+
+    database = Database(settings.ward.database, create=False)
+    try:
+        yield database
+    finally:
+        database.close()
+
+
+@contextmanager
+def _desk(config: Path | None, db: str | None) -> Iterator[Any]:
+    with _database(config, db) as database:
+        from wardwatch.adapters.monitor.desk import AlertDesk
+        from wardwatch.adapters.monitor.sinks import configured_routes
+
+        yield AlertDesk(database, configured_routes(ward_settings(config, database=db)), lambda: datetime.now(UTC))
+
+
+@alerts.command("list")
+def list_alerts(config: Config = None, db: Db = None) -> None:
+    """Show the open alerts."""
+    with _desk(config, db) as desk:
+        rows = [
+            (
+                a.id,
+                a.patient,
+                iso_time(a.time),
+                band_label(a.band),
+                percent(a.probability) if a.probability else "",
+                a.reason,
+                a.acknowledged_by or "",
+                iso_time(a.snoozed_until),
+            )
+            for a in desk.alerts()
+        ]
+    terminal.table(("Alert", "Patient", "Panel", "Band", "Risk", "Reason", "Acknowledged by", "Snoozed until"), rows)
+
+
+@alerts.command()
+def acknowledge(alert: str, by: By, config: Config = None, db: Db = None) -> None:
+    """Record that someone has seen an alert."""
+    with _desk(config, db) as desk:
+        desk.acknowledge(alert, by)
+
+
+@alerts.command()
+def snooze(
+    alert: str,
+    by: By,
+    reason: Annotated[str, typer.Option()],
+    hours: Annotated[float, typer.Option(min=0, max=24)] = 4,
+    config: Config = None,
+    db: Db = None,
+) -> None:
+    """Silence an alert for a while. It pages again afterwards, unless it is acknowledged or over."""
+    with _desk(config, db) as desk:
+        desk.snooze(alert, by, reason, timedelta(hours=hours))
+
+
+@store.command()
+def backup(target: Path, config: Config = None, db: Db = None) -> None:
+    """Copy a SQLite database to a new file, safely while it is in use."""
+    with _database(config, db) as database:
+        database.backup(target)
+
+
+@store.command()
+def prune(days: Annotated[float, typer.Option(min=1, max=36500)], config: Config = None, db: Db = None) -> None:
+    """Erase the patients who are not in hospital and have had no news for this many days."""
+    with _database(config, db) as database:
+        from wardwatch.adapters.store import queries
+
+        terminal.say(
+            f"Patients erased: {queries.prune(database, (datetime.now(UTC) - timedelta(days=days)).timestamp()):,}"
+        )
+
+
+@store.command()
+def erase(patient: str, config: Config = None, db: Db = None) -> None:
+    """Erase all that is kept about one patient. It cannot be undone."""
+    with _database(config, db) as database:
+        from wardwatch.adapters.store import queries
+
+        if not queries.erase(database, [patient]):
+            raise InputError("this patient is not in the database")

@@ -1,0 +1,87 @@
+"""What a server can do, and whom it lists."""
+
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from wardwatch.adapters.fhir.client import FhirClient
+from wardwatch.adapters.fhir.http import ServerError
+from wardwatch.adapters.fhir.references import address
+from wardwatch.adapters.settings import Settings, WardSettings
+from wardwatch.adapters.wording import iso_time
+from wardwatch.engine.errors import SettingsError
+
+
+def may_poll_ward(statement: dict[str, Any]) -> bool:
+    """Stores list `_lastUpdated`, or take every type and leave the common parameters unsaid. Most EHRs do neither."""
+    rest = (statement.get("rest") or [{}])[0]
+    types = {each.get("type"): each for each in rest.get("resource", ())}
+    parameters = (*rest.get("searchParam", ()), *types.get("Observation", {}).get("searchParam", ()))
+    return not types or "RiskAssessment" in types or any(each.get("name") == "_lastUpdated" for each in parameters)
+
+
+def polling_mode(client: FhirClient, settings: Settings) -> str:
+    assert settings.fhir
+    mode: str = settings.fhir.mode
+    if mode == "auto":
+        mode = "ward" if _allows_ward_search(client) else "patient"
+    if mode == "patient" and not settings.ward.by_list:
+        raise SettingsError("this server can only be asked patient by patient, so set ward.group or ward.patients")
+    return mode
+
+
+def _allows_ward_search(client: FhirClient) -> bool:
+    statement = {}
+    try:
+        statement = client.get("metadata")
+    except ServerError as error:
+        if error.status != 404:
+            raise
+    if not may_poll_ward(statement):
+        return False
+    try:
+        # One EHR lists the parameter, yet refuses it without a patient.
+        next(
+            client.search(
+                "Observation", {"_lastUpdated": f"ge{iso_time(client.server_time().replace(microsecond=0))}"}, 1
+            )
+        )
+    except ServerError as error:
+        if error.is_refusal:
+            return False
+        raise
+    return True
+
+
+class _Reference(msgspec.Struct):
+    reference: str = ""
+
+
+class _Member(msgspec.Struct):
+    entity: _Reference | None = None
+    item: _Reference | None = None
+    inactive: bool = False
+    deleted: bool = False
+
+
+class _Roster(msgspec.Struct):
+    resourceType: str
+    member: list[_Member] = []
+    entry: list[_Member] = []
+
+
+def roster(client: FhirClient, ward: WardSettings) -> set[str]:
+    if not ward.group:
+        return set(ward.patients)
+    try:
+        listed = msgspec.convert(client.get(quote(ward.group)), _Roster)
+    except msgspec.ValidationError:
+        listed = None
+    if listed is None or listed.resourceType not in ("Group", "List"):
+        raise ServerError("ward.group is not a valid Group or List")
+    present = (
+        each.entity or each.item for each in (*listed.member, *listed.entry) if not (each.inactive or each.deleted)
+    )
+    found = (address(each.reference) for each in present if each)
+    return {*ward.patients, *(each.id for each in found if each and each.type == "Patient")}

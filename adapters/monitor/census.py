@@ -1,0 +1,61 @@
+"""Who is scored, who is still in hospital, and how long a risk stays fresh."""
+
+from datetime import datetime, timedelta
+
+from wardwatch.adapters.settings import WardSettings
+from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.records import ENDED
+from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.times import UNDATED
+
+# How long before admission a diagnosis or positive test still counts.
+_INFECTION = timedelta(days=21)
+# Labs from the emergency department may precede the admission by this much.
+_LEAD_IN = timedelta(hours=72)
+
+
+def watched(
+    chart: Chart, trajectory: list[PanelAssessment], ward: WardSettings, listed: bool
+) -> tuple[list[PanelAssessment] | None, bool]:
+    """The assessments that belong to the cohort (None if the patient never did), and whether they are on the ward."""
+    stays = chart.stays
+    if ward.by_list or ward.cohort == "all":
+        # These are watched by the site's word, so only news of their leaving ends it.
+        latest = (trajectory[-1].encounter or "") if trajectory else ""
+        gone = stays.has_died or (bool(stays.admissions) and not stays.ongoing() and stays.knows(latest))
+        return (trajectory if listed or not ward.by_list else None), not gone
+    infections = [
+        r.time for r in chart.readings if r.analyte is ANALYTES["covid"] and (r.value == 1 or r.reason == ENDED)
+    ]
+    infected = [
+        stay
+        for stay in stays.admissions
+        if any(t == UNDATED or (stay.start - t <= _INFECTION and t <= stay.end) for t in infections)
+    ]
+    for stay in sorted(stays.admissions, key=lambda stay: stay.start):  # a transfer may open a new encounter
+        if stay not in infected and any(
+            each.start <= stay.start and stay.start - each.end <= _LEAD_IN for each in infected
+        ):
+            infected.append(stay)
+    if not infected:
+        return None, False
+    own = [
+        each
+        for each in trajectory
+        if each.time and any(s.start - each.time <= _LEAD_IN and each.time <= s.end for s in infected)
+    ]
+    return own, any(stay in infected for stay in stays.ongoing())
+
+
+def fresh_until(trajectory: list[PanelAssessment], lab_life: timedelta) -> datetime | None:
+    """When so many labs behind the latest risk will have aged out that the model could not give it again."""
+    latest = next((each for each in reversed(trajectory) if each.status == "scored"), None)
+    if latest is None:
+        return None
+    drawn = {name: given.time for name, given in latest.inputs.items() if given.time and ANALYTES[name].kind == "lab"}
+    for oldest in sorted(set(drawn.values())):
+        left = {name: given.value for name, given in latest.inputs.items() if name not in drawn or drawn[name] > oldest}
+        if latest.scored_by.score(left).status != "scored":
+            return oldest + lab_life
+    return None

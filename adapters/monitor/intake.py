@@ -1,0 +1,181 @@
+"""Stores what is new among some records, and rescores those whom it concerns, in the same transaction."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from msgspec.structs import replace
+from sqlalchemy import Connection, select, update
+
+from wardwatch.adapters.monitor.rescoring import Rescorer
+from wardwatch.adapters.store import codec, schema
+from wardwatch.adapters.store.database import Database
+from wardwatch.adapters.store.queries import patients_where, write_marks
+from wardwatch.engine.errors import InvalidValueError
+from wardwatch.engine.records import Patient, Record, Result, Stay
+from wardwatch.engine.site import Site
+from wardwatch.engine.timeline.readings import Examiner
+from wardwatch.engine.times import span
+
+Item = TypeVar("Item")
+
+# A transaction stays short, so that a long load does not hold up a new panel.
+_PATIENTS_AT_ONCE = 25
+_RECORDS = schema.records.c
+
+
+def _chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    listed = list(items)
+    return (listed[start : start + size] for start in range(0, len(listed), size))
+
+
+class Intake:
+    def __init__(self, database: Database, site: Site, rescorer: Rescorer, clock: Callable[[], datetime]) -> None:
+        self._database, self._rescorer, self._clock = database, rescorer, clock
+        self._examiner = Examiner(site)
+
+    def take(
+        self,
+        records: Iterable[Record],
+        *,
+        quiet: bool = False,
+        as_of: datetime | None = None,
+        marks: Mapping[str, float] | None = None,
+    ) -> set[str]:
+        """Gives the patients who were rescored. `marks` commit with the last of the records.
+
+        `as_of` says that these are a server's current copies, so a changed one is later even without a version.
+        """
+        by_patient: defaultdict[str, list[codec.Kept]] = defaultdict(list)
+        for record in records:
+            if isinstance(record, Result | Patient | Stay) and "\0" not in record.id + record.patient:
+                named = (
+                    replace(record, id=self._examiner.name_for(record))
+                    if isinstance(record, Result) and not record.id
+                    else record
+                )
+                by_patient[record.patient].append(named)
+        touched: set[str] = set()
+        groups = list(_chunks(by_patient.values(), _PATIENTS_AT_ONCE)) or [[]]
+        for group in groups:
+            with self._database.writing() as connection:
+                now = self._clock()
+                news, retracted, own_marks = self._store(
+                    connection, [each for own in group for each in own], as_of, now
+                )
+                touched |= self.rescore(connection, news, now, quiet, retracted)
+                write_marks(self._database, connection, {**own_marks, **((marks or {}) if group is groups[-1] else {})})
+        return touched
+
+    def rescore(
+        self,
+        connection: Connection,
+        patients: Collection[str],
+        now: datetime,
+        quiet: bool = False,
+        retracted: Collection[str] = (),
+    ) -> set[str]:
+        done: set[str] = set()
+        pending = set(patients)
+        for _ in range(8):  # merges of merges
+            self.enrol(connection, pending, now)
+            done |= pending
+            pending = {
+                other
+                for each in sorted(pending)
+                for other in self._rescorer.rescore(connection, each, now, quiet, retracted)
+            }
+            if not pending:
+                break
+        return done
+
+    def set_roster(self, members: set[str], quiet: bool = False) -> None:
+        table = schema.patients.c
+        for patient in sorted(members.symmetric_difference(patients_where(self._database, table.listed))):
+            with self._database.writing() as connection:
+                now = self._clock()
+                self.enrol(connection, [patient], now)
+                connection.execute(
+                    update(schema.patients)
+                    .where(table.id == patient)
+                    .values(listed=patient in members, changed=now.timestamp())
+                )
+                self.rescore(connection, [patient], now, quiet)
+
+    def enrol(self, connection: Connection, patients: Collection[str], now: datetime) -> None:
+        """Makes sure that each has a row, and locks it."""
+        if patients:
+            insert = self._database.insert(schema.patients)
+            lock = insert.on_conflict_do_update(index_elements=["id"], set_={"id": insert.excluded.id})
+            connection.execute(lock, [{"id": each, "changed": now.timestamp()} for each in sorted(patients)])
+
+    def _store(
+        self, connection: Connection, records: list[codec.Kept], as_of: datetime | None, now: datetime
+    ) -> tuple[set[str], set[str], dict[str, float]]:
+        """The patients with news, the sources that have a new version, and marks of the feed's health."""
+        by_name: defaultdict[str, list[codec.Kept]] = defaultdict(list)
+        for record in records:
+            by_name[codec.name_of(record)].append(record)
+        # Two replicas must not each store one version of a result without seeing the other's.
+        self._database.lock(connection, list(by_name))
+        stored: defaultdict[str, dict[tuple[str, str], str]] = defaultdict(dict)
+        for names in _chunks(by_name, 500):
+            for row in connection.execute(select(schema.records).where(_RECORDS.name.in_(names))):
+                stored[row.name][row.patient, row.digest] = row.body
+        rows: list[dict[str, str]] = []
+        retracted, marks = set(), {}
+        for name, versions in by_name.items():
+            known = stored[name]
+            if not known and not any(map(self._could_matter, versions)):
+                continue
+            if as_of and not any(each.version or each.updated for each in versions):
+                versions = _stamped(versions, list(known.values()), as_of)
+            bodies = {codec.digest(body := codec.encode(each)): body.decode() for each in versions}
+            bodies |= {digest: body for (_, digest), body in known.items()}
+            owners = {patient for patient, _ in known} | {each.patient for each in versions}
+            new = [(owner, digest) for owner in owners for digest in bodies if (owner, digest) not in known]
+            rows += (
+                {"patient": owner, "digest": digest, "name": name, "body": bodies[digest]} for owner, digest in new
+            )
+            if new and known:
+                retracted |= {
+                    name,
+                    *(each.source for each in codec.decode(list(known.values())) if isinstance(each, Result)),
+                }
+            elif new and isinstance(versions[0], Result):
+                marks = {"last result": now.timestamp()} | _lag(versions[0], now)
+        patients = {row["patient"] for row in rows} - {""}
+        if rows:
+            self.enrol(connection, patients, now)
+            connection.execute(schema.records.insert(), rows)
+            connection.execute(
+                update(schema.patients).where(schema.patients.c.id.in_(patients)).values(changed=now.timestamp())
+            )
+        return patients, retracted, marks
+
+    def _could_matter(self, record: codec.Kept) -> bool:
+        """Unmapped results are most of a hospital's, and are not kept. A deletion is, for a copy that may come late."""
+        if not isinstance(record, Result) or (record.is_placeholder and record.status == "deleted"):
+            return True
+        (reading,) = self._examiner.read([record])
+        return bool(record.patient and reading.analyte and not reading.look_alike)
+
+
+def _stamped(versions: list[codec.Kept], bodies: list[str], as_of: datetime) -> list[codec.Kept]:
+    """Gives a changed copy the time at which it was seen, and an unchanged one the time that it already has."""
+    earlier = codec.decode(bodies)
+    last = max((str(each.updated or "") for each in earlier), default="")
+    latest = {codec.encode(each) for each in earlier if str(each.updated or "") == last}
+    if last and latest == {codec.encode(replace(each, updated=last)) for each in versions}:
+        return []
+    stamp = max(as_of, span(last, UTC)[0] + datetime.resolution) if last else as_of
+    return [replace(each, updated=stamp.astimezone(UTC).isoformat(timespec="microseconds")) for each in versions]
+
+
+def _lag(result: Result, now: datetime) -> dict[str, float]:
+    try:
+        published = result.issued or result.updated
+        return {"lag": (now - span(published, UTC)[0]).total_seconds()} if published else {}
+    except InvalidValueError:
+        return {}

@@ -1,0 +1,1 @@
+"""What the live ward keeps, in SQLite or PostgreSQL."""

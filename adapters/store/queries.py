@@ -1,0 +1,100 @@
+"""Reading and tending the store, apart from the intake of results."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, delete, func, select
+
+from wardwatch.adapters.store import schema
+from wardwatch.adapters.store.database import Database
+from wardwatch.engine.alerts import Alert
+
+_ALERT = msgspec.json.Decoder(Alert)
+
+
+def assessments_of(
+    database: Database, patient: str, model: str, superseded: bool = False
+) -> list[dict[str, Any]] | None:
+    """Oldest first, or None for a patient who is not known."""
+    table = schema.assessments.c
+    query = select(table.body, table.revision, table.superseded).where(table.patient == patient, table.model == model)
+    query = query if superseded else query.where(table.superseded.is_(None))
+    with database.reading() as connection:
+        stale = connection.scalar(select(schema.patients.c.stale).where(schema.patients.c.id == patient))
+        rows = connection.execute(query.order_by(table.time, table.made, table.revision)).all()
+    if stale is None:
+        return None
+    extra = (
+        {"revision": row.revision, "superseded": row.superseded is not None} if superseded else {"stale": stale}
+        for row in rows
+    )
+    return [msgspec.json.decode(row.body) | more for row, more in zip(rows, extra, strict=True)]
+
+
+def alerts_where(connection: Connection, *conditions: Any) -> list[Alert]:
+    table = schema.alerts.c
+    return list(
+        map(
+            _ALERT.decode,
+            connection.scalars(select(table.body).where(*conditions).order_by(table.patient, table.number)),
+        )
+    )
+
+
+def read_marks(database: Database) -> dict[str, float]:
+    with database.reading() as connection:
+        return {row.name: row.value for row in connection.execute(select(schema.marks))}
+
+
+def write_marks(database: Database, connection: Connection, marks: Mapping[str, float]) -> None:
+    if marks:
+        insert = database.insert(schema.marks)
+        rows = [{"name": name, "value": value} for name, value in sorted(marks.items())]
+        connection.execute(
+            insert.on_conflict_do_update(index_elements=["name"], set_={"value": insert.excluded.value}), rows
+        )
+
+
+def patients_where(database: Database, *conditions: Any) -> list[str]:
+    with database.reading() as connection:
+        return list(connection.scalars(select(schema.patients.c.id).where(*conditions).order_by(schema.patients.c.id)))
+
+
+def undelivered(database: Database) -> tuple[int, int]:
+    """How many events wait, and how many of those have been tried."""
+    table = schema.outbox.c
+    with database.reading() as connection:
+        return tuple(
+            connection.execute(
+                select(func.count(), func.count().filter(table.attempts > 0)).select_from(schema.outbox)
+            ).one()
+        )  # type: ignore[return-value]
+
+
+def erase(database: Database, patients: Iterable[str]) -> int:
+    """Removes all that is kept about each, and about the records that were merged into theirs."""
+    erased = 0
+    for patient in patients:
+        with database.writing() as connection:
+            family = [patient]
+            for member in family:
+                merged = connection.scalars(select(schema.patients.c.id).where(schema.patients.c.merged_into == member))
+                family += (each for each in merged.all() if each not in family)
+            erased += connection.execute(delete(schema.patients).where(schema.patients.c.id.in_(family))).rowcount
+            for table in (schema.records, schema.assessments, schema.alerts, schema.outbox):
+                connection.execute(delete(table).where(table.c.patient.in_(family)))
+    database.scrub()
+    return erased
+
+
+def prune(database: Database, before: float) -> int:
+    """Erases those who are not in hospital, have nothing undelivered, and have had no news since `before`."""
+    table = schema.patients.c
+    idle = (
+        ~table.in_hospital,
+        table.changed < before,
+        table.merged_into.is_(None),
+        table.id.not_in(select(schema.outbox.c.patient)),
+    )
+    return erase(database, patients_where(database, *idle))

@@ -1,0 +1,83 @@
+"""The tables as they are today. A change here needs a migration. Times are seconds since 1970."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+
+patients = Table(
+    "patients",
+    metadata,
+    Column("id", Text, primary_key=True),
+    # On the configured list.
+    Column("listed", Boolean, nullable=False, default=False),
+    # Has assessments, or would have given labs.
+    Column("scored", Boolean, nullable=False, default=False),
+    Column("in_hospital", Boolean, nullable=False, default=False),
+    Column("merged_into", Text, index=True),
+    # When the latest risk's labs age out, and whether they have.
+    Column("fresh_until", Double),
+    Column("stale", Boolean, nullable=False, default=False),
+    # When the sweep must look at the patient again.
+    Column("review_at", Double, index=True),
+    # The models and settings that the assessments were made with.
+    Column("recipe", Text),
+    # The server's times of the last poll and the last full read of this patient.
+    Column("polled", Double),
+    Column("reconciled", Double),
+    Column("changed", Double, nullable=False),
+)
+
+# Every version of every record. One that moved between patients is under both.
+records = Table(
+    "records",
+    metadata,
+    Column("patient", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("name", Text, nullable=False, index=True),
+    Column("body", Text, nullable=False),
+)
+
+assessments = Table(
+    "assessments",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("revision", Integer, primary_key=True, autoincrement=False),
+    Column("patient", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    Column("made", Double, nullable=False),
+    # Null while it is current.
+    Column("superseded", Double),
+    Index("ix_assessments_patient", "patient", "superseded"),
+)
+
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("patient", Text, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("state", Text, nullable=False, index=True),
+    Column("body", Text, nullable=False),
+    Index("ix_alerts_patient", "patient", "number", unique=True),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("sink", Text, nullable=False),
+    Column("patient", Text, nullable=False),
+    # Events with one subject are delivered in order.
+    Column("subject", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    Column("attempts", Integer, nullable=False, default=0),
+    Column("due", Double, nullable=False),
+    Index("ix_outbox_subject", "sink", "subject", "position"),
+    sqlite_autoincrement=True,
+)
+
+# Cursors, and the feed's state.
+marks = Table("marks", metadata, Column("name", Text, primary_key=True), Column("value", Double, nullable=False))
