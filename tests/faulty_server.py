@@ -2,6 +2,7 @@
 
 import json
 import random
+import ssl
 import threading
 import time
 from collections import Counter
@@ -21,11 +22,17 @@ class FaultyServer:
     def __init__(self):
         self.resources, self.deleted, self.hooks = {}, set(), []
         self.dialect, self.fault_rate, self.needs_token = "store", 0, False
-        self.injected = Counter()
+        self.injected, self.retry_after = Counter(), "0"
         self._random, self._lock, self._pages, self._token = random.Random(0), threading.RLock(), [], 0
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.ehr, self._http.handle_error = self, lambda *_: None  # clients are killed mid-request
         self.url = f"http://127.0.0.1:{self._http.server_port}"
+
+    def use_tls(self, pem):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(pem)
+        self._http.socket = context.wrap_socket(self._http.socket, server_side=True)
+        self.url = self.url.replace("http:", "https:")
 
     def __enter__(self):
         threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
@@ -140,7 +147,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_response(status)
             self.send_header("Content-Length", str(len(content)))
             if fault == "429":
-                self.send_header("Retry-After", "0")
+                self.send_header("Retry-After", ehr.retry_after)
             self.end_headers()
             self.wfile.write(content)
 

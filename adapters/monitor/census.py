@@ -23,8 +23,9 @@ def watched(
     if ward.by_list or ward.cohort == "all":
         # These are watched by the site's word, so only news of their leaving ends it.
         latest = (trajectory[-1].encounter or "") if trajectory else ""
-        gone = stays.has_died or (bool(stays.admissions) and not stays.ongoing() and stays.knows(latest))
-        return (trajectory if listed or not ward.by_list else None), not gone
+        left = not stays.ongoing() and ((bool(stays.admissions) and stays.knows(latest)) or stays.is_outpatient(latest))
+        member = listed if ward.by_list else bool(trajectory or stays.admissions)
+        return (trajectory if member else None), not (left or stays.has_died)
     infections = [
         r.time for r in chart.readings if r.analyte is ANALYTES["covid"] and (r.value == 1 or r.reason == ENDED)
     ]

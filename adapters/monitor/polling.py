@@ -69,10 +69,9 @@ class Poller:
                 self._intake.set_roster(roster(self.client, self._settings.ward), quiet)
             if ours and self._mode == "ward":
                 self._poll_ward(marks.get("cursor"), quiet)
-        if self._mode == "ward":  # someone who has just joined needs the results from before they did
-            due = patients_where(
-                self._database, or_(_PATIENTS.scored, _PATIENTS.listed), _PATIENTS.reconciled.is_(None)
-            )
+        if self._mode == "ward":  # a newcomer's diagnosis and results may be older than any poll
+            joined = or_(_PATIENTS.scored, _PATIENTS.listed, _PATIENTS.admitted & (not self._settings.ward.by_list))
+            due = patients_where(self._database, joined, _PATIENTS.reconciled.is_(None))
         else:
             due = patients_where(self._database, self._of_interest())
         whole = self._read_each(due, quiet, self._feed.poll_seconds / 2, in_full=False)
@@ -82,27 +81,30 @@ class Poller:
 
     def reconcile(self) -> None:
         """Reads each patient in full. Only this shows deletions, and rows that came later than the overlap."""
-        if self._mode and "loaded" in read_marks(self._database):
-            self._read_each(
-                patients_where(self._database, self._of_interest()),
-                False,
-                self._feed.reconcile_seconds / 2,
-                in_full=True,
-            )
+        marks = read_marks(self._database)
+        if not self._mode or "loaded" not in marks:
+            return
+        with self._database.turn("reconcile") as ours:
+            if ours and self._mode == "ward" and "cursor" in marks:  # a late row may bring someone into the cohort
+                self._read_ward(
+                    _changes(marks["cursor"] - 2 * self._feed.reconcile_seconds), quiet=False, moves_cursor=False
+                )
+        watched = patients_where(self._database, self._of_interest())
+        self._read_each(watched, False, self._feed.reconcile_seconds / 2, in_full=True)
 
     def _of_interest(self) -> Any:
         lately = _PATIENTS.changed > (self._clock() - _AFTERMATH).timestamp()
         return or_(_PATIENTS.listed, _PATIENTS.in_hospital, _PATIENTS.scored & lately)
 
     def _poll_ward(self, cursor: float | None, quiet: bool) -> None:
-        searches: list[tuple[str, dict[str, str]]] = []
         if cursor is None:
             since = self.client.server_time() - timedelta(days=self._feed.history_days)
-            searches.append(("Encounter", {"status": "in-progress"}))
+            searches = [("Encounter", {"status": "in-progress"}), *_changes(since.timestamp())]
         else:
-            since = datetime.fromtimestamp(cursor - self._feed.overlap_seconds, UTC)
-        # Never by status, which would hide retractions.
-        searches += ((kind, {"_lastUpdated": f"ge{iso_time(since.replace(microsecond=0))}"}) for kind in _TYPES)
+            searches = _changes(cursor - self._feed.overlap_seconds)
+        self._read_ward(searches, quiet, moves_cursor=True)
+
+    def _read_ward(self, searches: list[tuple[str, dict[str, str]]], quiet: bool, moves_cursor: bool) -> None:
         started: datetime | None = None
         held: list[Record] = []
         for kind, parameters in searches:
@@ -114,7 +116,9 @@ class Poller:
                     held = []
         assert started
         # The cursor moves only after a whole read, and together with its last records.
-        self._intake.take(held, quiet=quiet, as_of=started, marks={"cursor": started.timestamp()})
+        self._intake.take(
+            held, quiet=quiet, as_of=started, marks={"cursor": started.timestamp()} if moves_cursor else {}
+        )
 
     def _read_each(self, patients: list[str], quiet: bool, fresh_seconds: float, in_full: bool) -> bool:
         """One patient's fault holds up no other. False if some were left to another replica."""
@@ -196,6 +200,11 @@ class Poller:
             # With the same version as before, a deletion wins over it, and loses to any later one.
             news += page.records if page.exists else [replace(record, status="deleted")]
         return news
+
+
+def _changes(since: float) -> list[tuple[str, dict[str, str]]]:
+    """Never by status, which would hide retractions."""
+    return [(kind, {"_lastUpdated": f"ge{iso_time(datetime.fromtimestamp(int(since), UTC))}"}) for kind in _TYPES]
 
 
 def _before(result: Result, since: datetime) -> bool:

@@ -92,6 +92,7 @@ class Rescorer:
         state = {
             "scored": scored,
             "in_hospital": in_hospital,
+            "admitted": bool(chart.stays.ongoing()),
             "merged_into": survivor,
             "fresh_until": expiry and expiry.timestamp(),
             "stale": stale,

@@ -13,6 +13,8 @@ patients = Table(
     # Has assessments, or would have given labs.
     Column("scored", Boolean, nullable=False, default=False),
     Column("in_hospital", Boolean, nullable=False, default=False),
+    # In a bed, whether or not in the cohort.
+    Column("admitted", Boolean, nullable=False, default=False),
     Column("merged_into", Text, index=True),
     # When the latest risk's labs age out, and whether they have.
     Column("fresh_until", Double),

@@ -11,6 +11,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from live import ILL, NOW, WELL, admitted, concept, diagnosis, labs, stay
 from servers import wait_for
+from sqlalchemy import select
 
 from support import LOINC, bundle, fhir_patient
 from wardwatch.adapters.fhir import read
@@ -240,3 +241,34 @@ def test_a_job_has_one_holder_at_a_time(watch):
         assert (first, second, other) == (True, False, True)
     with turn("a") as later:
         assert later
+
+
+def test_a_long_stay_is_found_at_first_start(watch):
+    watch.ehr.put(fhir_patient(), stay(start=24 * 50), diagnosis(hours=24 * 50), late=50 * 86400)
+    watch.after(*labs(ILL, 2))
+    assert watch.bands() == ["high"]
+
+
+def test_reconciliation_finds_a_diagnosis_that_came_later_than_the_overlap(watch):
+    watch.after(fhir_patient(), stay(), *labs(ILL, 2))
+    watch.ehr.put(diagnosis(), late=1800)
+    assert watch.after() == []
+    assert watch.after(jobs=["reconcile"]) == ["alert.raised"]
+
+
+def test_a_new_model_rescores_the_ward_and_a_restart_does_not(database):
+    revisions = []
+    for model in ("lnlca", "lnlca", "covid-pooled"):
+        monitor = Monitor(Settings(ward={"model": model, "database": database}))
+        if not revisions:
+            monitor.receive(read(bundle([*admitted(), *labs(ILL, 1)])))
+        assert monitor.run("sweep")
+        with monitor.database.reading() as connection:
+            revisions.append(
+                (connection.scalar(select(schema.patients.c.recipe)), monitor.assessments("p")[0]["model"])
+            )
+        bands = [alert.band for alert in monitor.alerts(closed=True)]
+        assert bands == (["high"] if model == "lnlca" else ["high", "very_high"])
+        monitor.stop()
+    assert revisions[0] == revisions[1] != revisions[2]
+    assert revisions[2][1] == "covid-pooled"

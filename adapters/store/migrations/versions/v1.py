@@ -16,7 +16,7 @@ def _columns(kind: Any, names: str, nullable: bool = False) -> list[Column[Any]]
 def upgrade() -> None:
     patient = [
         *_columns(Text, "id"),
-        *_columns(Boolean, "listed scored in_hospital stale"),
+        *_columns(Boolean, "listed scored in_hospital admitted stale"),
         *_columns(Double, "changed"),
     ]
     patient += [
