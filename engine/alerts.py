@@ -96,7 +96,7 @@ class AlertPolicy(Schema):
             if last is not None and anchor and anchor.state == "open":
                 if (assessment.id, assessment.band) == (anchor.assessment, anchor.band):
                     # Its own panel has filled in or been corrected, which is not news.
-                    evidence = _evidence(assessment)
+                    evidence = assessment.sources
                     result[last] = replace(anchor, time=time, probability=assessment.probability, evidence=evidence)
                     continue
                 calm = calm + 1 if time > anchor.time and self._recovered(assessment, anchor) else 0
@@ -173,11 +173,6 @@ class AlertPolicy(Schema):
         )
 
 
-def _evidence(assessment: PanelAssessment) -> tuple[str, ...]:
-    sources = (source for given in assessment.inputs.values() for source in given.derived_from or (given.source,))
-    return tuple(dict.fromkeys(sources))
-
-
 def _alert(
     assessment: PanelAssessment,
     time: datetime,
@@ -198,7 +193,7 @@ def _alert(
         time,
         assessment.band,
         assessment.probability,
-        _evidence(assessment),
+        assessment.sources,
         now,
     )
     # A snooze covers worsening within a band. A higher band breaks through it.

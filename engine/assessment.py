@@ -91,3 +91,9 @@ class PanelAssessment(Assessment, frozen=True, gc=False, kw_only=True):
     @property
     def preliminary(self) -> bool:
         return any(value.preliminary for value in self.inputs.values())
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The results and records behind its inputs."""
+        behind = (source for given in self.inputs.values() for source in given.derived_from or (given.source,))
+        return tuple(dict.fromkeys(behind))

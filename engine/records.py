@@ -74,6 +74,8 @@ class Patient(Struct, frozen=True, gc=False):
     updated: Moment | None = None
     # The patient whose record this one was merged into.
     replaced_by: str = ""
+    # Known to have died, whether or not `died` says when.
+    deceased: bool = False
 
     def __post_init__(self) -> None:
         _check_times(self.birth_date, self.died)

@@ -32,9 +32,8 @@ def _reference(kind: str, name: str) -> dict[str, Any]:
 
 
 def _basis(assessment: PanelAssessment) -> list[dict[str, str]]:
-    sources = (source for given in assessment.inputs.values() for source in given.derived_from or (given.source,))
     # A contained result can only be pointed at through its container.
-    whole = dict.fromkeys(source.partition("#")[0] or source for source in sources)
+    whole = dict.fromkeys(source.partition("#")[0] or source for source in assessment.sources)
     return [
         {"reference": source} if _REFERENCE.fullmatch(source) else {"display": printable(source)} for source in whole
     ]

@@ -95,6 +95,7 @@ class Patient(Resource):
     gender: str | None = None
     birth_date: str | None = None
     deceased_date_time: str | None = None
+    deceased_boolean: Any = None
 
 
 class Admission(Shape):

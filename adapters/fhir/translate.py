@@ -163,6 +163,7 @@ class Translator:
                 resource.deceased_date_time or None,
                 version=str(meta.version_id or ""),
                 updated=meta.last_updated,
+                deceased=resource.deceased_boolean in (True, "true"),
                 replaced_by=survivor.id if survivor and survivor.type == "Patient" else "",
             )
         )

@@ -20,12 +20,13 @@ def watched(
 ) -> tuple[list[PanelAssessment] | None, bool]:
     """The assessments that belong to the cohort (None if the patient never did), and whether they are on the ward."""
     stays = chart.stays
+    alive = not (stays.has_died or any(each.deceased for each in chart.details))
     if ward.by_list or ward.cohort == "all":
         # These are watched by the site's word, so only news of their leaving ends it.
         latest = (trajectory[-1].encounter or "") if trajectory else ""
         left = not stays.ongoing() and ((bool(stays.admissions) and stays.knows(latest)) or stays.is_outpatient(latest))
         member = listed if ward.by_list else bool(trajectory or stays.admissions)
-        return (trajectory if member else None), not (left or stays.has_died)
+        return (trajectory if member else None), alive and not left
     infections = [
         r.time for r in chart.readings if r.analyte is ANALYTES["covid"] and (r.value == 1 or r.reason == ENDED)
     ]
@@ -46,7 +47,7 @@ def watched(
         for each in trajectory
         if each.time and any(s.start - each.time <= _LEAD_IN and each.time <= s.end for s in infected)
     ]
-    return own, any(stay in infected for stay in stays.ongoing())
+    return own, alive and any(stay in infected for stay in stays.ongoing())
 
 
 def fresh_until(trajectory: list[PanelAssessment], lab_life: timedelta) -> datetime | None:

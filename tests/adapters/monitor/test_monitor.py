@@ -86,8 +86,13 @@ def test_an_alert_is_withdrawn_with_its_cause(alerted, how):
 
 @pytest.mark.parametrize(
     "news",
-    [stay(end=1), fhir_patient(deceasedDateTime=NOW.isoformat()), stay(status="cancelled")],
-    ids=["discharge", "death", "cancelled"],
+    [
+        stay(end=1),
+        fhir_patient(deceasedDateTime=NOW.isoformat()),
+        fhir_patient(deceasedBoolean=True),
+        stay(status="cancelled"),
+    ],
+    ids=["discharge", "death", "undated death", "cancelled"],
 )
 def test_leaving_ends_an_alert(alerted, news):
     assert alerted.after(news) == ["alert.resolved"]
