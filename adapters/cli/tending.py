@@ -72,7 +72,7 @@ def snooze(
     alert: str,
     by: By,
     reason: Annotated[str, typer.Option()],
-    hours: Annotated[float, typer.Option(min=0, max=24)] = 4,
+    hours: Annotated[int, typer.Option(min=1, max=24)] = 4,
     config: Config = None,
     db: Db = None,
 ) -> None:
@@ -89,7 +89,7 @@ def backup(target: Path, config: Config = None, db: Db = None) -> None:
 
 
 @store.command()
-def prune(days: Annotated[float, typer.Option(min=1, max=36500)], config: Config = None, db: Db = None) -> None:
+def prune(days: Annotated[int, typer.Option(min=1, max=36500)], config: Config = None, db: Db = None) -> None:
     """Erase the patients who are not in hospital and have had no news for this many days."""
     with _database(config, db) as database:
         from wardwatch.adapters.store import queries

@@ -1,5 +1,6 @@
 """Stores what is new among some records, and rescores those whom it concerns, in the same transaction."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
@@ -18,16 +19,28 @@ from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.readings import Examiner
 from wardwatch.engine.times import span
 
+log = logging.getLogger(__name__)
+
 Item = TypeVar("Item")
 
 # A transaction stays short, so that a long load does not hold up a new panel.
 _PATIENTS_AT_ONCE = 25
+_LONGEST_IDS = 2000
 _RECORDS = schema.records.c
 
 
 def _chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     listed = list(items)
     return (listed[start : start + size] for start in range(0, len(listed), size))
+
+
+def _can_be_stored(record: codec.Kept) -> bool:
+    """One id that the database refuses would stop the whole feed."""
+    ids = record.id + record.patient + getattr(record, "replaced_by", "")
+    if "\0" in ids or len(ids.encode()) > _LONGEST_IDS:
+        log.warning("A record was left out: its ids are over %d bytes long, or hold a null character", _LONGEST_IDS)
+        return False
+    return True
 
 
 class Intake:
@@ -49,7 +62,7 @@ class Intake:
         """
         by_patient: defaultdict[str, list[codec.Kept]] = defaultdict(list)
         for record in records:
-            if isinstance(record, Result | Patient | Stay) and "\0" not in record.id + record.patient:
+            if isinstance(record, Result | Patient | Stay) and _can_be_stored(record):
                 named = (
                     replace(record, id=self._examiner.name_for(record))
                     if isinstance(record, Result) and not record.id

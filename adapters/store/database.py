@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -34,12 +34,20 @@ def _set_up_sqlite(connection: Any, _: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
+def _postgres_url(text: str) -> URL:
+    # A second @ would make part of the password a host name, which errors then show.
+    with suppress(ValueError, SQLAlchemyError):
+        if text.partition("?")[0].count("@") <= 1:
+            return make_url(text).set(drivername="postgresql+psycopg")
+    raise SettingsError("the database's URL cannot be read; percent-encode its password, and check its port")
+
+
 class Database:
     def __init__(self, where: str, create: bool = True) -> None:
         where = secret(where) if where.startswith(("env:", "file:")) else where
         self.path: Path | None = None
         if where.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
-            url = make_url(where).set(drivername="postgresql+psycopg")
+            url = _postgres_url(where)
             keep_alive = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
             self._engine = create_engine(
                 url, hide_parameters=True, pool_pre_ping=True, pool_size=12, connect_args=keep_alive

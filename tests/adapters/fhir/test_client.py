@@ -1,3 +1,4 @@
+import json
 import subprocess
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
@@ -8,7 +9,9 @@ from faulty_server import FaultyServer
 from support import bundle, fhir_patient
 from wardwatch.adapters.fhir.client import FhirClient
 from wardwatch.adapters.fhir.http import ServerError
-from wardwatch.adapters.settings import Server
+from wardwatch.adapters.fhir.servers import polling_mode
+from wardwatch.adapters.settings import Server, Settings
+from wardwatch.engine.errors import SettingsError
 
 
 def patients(server, size=1, **settings):
@@ -92,3 +95,18 @@ def test_certificates_are_verified(tmp_path):
         assert patients(server, 9, ca_file=str(pem)) == ["p"]
         with pytest.raises(ServerError, match="not trusted"):
             patients(server)
+
+
+@pytest.mark.parametrize("vendor", ["epic", "cerner", "meditech"])
+def test_the_vendors_are_polled_patient_by_patient(ehr, samples, vendor):
+    statement = json.loads((samples / f"{vendor}-sandbox" / "CapabilityStatement.json").read_bytes())
+    # Cerner lists `_lastUpdated`, and refuses it without a patient.
+    ehr.answer = lambda _, target, *__: (
+        (200, statement.get("body", statement))
+        if target == "/metadata"
+        else (400 if vendor == "cerner" else 200, page())
+    )
+    settings = Settings(fhir={"url": ehr.url}, ward={"patients": ["p"]})
+    assert polling_mode(FhirClient(settings.fhir, ""), settings) == "patient"
+    with pytest.raises(SettingsError, match=r"ward\.group"):
+        polling_mode(FhirClient(settings.fhir, ""), Settings(fhir={"url": ehr.url}))
