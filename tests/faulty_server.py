@@ -5,7 +5,7 @@ import random
 import ssl
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,6 +22,7 @@ class FaultyServer:
     def __init__(self):
         self.resources, self.deleted, self.hooks = {}, set(), []
         self.dialect, self.fault_rate, self.needs_token = "store", 0, False
+        self._charts = defaultdict(dict)
         self.injected, self.retry_after = Counter(), "0"
         self._random, self._lock, self._pages, self._token = random.Random(0), threading.RLock(), [], 0
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -50,12 +51,21 @@ class FaultyServer:
                 key = each["resourceType"], each["id"]
                 version = int(self.resources.get(key, {}).get("meta", {}).get("versionId", 0)) + 1
                 meta = {} if self.dialect == "epic" else {"meta": {"versionId": str(version), "lastUpdated": stamp}}
-                self.resources[key] = each | meta
+                self._unfile(key)
+                self.resources[key] = self._chart_of(each)[key] = each | meta
 
     def delete(self, kind, name):
         with self._lock:
+            self._unfile((kind, name))
             del self.resources[kind, name]
             self.deleted.add((kind, name))
+
+    def _chart_of(self, resource):
+        return self._charts[resource["resourceType"], resource.get("subject", {}).get("reference")]
+
+    def _unfile(self, key):
+        if key in self.resources:
+            del self._chart_of(self.resources[key])[key]
 
     def all(self, kind):
         with self._lock:
@@ -105,14 +115,14 @@ class FaultyServer:
         if self.dialect == "cerner" and {"_lastUpdated", "date"} <= set(query):
             return _outcome(400)
         tests = {
-            "patient": lambda r, wanted: r["subject"]["reference"] == f"Patient/{wanted}",
             "status": lambda r, wanted: r["status"] == wanted,
             "category": lambda r, wanted: wanted in str(r.get("category", "laboratory")),
             "date": lambda r, wanted: _not_before(r["effectiveDateTime"], wanted),
             "_lastUpdated": lambda r, wanted: _not_before(r["meta"]["lastUpdated"], wanted),
         }
         asked = [(test, query[name]) for name, test in tests.items() if name in query]
-        found = [each for each in self.all(kind) if all(test(each, wanted) for test, wanted in asked)]
+        pool = self._charts[kind, f"Patient/{query['patient']}"].values() if "patient" in query else self.all(kind)
+        found = [each for each in pool if all(test(each, wanted) for test, wanted in asked)]
         self._random.shuffle(found)
         self._pages.append((found, int(query["_count"])))
         return 200, self._page(len(self._pages) - 1, 0)

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from wardwatch.adapters.fhir.auth import Credentials
+from wardwatch.adapters.fhir.documents import is_json
 from wardwatch.adapters.fhir.http import Answer, ServerError, http_client, send
 from wardwatch.adapters.fhir.reader import FhirReader
 from wardwatch.adapters.report import Problem, Report
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 # Epic answers in XML without the first, and HAPI from a minute's cache without the second.
 _HEADERS = {"Accept": "application/fhir+json", "Cache-Control": "no-cache"}
 _LONGEST_PAUSE = 60
+_LARGEST_PAGE = 4000
+_NOT_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
 
 
 class _Head(Struct):
@@ -44,6 +47,7 @@ class _Link(Struct):
 
 class _Searchset(Struct):
     resourceType: str
+    total: int | None = None
     link: list[_Link] | None = None
     entry: list[_Entry | None] | None = None
 
@@ -77,6 +81,8 @@ class FhirClient:
                     answer = send(
                         self.http, method, url, content=content, headers=headers | self._credentials.headers(renew=True)
                     )
+                if method == "GET" and answer.status == 200 and not is_json(answer.body):
+                    raise ServerError("the server's answer is broken, or is not JSON")
                 if 200 <= answer.status < 300 or answer.status in also:
                     return answer
                 raise ServerError(f"the server answered {answer.status}", answer.status, answer.retry_after)
@@ -90,7 +96,7 @@ class FhirClient:
     def get(self, path: str) -> dict[str, Any]:
         try:
             return msgspec.json.decode(self.request("GET", f"{self._base}/{path}").body, type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError, UnicodeError):
+        except _NOT_JSON:
             raise ServerError("the server's answer is not FHIR JSON") from None
 
     def put(self, resource: dict[str, Any]) -> None:
@@ -105,7 +111,7 @@ class FhirClient:
         answer = self.request("GET", f"{self._base}/{kind}/{quote(name, safe='')}", also=(404, 410))
         try:
             found = msgspec.json.decode(answer.body, type=_Head).resourceType
-        except (msgspec.DecodeError, RecursionError, UnicodeError):
+        except _NOT_JSON:
             found = None
         # A proxy's own 404 page must not pass for a deletion.
         if answer.status == 410 or (answer.status == 404 and found == "OperationOutcome"):
@@ -120,16 +126,22 @@ class FhirClient:
         url: str | None = first
         visited, pages, matches, linked = set(), set(), 0, False
         while url:
-            answer = self.request("GET", url)
+            # A full first page without a link may be all there is, on a server that refuses or ignores `_offset`.
+            guessing = not linked and matches == page_size < _LARGEST_PAGE
+            answer = self.request("GET", url, also=(400, 422) if guessing else ())
             try:
                 bundle = msgspec.json.decode(answer.body, type=_Searchset)
-            except (msgspec.DecodeError, RecursionError, UnicodeError):
+            except _NOT_JSON:
                 raise ServerError("a page of the search is broken") from None
+            heads = [entry.resource for entry in bundle.entry or () if entry and isinstance(entry.resource, _Head)]
+            ids = frozenset(str(head.id) for head in heads if head.resourceType == kind)
+            repeated = bool(ids) and hash(ids) in pages
+            if guessing and (repeated or answer.status >= 400):
+                yield from self.search(kind, parameters, 2 * page_size)
+                return
             if bundle.resourceType != "Bundle":
                 raise ServerError("the answer to a search is not a Bundle")
-            heads = [entry.resource for entry in bundle.entry or () if entry and isinstance(entry.resource, _Head)]
-            ids = tuple(str(head.id) for head in heads if head.resourceType == kind)
-            if ids and hash(ids) in pages:
+            if repeated:
                 raise ServerError("the server repeats a page of the search")
             yield _page(answer)
             issues = [i for head in heads if isinstance(head.issue, list) for i in head.issue if isinstance(i, dict)]
@@ -140,8 +152,9 @@ class FhirClient:
             matches += len(ids)
             following = next((link.url for link in bundle.link or () if link.relation == "next" and link.url), None)
             linked = linked or bool(following)
-            # Some servers give no links, and then only a full page shows that there may be more.
-            by_offset = f"{first}&_offset={matches}" if len(ids) == page_size and not linked else None
+            # Some servers give no links, and then only a full page or the total shows that there may be more.
+            more = len(ids) == page_size or (ids and matches < (bundle.total or 0))
+            by_offset = f"{first}&_offset={matches}" if more and not linked else None
             url = self._own(urljoin(url, following)) if following else by_offset
             if url in visited:
                 raise ServerError("the pages of a search form a loop")

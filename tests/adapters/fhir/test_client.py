@@ -55,7 +55,7 @@ def test_a_server_without_links_is_paged_by_offset(ehr):
     ("answer", "message"),
     [
         (page(following="/again"), "loop"),
-        (page(fhir_patient()), "repeats"),
+        (page(fhir_patient(), following="/again"), "repeats"),
         (page({"resourceType": "OperationOutcome", "issue": [{"severity": "error"}]}), "incomplete"),
         (fhir_patient(), "not a Bundle"),
         ("<html>", "broken"),
@@ -110,3 +110,20 @@ def test_the_vendors_are_polled_patient_by_patient(ehr, samples, vendor):
     assert polling_mode(FhirClient(settings.fhir, ""), settings) == "patient"
     with pytest.raises(SettingsError, match=r"ward\.group"):
         polling_mode(FhirClient(settings.fhir, ""), Settings(fhir={"url": ehr.url}))
+
+
+def test_a_broken_page_is_asked_for_again_and_a_short_one_is_not_taken_for_the_last(ehr):
+    one, two = (page(fhir_patient(id=name)) | {"total": 2} for name in "ab")
+    answering(ehr, one, one, two)
+    ehr.next_fault = iter(["broken page", None, None]).__next__
+    assert patients(ehr, 200) == ["a", "b"]
+
+
+@pytest.mark.parametrize("refuses", [False, True])
+def test_an_exactly_full_page_ends_on_a_server_without_offsets(ehr, refuses):
+    ehr.put(*(fhir_patient(id=name) for name in "abc"))
+    usual = ehr.answer
+    ehr.answer = lambda method, target, *rest: (
+        (400, {"resourceType": "OperationOutcome"}) if refuses and "_offset" in target else usual(method, target, *rest)
+    )
+    assert set(patients(ehr, 3)) == {"a", "b", "c"}

@@ -76,12 +76,15 @@ def test_killing_it_loses_nothing_and_repeats_no_alert(ehr, database, tmp_path):
     configure(tmp_path, ehr, database)
     with serving(tmp_path) as (_, client):
         wait_until_loaded(client)
-    chance = random.Random(0)
+    chance, with_work_left = random.Random(0), 0
     for kill in range(KILLS):
         for number in range(3):
             admit(ehr, f"p{kill}-{number}")
         with serving(tmp_path):
-            time.sleep(chance.uniform(0, 0.8))
+            time.sleep(0.8 * chance.random() ** 2)  # most of the work is early
+        with_work_left += len(ehr.all("RiskAssessment")) < 9 * (kill + 1)
+    print(f"{with_work_left} of {KILLS} kills left work undone")
+    assert with_work_left
     with serving(tmp_path) as (_, client):
         assert_nothing_lost(ehr, client)
 
