@@ -1,6 +1,7 @@
 """Keeps the store in step with a FHIR server."""
 
 import logging
+import random
 import threading
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -122,8 +123,9 @@ class Poller:
 
     def _read_each(self, patients: list[str], quiet: bool, fresh_seconds: float, in_full: bool) -> bool:
         """One patient's fault holds up no other. False if some were left to another replica."""
-        whole, failures, fault = True, 0, None
-        for patient in patients:
+        whole, failures, failed, fault = True, 0, 0, None
+        # Shuffled, so that a run of charts that always fail cannot always end the round before the same patients.
+        for patient in random.sample(patients, len(patients)):
             with self._database.turn(f"patient {patient}") as ours:
                 whole &= ours
                 try:
@@ -132,11 +134,12 @@ class Poller:
                     failures = 0
                 except ServerError as error:
                     fault, failures = error, 0 if error.is_refusal else failures + 1
+                    failed += 1
                     if failures >= _PATIENCE or self._stopping.is_set():
                         raise
         if fault:
-            # A chart that the server always refuses must not keep the whole ward silent.
-            if quiet and whole and fault.is_refusal:
+            # A chart that the server never gives must not keep the whole ward silent.
+            if quiet and whole and (fault.is_refusal or failed < len(patients)):
                 self._intake.take([], marks={"loaded": self._clock().timestamp()})
             raise ServerError(f"some patients could not be read: {fault}")
         return whole

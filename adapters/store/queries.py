@@ -93,6 +93,7 @@ def prune(database: Database, before: float) -> int:
     table = schema.patients.c
     idle = (
         ~table.in_hospital,
+        ~table.admitted,  # a diagnosis may yet come
         table.changed < before,
         table.merged_into.is_(None),
         table.id.not_in(select(schema.outbox.c.patient)),

@@ -277,3 +277,21 @@ def test_a_new_model_rescores_the_ward_and_a_restart_does_not(database):
         monitor.stop()
     assert revisions[0] == revisions[1] != revisions[2]
     assert revisions[2][1] == "covid-pooled"
+
+
+@pytest.mark.parametrize("status", [403, 500])
+def test_a_chart_that_always_fails_does_not_silence_the_ward(ehr, tmp_path, status):
+    usual = ehr.answer
+    ehr.answer = lambda method, target, *rest: (status, {}) if target == "/Patient/q" else usual(method, target, *rest)
+    watch = Watch(ehr, str(tmp_path / "db"))
+    for resources in ([*admitted("p"), *admitted("q")], labs(ILL, 1)):
+        ehr.put(*resources)
+        assert not watch.monitor.run()
+    assert "alert.raised" in [event.type for event in watch.events]
+    assert "could not be read" in watch.monitor.health()["faults"]["poll"]
+    watch.monitor.stop()
+
+
+def test_an_inpatient_without_a_diagnosis_is_not_pruned(watch):
+    watch.after(fhir_patient(), stay(), *labs(ILL, 2))
+    assert queries.prune(watch.monitor.database, NOW.timestamp() + 1) == 0
