@@ -9,7 +9,7 @@ from wardwatch.adapters.cli.summary import Summary, tally
 from wardwatch.adapters.fhir.client import FhirClient
 from wardwatch.adapters.fhir.servers import polling_mode, roster
 from wardwatch.adapters.monitor.polling import feed_client
-from wardwatch.adapters.monitor.sinks import WebhookSink
+from wardwatch.adapters.monitor.sinks import WRITE_SCOPE, WebhookSink
 from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.wording import iso_time
@@ -75,7 +75,7 @@ def _feed(settings: Settings) -> str:
 def _write_back(settings: Settings) -> str:
     if not settings.write_back:
         return "off"
-    statement = FhirClient(settings.write_back, "system/RiskAssessment.write system/Flag.write").get("metadata")
+    statement = FhirClient(settings.write_back, WRITE_SCOPE).get("metadata")
     types = {each.get("type") for rest in statement.get("rest", ()) for each in rest.get("resource", ())}
     if types and "RiskAssessment" not in types:
         raise SettingsError("this server does not take RiskAssessments; write to another")

@@ -10,6 +10,7 @@ import typer
 
 from wardwatch.adapters.cli import terminal
 from wardwatch.adapters.cli.serve import Config, Db, ward_settings
+from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.wording import band_label, iso_time, percent
 from wardwatch.engine.errors import InputError
 
@@ -20,8 +21,7 @@ By = Annotated[str, typer.Option(help="Who does this")]
 
 
 @contextmanager
-def _database(config: Path | None, db: str | None) -> Iterator[Any]:
-    settings = ward_settings(config, database=db)
+def _database(settings: Settings) -> Iterator[Any]:
     from wardwatch.adapters.store.database import Database
 
     database = Database(settings.ward.database, create=False)
@@ -33,11 +33,12 @@ def _database(config: Path | None, db: str | None) -> Iterator[Any]:
 
 @contextmanager
 def _desk(config: Path | None, db: str | None) -> Iterator[Any]:
-    with _database(config, db) as database:
+    settings = ward_settings(config, database=db)
+    with _database(settings) as database:
         from wardwatch.adapters.monitor.desk import AlertDesk
         from wardwatch.adapters.monitor.sinks import configured_routes
 
-        yield AlertDesk(database, configured_routes(ward_settings(config, database=db)), lambda: datetime.now(UTC))
+        yield AlertDesk(database, configured_routes(settings), lambda: datetime.now(UTC))
 
 
 @alerts.command("list")
@@ -84,14 +85,14 @@ def snooze(
 @store.command()
 def backup(target: Path, config: Config = None, db: Db = None) -> None:
     """Copy a SQLite database to a new file, safely while it is in use."""
-    with _database(config, db) as database:
+    with _database(ward_settings(config, database=db)) as database:
         database.backup(target)
 
 
 @store.command()
 def prune(days: Annotated[int, typer.Option(min=1, max=36500)], config: Config = None, db: Db = None) -> None:
     """Erase the patients who are not in hospital and have had no news for this many days."""
-    with _database(config, db) as database:
+    with _database(ward_settings(config, database=db)) as database:
         from wardwatch.adapters.store import queries
 
         terminal.say(
@@ -102,7 +103,7 @@ def prune(days: Annotated[int, typer.Option(min=1, max=36500)], config: Config =
 @store.command()
 def erase(patient: str, config: Config = None, db: Db = None) -> None:
     """Erase all that is kept about one patient. It cannot be undone."""
-    with _database(config, db) as database:
+    with _database(ward_settings(config, database=db)) as database:
         from wardwatch.adapters.store import queries
 
         if not queries.erase(database, [patient]):

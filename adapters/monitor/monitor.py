@@ -58,7 +58,7 @@ class Monitor(AlertDesk):
         self._sinks |= {"fhir": FhirSink(settings.write_back)} if settings.write_back else {}
         self.database = Database(settings.ward.database)
         super().__init__(self.database, {**configured_routes(settings), **(CALLBACK_ROUTE if on_event else {})}, clock)
-        self._rescorer = Rescorer(self.database, settings, models, self._routes)
+        self._rescorer = Rescorer(settings, models, self._routes)
         self._intake = Intake(self.database, settings, self._rescorer, clock)
         self._poller = Poller(self.database, settings, self._intake, clock, self._stopping) if settings.fhir else None
         self._jobs: dict[str, tuple[Callable[[], None], float]] = {"sweep": (self._sweep, settings.ward.sweep_seconds)}

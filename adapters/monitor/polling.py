@@ -1,6 +1,5 @@
 """Keeps the store in step with a FHIR server."""
 
-import logging
 import random
 import threading
 from collections.abc import Callable, Iterator
@@ -25,11 +24,9 @@ from wardwatch.engine.records import Patient, Record, Result, Stay
 from wardwatch.engine.timeline.charts import Charts
 from wardwatch.engine.times import span
 
-log = logging.getLogger(__name__)
-
-READ_SCOPE = " ".join(f"system/{kind}.read" for kind in ("Patient", "Encounter", "Condition", "Observation"))
 _PATIENTS = schema.patients.c
 _TYPES = ("Patient", "Encounter", "Condition", "Observation")
+_READ_SCOPE = " ".join(f"system/{kind}.read" for kind in _TYPES)
 # Results and corrections still arrive for this long after a patient has left.
 _AFTERMATH = timedelta(days=3)
 _PATIENCE = 3
@@ -41,7 +38,7 @@ def feed_client(settings: Settings, stopping: threading.Event | None = None) -> 
     assert settings.fhir
     group = settings.ward.group
     return FhirClient(
-        settings.fhir, READ_SCOPE + (f" system/{group.partition('/')[0]}.read" if group else ""), stopping=stopping
+        settings.fhir, _READ_SCOPE + (f" system/{group.partition('/')[0]}.read" if group else ""), stopping=stopping
     )
 
 
@@ -184,12 +181,11 @@ class Poller:
 
     def _vanished(self, patient: str, found: list[Record], since: datetime | None) -> list[Record]:
         """A search can miss things, so each stored record that it did not return is asked for by id."""
-        seen = {codec.name_of(each) for each in found if isinstance(each, Result | Patient | Stay)}
+        asked = {codec.name_of(each) for each in found if isinstance(each, Result | Patient | Stay)}
         charts = Charts(self._settings)
         with self._database.reading() as connection:
             charts.add(stored_records(connection, patient))
         news: list[Record] = []
-        asked = set(seen)
         for record in charts.current(patient):
             kind, _, name = (known := codec.name_of(record)).partition("/")
             if (

@@ -15,8 +15,7 @@ from wardwatch.adapters.monitor.desk import store_alerts
 from wardwatch.adapters.monitor.events import Event, Routes, enqueue
 from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.store import codec, schema
-from wardwatch.adapters.store.database import Database
-from wardwatch.adapters.store.queries import alerts_where
+from wardwatch.adapters.store.queries import alerts_where, merged_into
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.errors import SettingsError
 from wardwatch.engine.models.model import Model
@@ -27,7 +26,6 @@ from wardwatch.engine.ward import Ward
 
 _PATIENTS, _ASSESSMENTS = schema.patients.c, schema.assessments.c
 _ROW = select(schema.patients).where(_PATIENTS.id == bindparam("patient"))
-_MERGED = select(_PATIENTS.id).where(_PATIENTS.merged_into == bindparam("patient"))
 _BODIES = select(schema.records.c.body).where(schema.records.c.patient == bindparam("patient"))
 _CURRENT = select(_ASSESSMENTS.id, _ASSESSMENTS.digest, _ASSESSMENTS.model, _ASSESSMENTS.revision).where(
     _ASSESSMENTS.patient == bindparam("patient"), _ASSESSMENTS.superseded.is_(None)
@@ -41,10 +39,10 @@ def stored_records(connection: Connection, patient: str) -> list[codec.Kept]:
 class Rescorer:
     """It holds nothing about any patient, so memory stays flat and any replica can take any patient."""
 
-    def __init__(self, database: Database, settings: Settings, models: Sequence[Model], routes: Routes) -> None:
+    def __init__(self, settings: Settings, models: Sequence[Model], routes: Routes) -> None:
         if len({model.name for model in models}) < len(models):
             raise SettingsError("two of the ward's models have the same name")
-        self._database, self._settings, self._routes = database, settings, routes
+        self._settings, self._routes = settings, routes
         self._wards = [Ward(model, settings) for model in models]
         self._charts = Charts(settings)
         self.model = models[0]
@@ -56,14 +54,11 @@ class Rescorer:
         self.recipe = codec.digest(repr((models, decisive)).encode())
 
     def chart(self, connection: Connection, patient: str) -> Chart:
-        charts, family = self._charts.emptied(), [patient]
+        charts = self._charts.emptied()
         charts.add(stored_records(connection, patient))
-        for member in family:
-            for merged in connection.scalars(_MERGED, {"patient": member}).all():
-                if merged not in family:
-                    family.append(merged)
-                    own = (each for each in stored_records(connection, merged) if not isinstance(each, Patient))
-                    charts.add(replace(each, patient=patient) if each.patient == merged else each for each in own)
+        for merged in merged_into(connection, patient):
+            own = (each for each in stored_records(connection, merged) if not isinstance(each, Patient))
+            charts.add(replace(each, patient=patient) if each.patient == merged else each for each in own)
         return charts.chart(patient)
 
     def rescore(
@@ -94,7 +89,6 @@ class Rescorer:
             "in_hospital": in_hospital,
             "admitted": bool(chart.stays.ongoing()),
             "merged_into": survivor,
-            "fresh_until": expiry and expiry.timestamp(),
             "stale": stale,
             "review_at": min((each.timestamp() for each in wakings if each), default=None),
             "recipe": self.recipe,

@@ -13,6 +13,7 @@ from wardwatch.adapters.fhir.risk_assessment import alert_flag
 from wardwatch.adapters.monitor.events import Event
 from wardwatch.adapters.settings import Server, Settings, Webhook, secret
 
+WRITE_SCOPE = "system/RiskAssessment.write system/Flag.write"
 CALLBACK_ROUTE = {"callback": ("assessment", "alert", "risk", "feed")}
 
 
@@ -50,7 +51,7 @@ class FhirSink:
     """Assessments as RiskAssessments, and alerts as Flags."""
 
     def __init__(self, settings: Server) -> None:
-        self._client = FhirClient(settings, "system/RiskAssessment.write system/Flag.write", attempts=1)
+        self._client = FhirClient(settings, WRITE_SCOPE, attempts=1)
         self.http = self._client.http
 
     def send(self, event: Event) -> None:

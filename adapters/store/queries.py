@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import Connection, bindparam, delete, func, select
 
 from wardwatch.adapters.store import schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.engine.alerts import Alert
 
 _ALERT = msgspec.json.Decoder(Alert)
+_MERGED = select(schema.patients.c.id).where(schema.patients.c.merged_into == bindparam("patient"))
 
 
 def assessments_of(
@@ -72,15 +73,20 @@ def undelivered(database: Database) -> tuple[int, int]:
         )  # type: ignore[return-value]
 
 
+def merged_into(connection: Connection, patient: str) -> list[str]:
+    """Directly, or through other merges."""
+    family = [patient]
+    for member in family:
+        family += [each for each in connection.scalars(_MERGED, {"patient": member}) if each not in family]
+    return family[1:]
+
+
 def erase(database: Database, patients: Iterable[str]) -> int:
     """Removes all that is kept about each, and about the records that were merged into theirs."""
     erased = 0
     for patient in patients:
         with database.writing() as connection:
-            family = [patient]
-            for member in family:
-                merged = connection.scalars(select(schema.patients.c.id).where(schema.patients.c.merged_into == member))
-                family += (each for each in merged.all() if each not in family)
+            family = [patient, *merged_into(connection, patient)]
             erased += connection.execute(delete(schema.patients).where(schema.patients.c.id.in_(family))).rowcount
             for table in (schema.records, schema.assessments, schema.alerts, schema.outbox):
                 connection.execute(delete(table).where(table.c.patient.in_(family)))

@@ -16,8 +16,7 @@ patients = Table(
     # In a bed, whether or not in the cohort.
     Column("admitted", Boolean, nullable=False, default=False),
     Column("merged_into", Text, index=True),
-    # When the latest risk's labs age out, and whether they have.
-    Column("fresh_until", Double),
+    # The latest risk's labs have aged out.
     Column("stale", Boolean, nullable=False, default=False),
     # When the sweep must look at the patient again.
     Column("review_at", Double, index=True),

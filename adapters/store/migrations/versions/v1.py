@@ -21,7 +21,7 @@ def upgrade() -> None:
     ]
     patient += [
         *_columns(Text, "merged_into recipe", True),
-        *_columns(Double, "fresh_until review_at polled reconciled", True),
+        *_columns(Double, "review_at polled reconciled", True),
     ]
     op.create_table("patients", *patient, PrimaryKeyConstraint("id"))
     op.create_table("records", *_columns(Text, "patient digest name body"), PrimaryKeyConstraint("patient", "digest"))
