@@ -4,10 +4,13 @@ BIN := .venv/bin
 FOLDERS := $(shell find engine adapters training artifacts -type d -not -name __pycache__)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict $(PIP_FLAGS)
 
-.PHONY: demo test lint benchmark models constraints
+.PHONY: demo board test lint benchmark models constraints
 
 demo: .venv/base
 	$(BIN)/wardwatch demo
+
+board: .venv/serve
+	$(BIN)/wardwatch demo --serve
 
 test: .venv/dev
 	$(BIN)/pytest
@@ -34,6 +37,10 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	touch $@
 
+.venv/serve: pyproject.toml $(FOLDERS) | $(BIN)/python
+	$(INSTALL) --editable '.[serve]'
+	touch $@ .venv/base
+
 .venv/dev: pyproject.toml $(FOLDERS) | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
-	touch $@ .venv/base
+	touch $@ .venv/base .venv/serve

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
+from heapq import heappop, heappush
+from itertools import count
 from math import exp
 from random import Random
 from typing import Any
+
+from msgspec.structs import replace
 
 from wardwatch.adapters.fhir.export import resource
 from wardwatch.engine.records import Patient, Result, Stay
@@ -31,26 +35,29 @@ _TESTS = (
     ("59408-5", "%", 97, 87, 0.006, 0),  # SpO2
     ("9269-2", "{score}", 15, 14.2, 0, 0),  # GCS
 )
+_WARDS = ("East 4", "West 2")
 _CONDITIONS = ("44054006", "84114007", "13645005", "414916001")
 # Severity, from 0 to 1, on admission and now.
 _COURSES = ((0.45, 0.95), (0.1, 0.1), (0.7, 0.3), (0.4, 0.6), (0.3, 0.05), (0.75, 0.8))
 
 
-def synthetic_records(patients: int = 12, seed: int = 0, days: int = DAYS) -> Iterator[Patient | Stay | Result]:
+def synthetic_records(
+    patients: int = 12, seed: int = 0, days: int = DAYS, start: datetime = START, numbered_from: int = 1
+) -> Iterator[Patient | Stay | Result]:
     """Mostly clean stays, with a real feed's quirks: a wrong unit, a bound, a preliminary result, a child."""
     random = Random(seed)
-    for number in range(1, patients + 1):
+    for number in range(numbered_from, numbered_from + patients):
         name, stay = f"synthetic-{number:02}", f"synthetic-stay-{number:02}"
         first, last = _COURSES[(number - 1) % len(_COURSES)]
         quirk = number % 12
         age = 15 if quirk == 11 else round(random.gauss(50 + 30 * last, 6))
-        admitted = START + timedelta(minutes=random.randrange(180))
+        admitted = start + timedelta(minutes=random.randrange(180))
         yield Patient(
             name,
-            date(START.year - age - 1, random.randint(5, 12), random.randint(1, 28)),
+            date(start.year - age - 1, random.randint(5, 12), random.randint(1, 28)),
             random.choice(("male", "female")),
         )
-        yield Stay(stay, name, admitted)
+        yield Stay(stay, name, admitted, ward=_WARDS[number % len(_WARDS)], bed=str(number % 60))
         for code in random.sample(_CONDITIONS, 2 if age > 55 else 0):
             yield Result(name, admitted, ((SNOMED, code),), "yes", id=f"{name}-{code}")
         own = [random.gauss(0, 1) for _ in _TESTS]
@@ -68,6 +75,30 @@ def synthetic_records(patients: int = 12, seed: int = 0, days: int = DAYS) -> It
                 yield Result(
                     name, time, ((LOINC, code),), value, unit, f"{name}-{day}-{code}", status, stay, comparator=bound
                 )
+
+
+def synthetic_feed(start: datetime) -> Iterator[tuple[datetime, list[Patient | Stay | Result]]]:
+    """An endless ward, by the time of each piece of news. Someone is admitted every ten hours."""
+    due: list[tuple[datetime, int, list[Patient | Stay | Result]]] = []
+    for number in count(1):
+        admitted = start + timedelta(hours=10 * number)
+        while due and due[0][0] < admitted:
+            time, _, records = heappop(due)
+            yield time, records
+        patient, stay, *results = synthetic_records(1, number, DAYS, admitted, number)
+        assert isinstance(stay, Stay)
+        assert isinstance(stay.start, datetime)
+        left = stay.start + timedelta(days=DAYS + (3 if number % 12 == 2 else 0.5))  # some stay on without new labs
+        news: dict[datetime, list[Patient | Stay | Result]] = {
+            stay.start: [patient, stay],
+            left: [replace(stay, end=left)],
+        }
+        for result in results:
+            assert isinstance(result, Result)
+            assert isinstance(result.time, datetime)
+            news.setdefault(result.time, []).append(result)
+        for time, records in news.items():
+            heappush(due, (time, number, records))
 
 
 def synthetic_ward() -> list[dict[str, Any]]:

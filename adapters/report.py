@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from wardwatch.engine.errors import InputError
+from wardwatch.engine.records import Record
 
 
 class UnreadableError(InputError):
@@ -46,6 +47,18 @@ class Report:
             self.records += other.records
             self.documents += other.documents
             self.other_resources += other.other_resources
+
+
+@dataclass(frozen=True)
+class Received:
+    """Pass it to `Ward.add`."""
+
+    records: list[Record]
+    # What could not be read. The rest is in `records`.
+    problems: list[Problem]
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self.records)
 
 
 def in_order(problems: Iterable[Problem]) -> list[Problem]:

@@ -1,11 +1,12 @@
 """`wardwatch.toml`: the site's settings, and those of the live ward. It names secrets, and never holds one."""
 
 import os
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyAddress, IPvAnyNetwork, model_validator
 
 from wardwatch.engine.alerts import AlertPolicy
 from wardwatch.engine.errors import SettingsError
@@ -30,6 +31,17 @@ def _checked_secret(reference: str) -> str:
 Url = Annotated[str, AfterValidator(_checked_url)]
 Secret = Annotated[str, AfterValidator(_checked_secret)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
+Port = Annotated[int, Field(ge=0, le=65535)]
+# `write` feeds results, `read` sees patients, and `act` acknowledges and snoozes.
+Right = Literal["read", "write", "act"]
+
+
+def checked_encoding(encoding: str) -> str:
+    try:
+        b"\0\0\0\0".decode(encoding, "ignore")
+    except (LookupError, ValueError):
+        raise SettingsError(f"unknown encoding {encoding!r}; use one such as utf-8, cp1252 or utf-16") from None
+    return encoding
 
 
 def secret(reference: str) -> str:
@@ -112,7 +124,7 @@ class WardSettings(Schema):
     patients: tuple[str, ...] = ()
     # A path for SQLite, a PostgreSQL URL, or a secret that holds one.
     database: str = "wardwatch.db"
-    port: int = Field(default=8080, ge=0, le=65535)
+    port: Port = 8080
     sweep_seconds: Seconds = 60
     # The feed's alarm goes off after this long without a new result.
     quiet_minutes: float = Field(default=180, gt=0, le=10**6)
@@ -122,7 +134,93 @@ class WardSettings(Schema):
         return bool(self.group or self.patients)
 
 
+class Door(Schema):
+    host: IPvAnyAddress = IPv4Address("127.0.0.1")
+    # PEM files.
+    certificate: str | None = None
+    key: str | None = None
+    # Off loopback, no TLS is an error unless the site says that something else encrypts the link.
+    allow_plaintext: bool = False
+    max_connections: int = Field(default=200, ge=1, le=10_000)
+    max_megabytes: float = Field(default=16, gt=0, le=512)
+    # For a whole message or request to arrive.
+    message_seconds: Seconds = 30
+
+    @property
+    def max_bytes(self) -> int:
+        return int(self.max_megabytes * 2**20)
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        if self.key and not self.certificate:
+            raise ValueError("a key needs its certificate")
+        if not (self.host.is_loopback or self.certificate or self.allow_plaintext):
+            raise ValueError("off loopback, set certificate and key, or allow_plaintext if a proxy or tunnel encrypts")
+        return self
+
+
+class Mllp(Door):
+    port: Port = 2575
+    idle_seconds: Seconds = 3600
+    # Addresses or networks that may connect.
+    peers: tuple[IPvAnyNetwork, ...] = ()
+    # The authority that senders' certificates must come from.
+    client_ca: str | None = None
+
+    @model_validator(mode="after")
+    def _check_peers(self) -> Self:
+        if self.client_ca and not self.certificate:
+            raise ValueError("client_ca needs certificate and key")
+        if not (self.host.is_loopback or self.peers or self.client_ca):
+            raise ValueError("MLLP has no password, so off loopback it needs peers or client_ca")
+        return self
+
+
+class Token(Schema):
+    name: Annotated[str, Field(min_length=1)]
+    secret: Secret
+    may: frozenset[Right] = Field(min_length=1)
+
+
+class Http(Door):
+    # As browsers and the EHR reach it, if not by an IP address or as localhost.
+    public_url: Url | None = None
+    other_names: tuple[str, ...] = ()
+    tokens: tuple[Token, ...] = ()
+    session_hours: float = Field(default=12, gt=0, le=24 * 366)
+    refresh_seconds: Seconds = 15
+
+
+class CdsClient(Schema):
+    issuer: str
+    # A file with its JSON Web Key Set.
+    keys: str
+
+
+class Cds(Schema):
+    clients: tuple[CdsClient, ...] = ()
+    # The system of the Patient.identifier that HL7 v2 messages know the patient by.
+    identifier_system: str | None = None
+
+
+class Hl7(Schema):
+    # The names of the one authority whose patient numbers are used.
+    authority: Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)] = ()
+    # For messages whose MSH-18 does not say.
+    encoding: Annotated[str, AfterValidator(checked_encoding)] = "utf-8"
+    # The values of MSH-11 that a live ward takes.
+    processing_ids: tuple[str, ...] = ("P",)
+    # The values of PV1-36 that mean death.
+    death_dispositions: tuple[str, ...] = ("20", "40", "41", "42", "EXP", "EXPIRED")
+    # The site's word that those numbers are also the FHIR server's Patient ids.
+    numbers_are_fhir_ids: bool = False
+
+
 class Settings(Site):
+    hl7: Hl7 = Field(default_factory=Hl7)
+    mllp: Mllp | None = None
+    http: Http = Field(default_factory=Http)
+    cds: Cds = Field(default_factory=Cds)
     ward: WardSettings = Field(default_factory=WardSettings)
     alerts: AlertPolicy = Field(default_factory=AlertPolicy)
     fhir: Feed | None = None

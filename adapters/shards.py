@@ -67,10 +67,10 @@ class _Shard(Generic[Piece]):
             progress(f"Reading: {'about ' * (self.count > 1)}{report.records * self.count:,} records")
         self._receive((yield report, outgoing))
         if self.count > 1:
-            # A later version may name another patient, or none, and so lie in another shard.
+            # A later version may name another patient, or none, and so lie in another shard. So may a merged record.
             shared = yield array("q", map(hash, self.charts.ids()))
             contested = {name for name in self.charts.ids() if hash(name) in shared} if shared else set()
-            self._receive((yield _pack(self.charts.versions_of(contested))))
+            self._receive((yield _pack([*self.charts.versions_of(contested), *self.charts.records_of_the_merged()])))
         gc.freeze()
         gc.enable()
         patients = [patient for patient in self.charts.patients() if hash(patient) % self.count == self.index]

@@ -2,17 +2,18 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from wardwatch.adapters.fhir.reader import FhirReader
 from wardwatch.adapters.files import JSON_SUFFIXES, TABLE_SUFFIXES, Portion, Source, read_portions
+from wardwatch.adapters.hl7v2.reader import looks_like_hl7, read_messages
 from wardwatch.adapters.report import Report, UnreadableError
+from wardwatch.adapters.settings import Hl7
 from wardwatch.adapters.tables.reader import read_table
 from wardwatch.engine.records import Record
 from wardwatch.engine.site import Site
 
 _UNSUPPORTED = {
-    b"MSH|": "HL7 v2 is not supported; send FHIR JSON or a table",
     b"\x28\xb5\x2f\xfd": "Zstandard is not supported; unpack it first, or use gzip",
     b"\xd0\xcf\x11\xe0": "an old-style or encrypted Excel file; save it as .xlsx without a password",
 }
@@ -20,6 +21,7 @@ _UNSUPPORTED = {
 
 @dataclass(frozen=True)
 class ReadOptions:
+    hl7: Hl7 = field(default_factory=Hl7)
     encoding: str = "utf-8"
     # None leaves it to each table's own dates.
     day_first: bool | None = None
@@ -27,7 +29,7 @@ class ReadOptions:
 
 
 def read_files(portions: Iterable[Portion], report: Report, site: Site, options: ReadOptions) -> Iterator[list[Record]]:
-    """The records of FHIR files and tables, in batches."""
+    """The records of FHIR files, HL7 v2 files and tables, in batches."""
     fhir = FhirReader(report, strict=options.strict)
 
     def read(source: Source) -> Iterator[list[Record]]:
@@ -40,6 +42,8 @@ def read_files(portions: Iterable[Portion], report: Report, site: Site, options:
         if not source.head:
             report.skip(source.name, "empty")
             return iter(())
+        if looks_like_hl7(source.head) or source.suffix == ".hl7":
+            return read_messages(source, site.zone, options.hl7, report)
         looks_like_fhir = source.suffix not in TABLE_SUFFIXES and head.startswith((b"{", b"[", b"<"))
         if looks_like_fhir or source.suffix in (*JSON_SUFFIXES, ".xml"):
             return fhir.stream(source)

@@ -1,6 +1,6 @@
 """How text and numbers are shown to people, the same in every output."""
 
-from datetime import datetime
+from datetime import datetime, timedelta, tzinfo
 
 
 def printable(text: str) -> str:
@@ -25,3 +25,16 @@ def percent_range(interval: tuple[float, float]) -> str:
 
 def iso_time(time: datetime | None) -> str:
     return time.isoformat().replace("+00:00", "Z") if time else ""
+
+
+def local_time(time: datetime, zone: tzinfo) -> str:
+    return f"{time.astimezone(zone):%Y-%m-%d %H:%M}"
+
+
+def ago(elapsed: timedelta) -> str:
+    minutes = int(elapsed.total_seconds() // 60)
+    if minutes < -5:
+        return "dated in the future"
+    if minutes < 120:
+        return f"{max(minutes, 0)} min ago"
+    return f"{minutes // 60} h ago" if minutes < 72 * 60 else f"{minutes // 1440} days ago"

@@ -79,7 +79,7 @@ def restart_seconds(database):
             command, stderr=subprocess.PIPE, text=True, env=os.environ | {"WARDWATCH_TOKEN": "t"}
         ) as process:
             try:
-                httpx.get(f"{process.stderr.readline().split()[2].rstrip('.')}/health").raise_for_status()
+                httpx.get(f"{process.stderr.readline().split()[2]}/health").raise_for_status()
                 return time.perf_counter() - start
             finally:
                 process.kill()

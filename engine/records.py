@@ -49,6 +49,12 @@ class Result(Struct, frozen=True, gc=False):
     part: str = ""
     # When a condition ended.
     until: Moment | None = None
+    # The sender's name for the test. It is shown, and never matched.
+    label: str = ""
+    # Its id names an order, which may be filled again at another time. See `versions`.
+    recurs: bool = False
+    # The only fields that this version states; the others stay as they were. Empty for a whole version.
+    states: tuple[str, ...] = ()
 
     @property
     def source(self) -> str:
@@ -76,6 +82,7 @@ class Patient(Struct, frozen=True, gc=False):
     replaced_by: str = ""
     # Known to have died, whether or not `died` says when.
     deceased: bool = False
+    states: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         _check_times(self.birth_date, self.died)
@@ -100,6 +107,9 @@ class Stay(Struct, frozen=True, gc=False):
     status: str = "final"
     version: str = ""
     updated: Moment | None = None
+    ward: str = ""
+    bed: str = ""
+    states: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         _check_times(self.start, self.end)
@@ -122,6 +132,11 @@ class Outcome(Struct, frozen=True, gc=False):
 
 
 Record: TypeAlias = Result | Patient | Stay | Registration | Outcome
+
+
+def own_id(patient: str, name: str) -> str:
+    """An id that means something only within one patient's record, and so follows it through a merge."""
+    return f"{patient}:{name}"
 
 
 def place(origin: str, position: int) -> str:

@@ -8,10 +8,13 @@ from wardwatch.adapters.cli import terminal
 from wardwatch.adapters.cli.summary import Summary, tally
 from wardwatch.adapters.fhir.client import FhirClient
 from wardwatch.adapters.fhir.servers import polling_mode, roster
+from wardwatch.adapters.monitor.messages import lacking_for_hl7
 from wardwatch.adapters.monitor.polling import feed_client
 from wardwatch.adapters.monitor.sinks import WRITE_SCOPE, WebhookSink
-from wardwatch.adapters.settings import Settings
+from wardwatch.adapters.settings import Settings, secret
 from wardwatch.adapters.store.database import Database
+from wardwatch.adapters.web.cds.clients import read_keys
+from wardwatch.adapters.web.server import tls_context
 from wardwatch.adapters.wording import iso_time
 from wardwatch.engine.errors import SettingsError, WardwatchError
 from wardwatch.engine.models.folder import load
@@ -24,7 +27,7 @@ _SAMPLE_PAGES = 25
 def checkup(settings: Settings) -> bool:
     """Runs every step, whatever fails. True if none did."""
     steps: dict[str, Callable[[Settings], str]] = {"Models": _models, "Database": _database, "FHIR server": _feed}
-    steps |= {"Write-back": _write_back, "Webhook": _webhook}
+    steps |= {"Write-back": _write_back, "Webhook": _webhook, "HTTP": _http, "HL7 v2": _hl7}
     passed = True
     for title, step in steps.items():
         try:
@@ -49,7 +52,7 @@ def _database(settings: Settings) -> str:
 
 def _feed(settings: Settings) -> str:
     if not settings.fhir:
-        raise SettingsError("none is set; pass --fhir URL, or set [fhir]")
+        return "none is polled, so results must be pushed"
     client, size = feed_client(settings), settings.fhir.page_size
     mode, members = polling_mode(client, settings), sorted(roster(client, settings.ward))
     if mode == "ward":
@@ -87,3 +90,20 @@ def _webhook(settings: Settings) -> str:
         return "off"
     WebhookSink(settings.webhook)
     return "its secret can be read, and nothing was sent"
+
+
+def _http(settings: Settings) -> str:
+    for token in settings.http.tokens:
+        secret(token.secret)
+    for client in settings.cds.clients:
+        read_keys(client.keys)
+    return f"on {settings.http.host}, {'with' if tls_context(settings.http) else 'without'} TLS"
+
+
+def _hl7(settings: Settings) -> str:
+    lacking, mllp = lacking_for_hl7(settings), settings.mllp
+    if not mllp:
+        return f"off: {lacking}" if lacking else "over HTTP only"
+    if lacking:
+        raise SettingsError(lacking)
+    return f"MLLP on {mllp.host} port {mllp.port}, {'with' if tls_context(mllp, mllp.client_ca) else 'without'} TLS"

@@ -7,6 +7,7 @@ import msgspec
 import typer
 
 from wardwatch.adapters.cli import intake, terminal
+from wardwatch.adapters.cli.site_map import draft_map
 from wardwatch.adapters.cli.summary import Summary, tally
 from wardwatch.adapters.wording import iso_time
 from wardwatch.engine.timeline.charts import Charts
@@ -17,20 +18,24 @@ from wardwatch.engine.times import dated
 class Format(StrEnum):
     TABLE = "table"
     JSONL = "jsonl"
+    MAP = "map"
 
 
 def inspect(
     paths: intake.Paths,
-    output: Annotated[Format, typer.Option("--format")] = Format.TABLE,
+    output: Annotated[
+        Format, typer.Option("--format", help="map: a draft of settings for the unmapped codes")
+    ] = Format.TABLE,
     config: intake.Config = None,
     timezone: intake.Timezone = None,
-    encoding: intake.Encoding = "utf-8",
+    encoding: intake.Encoding = None,
     date_order: intake.DateOrder = None,
     strict: intake.Strict = False,
 ) -> None:
     """Show how each result is understood, and why any is not. Scores nothing."""
-    charts, summary = Charts(intake.site_from(config, timezone)), Summary()
-    options = intake.options_from(encoding, date_order, strict)
+    site = intake.site_from(config, timezone)
+    charts, summary = Charts(site), Summary()
+    options = intake.options_from(site, encoding, date_order, strict)
     # One process, because the readings are sorted back into the order of the files.
     pieces = intake.each_patient(
         paths, charts, options, lambda chart: (chart.readings, tally(chart.readings)), summary, 1
@@ -39,6 +44,8 @@ def inspect(
     readings.sort(key=lambda reading: (reading.result.origin, reading.result.position))
     if output is Format.JSONL:
         terminal.write(msgspec.json.encode(_fields(reading)) + b"\n" for reading in readings)
+    elif output is Format.MAP:
+        terminal.write(f"{line}\n".encode() for line in draft_map(readings))
     else:
         titles = ("Source", "Patient", "Time (UTC)", "Code", "Analyte", "Value", "Verdict", "Reason")
         colours = ["red" if reading.verdict == "refused" else None for reading in readings]

@@ -12,10 +12,8 @@ from wardwatch.adapters import shards
 from wardwatch.adapters.cli.summary import Summary, Tally
 from wardwatch.adapters.cli.terminal import Progress, note
 from wardwatch.adapters.files import find_files
-from wardwatch.adapters.settings import Settings
+from wardwatch.adapters.settings import Settings, checked_encoding
 from wardwatch.adapters.sources import ReadOptions, read_files
-from wardwatch.engine.errors import SettingsError
-from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart, Charts
 
 PARTLY_READ, NOTHING_DONE = 1, 2
@@ -29,31 +27,31 @@ class Order(StrEnum):
 
 
 Paths = Annotated[
-    list[str], typer.Argument(metavar="PATH...", help="FHIR JSON or NDJSON, CSV, Excel or Parquet: files, folders or -")
+    list[str],
+    typer.Argument(metavar="PATH...", help="FHIR JSON or NDJSON, HL7 v2, CSV, Excel or Parquet: files, folders or -"),
 ]
 Config = Annotated[Path | None, typer.Option(help="The site's settings (TOML): local codes, default units, windows")]
 Timezone = Annotated[
     str | None, typer.Option(help="The zone of times that have none, such as Europe/Madrid", show_default="UTC")
 ]
 Strict = Annotated[bool, typer.Option("--strict", help="Refuse resources that are not fully valid FHIR (slow)")]
-Encoding = Annotated[str, typer.Option(help="The encoding of CSV files")]
+Encoding = Annotated[str | None, typer.Option(help="Of CSV files, and HL7 v2 that does not say", show_default="utf-8")]
 DateOrder = Annotated[Order | None, typer.Option(help="How to read 03/04/2020, where a table does not show it")]
 Jobs = Annotated[
     int | None, typer.Option(min=1, max=64, help="Processes to use, on Linux", show_default="by size and cores")
 ]
 
 
-def site_from(config: Path | None, timezone: str | None) -> Site:
-    fields = Settings.from_file(config).model_dump(include=set(Site.model_fields)) if config else {}
-    return Site(**fields | ({"timezone": timezone} if timezone else {}))
+def site_from(config: Path | None, timezone: str | None) -> Settings:
+    fields = Settings.from_file(config).model_dump(exclude_unset=True) if config else {}
+    if timezone:
+        fields["timezone"] = timezone
+    return Settings(**fields)
 
 
-def options_from(encoding: str, order: Order | None, strict: bool) -> ReadOptions:
-    try:
-        b"\0\0\0\0".decode(encoding, "ignore")
-    except (LookupError, ValueError):
-        raise SettingsError(f"unknown encoding {encoding!r}; use one such as utf-8, cp1252 or utf-16") from None
-    return ReadOptions(encoding, None if order is None else order is Order.DAY_FIRST, strict)
+def options_from(site: Settings, encoding: str | None, order: Order | None, strict: bool) -> ReadOptions:
+    hl7 = site.hl7.model_copy(update={"encoding": checked_encoding(encoding)}) if encoding else site.hl7
+    return ReadOptions(hl7, encoding or "utf-8", None if order is None else order is Order.DAY_FIRST, strict)
 
 
 def each_patient(

@@ -1,20 +1,17 @@
 """The table for people: each patient's latest risk, highest first."""
 
 from collections.abc import Iterable
-from datetime import tzinfo
-from typing import NamedTuple, get_args
+from datetime import datetime, tzinfo
+from typing import NamedTuple
 
 from wardwatch.adapters.cli import terminal
-from wardwatch.adapters.wording import band_label, percent, percent_range
-from wardwatch.engine.assessment import Band, PanelAssessment
+from wardwatch.adapters.glance import glance
+from wardwatch.adapters.wording import band_label, local_time, percent_range
+from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.models.model import Model
-from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.timeline.charts import Chart
 
 _COLOURS = {"moderate": "yellow", "high": "red", "very_high": "bright_red"}
-# Smaller changes of probability are shown as steady.
-_STEADY = 0.02
-_UNRANKED = (-1, 0.0, 0.0)
 
 
 class _Line(NamedTuple):
@@ -26,50 +23,23 @@ class _Line(NamedTuple):
     remarks: str = ""
 
 
-def _rank(assessment: PanelAssessment) -> tuple[int, float, float]:
-    return get_args(Band).index(assessment.band), assessment.probability or 0, assessment.points or 0
-
-
-def _risk(assessment: PanelAssessment) -> str:
-    return "-" if assessment.probability is None else percent(assessment.probability)
-
-
-def _level(assessment: PanelAssessment) -> str:
-    return band_label(assessment.band or "") if assessment.probability is None else percent(assessment.probability)
-
-
-def _trend(scored: list[PanelAssessment]) -> str:
-    if len(scored) < 2:
-        return "first"
-    before, now = scored[-2:]
-    change = None if before.probability is None or now.probability is None else now.probability - before.probability
-    if before.band == now.band and (change is None or abs(change) < _STEADY):
-        return "steady"
-    return f"{'up' if _rank(now) > _rank(before) else 'down'} from {_level(before)}"
-
-
 class Overview:
     def __init__(self, model: Model, zone: tzinfo) -> None:
         self._model, self._zone = model, zone
 
     def piece(self, chart: Chart, assessments: list[PanelAssessment]) -> _Line | None:
-        if not assessments:
-            reason = "no usable panel holds a lab that this model takes"
-            return _Line(_UNRANKED, None, (chart.patient, reason)) if chart.patient else None
-        latest, scored = assessments[-1], [each for each in assessments if each.status == "scored"]
-        outcome = chart.stays.outcome(latest.encounter or "")
-        name = f"{chart.patient} ({outcome})" if outcome else chart.patient
-        remarks = [warning for warning in latest.warnings if warning not in self._model.manifest.assumptions]
-        if latest.status != "scored":
-            earlier = [f"last scored {_level(each)} at {self._when(each)}" for each in scored[-1:]]
-            because = "; ".join((latest.reason or "", *remarks, *earlier))
-            return _Line(_rank(scored[-1]) if scored else _UNRANKED, None, (name, because))
-        drivers = latest.rule or ", ".join(latest.explain().drivers()) or "nothing stands out"
-        risk, band = _risk(latest) + "*" * bool(remarks), latest.band or ""
-        interval, next_test = latest.spread()
-        doubt = (percent_range(interval) if interval else "", ANALYTES[next_test].label if next_test else "")
-        cells = (name, risk, doubt[0], band_label(band), _trend(scored), self._when(latest), doubt[1], drivers)
-        return _Line(_rank(latest), _COLOURS.get(band), cells, "; ".join(remarks))
+        if chart.merged_into or not chart.patient:
+            return None
+        seen = glance(chart, assessments)
+        outcome = chart.stays.outcome(assessments[-1].encounter or "") if assessments else ""
+        name, risk = f"{chart.patient} ({outcome})" if outcome else chart.patient, seen.risk
+        if seen.obstacle or not risk:
+            earlier = [f"last scored {risk.words} at {self._when(risk.time)}"] if risk else []
+            return _Line(seen.rank, None, (name, "; ".join((seen.obstacle, *seen.remarks, *earlier))))
+        figure = ("-" if risk.probability is None else risk.words) + "*" * bool(seen.remarks)
+        interval = percent_range(seen.interval) if seen.interval else ""
+        cells = (name, figure, interval, band_label(risk.band), seen.trend, self._when(risk.time), seen.next_test)
+        return _Line(seen.rank, _COLOURS.get(risk.band), (*cells, seen.drivers), "; ".join(seen.remarks))
 
     def print(self, pieces: Iterable[_Line | None]) -> None:
         lines = sorted(filter(None, pieces), key=lambda line: line.rank, reverse=True)
@@ -98,5 +68,5 @@ class Overview:
                 terminal.table(heads, rows, colours)
         terminal.say()
 
-    def _when(self, assessment: PanelAssessment) -> str:
-        return f"{assessment.time.astimezone(self._zone):%Y-%m-%d %H:%M}" if assessment.time else "-"
+    def _when(self, time: datetime | None) -> str:
+        return local_time(time, self._zone) if time else "-"

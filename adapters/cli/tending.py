@@ -15,7 +15,7 @@ from wardwatch.adapters.wording import band_label, iso_time, percent
 from wardwatch.engine.errors import InputError
 
 alerts = typer.Typer(no_args_is_help=True, help="List, acknowledge and snooze the live ward's alerts.")
-store = typer.Typer(no_args_is_help=True, help="Back up, prune and erase from the live ward's database.")
+store = typer.Typer(no_args_is_help=True, help="Audit, back up, prune and erase from the live ward's database.")
 
 By = Annotated[str, typer.Option(help="Who does this")]
 
@@ -33,7 +33,7 @@ def _database(settings: Settings) -> Iterator[Any]:
 
 @contextmanager
 def _desk(config: Path | None, db: str | None) -> Iterator[Any]:
-    settings = ward_settings(config, database=db)
+    settings = ward_settings(config, ward={"database": db})
     with _database(settings) as database:
         from wardwatch.adapters.monitor.desk import AlertDesk
         from wardwatch.adapters.monitor.sinks import configured_routes
@@ -83,16 +83,40 @@ def snooze(
 
 
 @store.command()
+def audit(
+    patient: Annotated[str | None, typer.Option()] = None,
+    days: Annotated[int, typer.Option(min=1, max=36500)] = 30,
+    config: Config = None,
+    db: Db = None,
+) -> None:
+    """Show who viewed, acknowledged and snoozed."""
+    with _database(ward_settings(config, ward={"database": db})) as database:
+        from wardwatch.adapters.store.audit import entries
+
+        rows = [
+            (
+                iso_time(datetime.fromtimestamp(int(each.time), UTC)),
+                each.who,
+                each.action,
+                each.patient,
+                each.alert or "",
+            )
+            for each in entries(database, (datetime.now(UTC) - timedelta(days=days)).timestamp(), patient)
+        ]
+    terminal.table(("Time", "Who", "Did", "Patient", "Alert"), rows)
+
+
+@store.command()
 def backup(target: Path, config: Config = None, db: Db = None) -> None:
     """Copy a SQLite database to a new file, safely while it is in use."""
-    with _database(ward_settings(config, database=db)) as database:
+    with _database(ward_settings(config, ward={"database": db})) as database:
         database.backup(target)
 
 
 @store.command()
 def prune(days: Annotated[int, typer.Option(min=1, max=36500)], config: Config = None, db: Db = None) -> None:
     """Erase the patients who are not in hospital and have had no news for this many days."""
-    with _database(ward_settings(config, database=db)) as database:
+    with _database(ward_settings(config, ward={"database": db})) as database:
         from wardwatch.adapters.store import queries
 
         terminal.say(
@@ -103,7 +127,7 @@ def prune(days: Annotated[int, typer.Option(min=1, max=36500)], config: Config =
 @store.command()
 def erase(patient: str, config: Config = None, db: Db = None) -> None:
     """Erase all that is kept about one patient. It cannot be undone."""
-    with _database(ward_settings(config, database=db)) as database:
+    with _database(ward_settings(config, ward={"database": db})) as database:
         from wardwatch.adapters.store import queries
 
         if not queries.erase(database, [patient]):

@@ -93,8 +93,8 @@ def train(
 
     progress, site, reading = (
         terminal.Progress(),
-        intake.site_from(config, timezone),
-        intake.options_from(encoding, date_order, False),
+        site := intake.site_from(config, timezone),
+        intake.options_from(site, encoding, date_order, False),
     )
     patients = load_dataset(cohorts, data, site, reading)
     for line in (f"{len(patients):,} patients, of whom {int(patients.died.sum()):,} died.", *patients.notes):

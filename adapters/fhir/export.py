@@ -33,6 +33,11 @@ def _encounter(stay: Stay) -> dict[str, Any]:
         "class": {"system": f"{_HL7}/v3-ActCode", "code": "IMP"},
         "subject": {"reference": f"Patient/{stay.patient}"},
         "period": {"start": stay.start, "end": stay.end} if stay.end else {"start": stay.start},
+        "location": [
+            {"location": {"display": name}, "physicalType": _concept(f"{_HL7}/location-physical-type", kind)}
+            for kind, name in (("wa", stay.ward), ("bd", stay.bed))
+            if name
+        ],
         "hospitalization": stay.died and {"dischargeDisposition": _concept(f"{_HL7}/discharge-disposition", "exp")},
     }
 

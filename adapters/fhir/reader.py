@@ -3,7 +3,6 @@
 import codecs
 import logging
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from os import PathLike
@@ -15,7 +14,7 @@ from wardwatch.adapters import files
 from wardwatch.adapters.fhir.documents import Documents, is_json
 from wardwatch.adapters.fhir.validation import invalidity
 from wardwatch.adapters.files import Portion, Source
-from wardwatch.adapters.report import Problem, Report, UnreadableError
+from wardwatch.adapters.report import Received, Report, UnreadableError
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.records import Record
 
@@ -85,18 +84,6 @@ def _is_ndjson(source: Source, first: bytes, second: bytes) -> bool:
     if first == b"[" or (first == b"{" and not is_json(second)):
         return False
     return source.suffix in files.NDJSON_SUFFIXES or is_json(first) or (is_json(second) and not first.endswith(b"["))
-
-
-@dataclass(frozen=True)
-class Received:
-    """Pass it to `Ward.add`."""
-
-    records: list[Record]
-    # What could not be read. The rest is in `records`.
-    problems: list[Problem]
-
-    def __iter__(self) -> Iterator[Record]:
-        return iter(self.records)
 
 
 def read(source: Any, *, strict: bool = False) -> Received:

@@ -17,6 +17,7 @@ class Meta(Shape):
 class Coding(Shape):
     system: str | None = None
     code: str | int | None = None
+    display: Any = None
 
 
 class Concept(Shape):
@@ -102,7 +103,21 @@ class Admission(Shape):
     discharge_disposition: Concept | None = None
 
 
+class Named(Shape):
+    reference: str | None = None
+    display: str | None = None
+
+
+class Whereabouts(Shape):
+    location: Named | None = None
+    status: str | None = None
+    period: Period | None = None
+    physical_type: Concept | None = None
+    form: Concept | None = None
+
+
 class Encounter(Resource):
+    location: list[Whereabouts] | None = None
     class_: Coding | list[Concept] | None = field(default=None, name="class")
     subject: Reference | None = None
     period: Period | None = None

@@ -1,13 +1,14 @@
 """From one decoded resource to the engine's records."""
 
 from functools import lru_cache
+from typing import Any
 
 import msgspec
 
 from wardwatch.adapters.fhir import shapes
 from wardwatch.adapters.fhir.references import Scope, address
 from wardwatch.engine.records import ENDED, Codes, Patient, Record, Registration, Result, Setting, Stay
-from wardwatch.engine.terminology.codes import SNOMED
+from wardwatch.engine.terminology.codes import FINDINGS, SNOMED
 from wardwatch.engine.times import UNDATED
 
 UCUM = "http://unitsofmeasure.org"
@@ -19,18 +20,19 @@ _FOCUS = "it is about its focus, not the patient"
 _SETTINGS: dict[str, Setting] = {"EMER": "emergency"}
 _SETTINGS |= dict.fromkeys(("IMP", "ACUTE", "NONAC", "OBSENC", "SS"), "inpatient")
 _SETTINGS |= dict.fromkeys(("AMB", "HH", "VR", "FLD", "PRENC"), "outpatient")
-_FINDINGS = {"260373001": "detected", "10828004": "positive", "260415000": "not detected", "260385009": "negative"}
 _FINISHED = ("finished", "completed", "discharged", "discontinued")
 
 
 @lru_cache(maxsize=20_000)
 def _what(
     concept: bytes, status: str | None, ucum: bool, code: str | None, text: str | None
-) -> tuple[Codes, str, str, str]:
-    """Codes, status and unit. A feed has few kinds of result, so each is decoded once and its strings are shared."""
+) -> tuple[Codes, str, str, str, str]:
+    """A feed has few kinds of result, so each one's codes, name, status and unit are decoded once, and shared."""
     # A unit's code from another system says less than its text.
     unit, restated = (code, text) if ucum else (text, code)
-    return _codes(concept), status or "unknown", unit or "", restated or ""
+    decoded = (_CONCEPT.decode(concept) if concept else None) or shapes.Concept()
+    label = decoded.text or next((str(each.display) for each in decoded.coding or () if each.display), "")
+    return _codings(decoded), label, status or "unknown", unit or "", restated or ""
 
 
 def _codes(concept: bytes) -> Codes:
@@ -52,7 +54,7 @@ def _other_value(holder: shapes.Observation | shapes.Component) -> shapes.Quanti
     if holder.value_boolean is not None:
         return shapes.Quantity(str(holder.value_boolean))
     concept = holder.value_codeable_concept
-    finding = next((_FINDINGS.get(code) for system, code in _codings(concept) if system == SNOMED), None)
+    finding = next((FINDINGS.get(code) for system, code in _codings(concept) if system == SNOMED), None)
     return shapes.Quantity(holder.value_string or finding or (concept.text if concept else None))
 
 
@@ -65,6 +67,19 @@ def _holders(resource: shapes.Observation) -> list[shapes.Observation | shapes.C
     """The components, and the Observation itself unless it only groups them."""
     own = resource.value_quantity or _other_value(resource).value is not None
     return [*([resource] if own else []), *(resource.component or ())]
+
+
+def _location(resource: shapes.Encounter) -> dict[str, Any]:
+    """The ward and bed. A place that does not say what it is counts as a ward."""
+    places = {}
+    for each in resource.location or ():
+        if each.location and each.status in (None, "active") and not (each.period and each.period.end):
+            kind = min(_words(each.physical_type or each.form), default="")
+            places[kind] = each.location.display or (each.location.reference or "").rpartition("/")[2]
+    return {
+        "ward": places.get("wa") or places.get("", ""),
+        "bed": " ".join(filter(None, map(places.get, ("ro", "bd")))),
+    }
 
 
 class Translator:
@@ -88,7 +103,7 @@ class Translator:
         version = str(meta.version_id) if meta.version_id else ""
         for holder in _holders(resource) if resource.component else (resource,):
             quantity = holder.value_quantity or _other_value(holder)
-            codes, status, unit, unit_text = _what(
+            codes, label, status, unit, unit_text = _what(
                 bytes(holder.code), resource.status, quantity.system == UCUM, quantity.code, quantity.unit
             )
             self.records.append(
@@ -113,6 +128,7 @@ class Translator:
                     else _FOCUS
                     if resource.focus
                     else "",
+                    label=label,
                 )
             )
 
@@ -192,6 +208,7 @@ class Translator:
                 status=status,
                 version=str(meta.version_id or ""),
                 updated=meta.last_updated,
+                **_location(resource),
             )
         )
 

@@ -7,33 +7,44 @@ import msgspec
 from sqlalchemy import Connection, update
 
 from wardwatch.adapters.monitor.events import Event, Routes, enqueue
-from wardwatch.adapters.store import codec, schema
+from wardwatch.adapters.store import audit, codec, schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.store.queries import alerts_where
 from wardwatch.engine.alerts import Alert
 from wardwatch.engine.errors import InputError
 
 
+class UnknownAlertError(InputError):
+    pass
+
+
 class AlertDesk:
     def __init__(self, database: Database, routes: Routes, clock: Callable[[], datetime]) -> None:
-        self._database, self._routes, self._clock = database, routes, clock
+        self._database, self._routes, self.clock = database, routes, clock
 
-    def alerts(self, *, closed: bool = False) -> list[Alert]:
+    def alerts(self, *, closed: bool = False, patient: str | None = None) -> list[Alert]:
+        conditions = [] if closed else [schema.alerts.c.state == "open"]
+        conditions += [] if patient is None else [schema.alerts.c.patient == patient]
         with self._database.reading() as connection:
-            return alerts_where(connection, *(() if closed else (schema.alerts.c.state == "open",)))
+            return alerts_where(connection, *conditions)
 
-    def acknowledge(self, alert: str, by: str) -> Alert:
-        return self._change(alert, lambda was: was.acknowledged(by))
+    def acknowledge(self, alert: str, by: str, *, via: str = "") -> Alert:
+        """`via` names the credential that was used, for the audit record."""
+        return self._change(alert, lambda was: was.acknowledged(by), "acknowledged", audit.who(by, via))
 
-    def snooze(self, alert: str, by: str, reason: str, duration: timedelta = timedelta(hours=4)) -> Alert:
-        return self._change(alert, lambda was: was.snoozed(by, reason, duration, self._clock()))
+    def snooze(
+        self, alert: str, by: str, reason: str, duration: timedelta = timedelta(hours=4), *, via: str = ""
+    ) -> Alert:
+        return self._change(
+            alert, lambda was: was.snoozed(by, reason, duration, self.clock()), "snoozed", audit.who(by, via)
+        )
 
-    def _change(self, name: str, change: Callable[[Alert], Alert]) -> Alert:
+    def _change(self, name: str, change: Callable[[Alert], Alert], action: str, who: str) -> Alert:
         with self._database.writing() as connection:
-            now, own = self._clock().timestamp(), schema.alerts.c.id == name
+            now, own = self.clock().timestamp(), schema.alerts.c.id == name
             found = [] if "\0" in name else alerts_where(connection, own)
             if not found:
-                raise InputError("there is no such alert")
+                raise UnknownAlertError("there is no such alert")
             # This locks the patient, and has the next sweep note when a snooze ends.
             connection.execute(
                 update(schema.patients).where(schema.patients.c.id == found[0].patient).values(review_at=now)
@@ -41,6 +52,7 @@ class AlertDesk:
             before = alerts_where(connection, own)
             after = change(before[0])
             enqueue(connection, self._routes, store_alerts(connection, before, [after]), now)
+            audit.write(connection, now, who, action, after.patient, name)
         return after
 
 

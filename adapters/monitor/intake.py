@@ -7,16 +7,17 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 from msgspec.structs import replace
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
-from wardwatch.adapters.monitor.rescoring import Rescorer
+from wardwatch.adapters.monitor.rescoring import UPDATE_PATIENT, Rescorer
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.store.queries import patients_where, write_marks
-from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import Patient, Record, Result, Stay
+from wardwatch.engine.errors import InputError, InvalidValueError
+from wardwatch.engine.records import STAGES, Patient, Record, Registration, Result, Stay
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.readings import Examiner
+from wardwatch.engine.timeline.versions import latest
 from wardwatch.engine.times import span
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,12 @@ Item = TypeVar("Item")
 # A transaction stays short, so that a long load does not hold up a new panel.
 _PATIENTS_AT_ONCE = 25
 _LONGEST_IDS = 2000
-_RECORDS = schema.records.c
+_NAMED = select(schema.records).where(schema.records.c.name.in_(bindparam("names", expanding=True)))
+_ISSUER = select(schema.patients.c.issuer).where(schema.patients.c.id == bindparam("patient"))
+
+
+class IdentityError(InputError):
+    """A patient's id is already known from another issuer."""
 
 
 def _chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -34,7 +40,7 @@ def _chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     return (listed[start : start + size] for start in range(0, len(listed), size))
 
 
-def _can_be_stored(record: codec.Kept) -> bool:
+def can_be_stored(record: codec.Kept) -> bool:
     """One id that the database refuses would stop the whole feed."""
     ids = record.id + record.patient + getattr(record, "replaced_by", "")
     if "\0" in ids or len(ids.encode()) > _LONGEST_IDS:
@@ -61,8 +67,11 @@ class Intake:
         `as_of` says that these are a server's current copies, so a changed one is later even without a version.
         """
         by_patient: defaultdict[str, list[codec.Kept]] = defaultdict(list)
+        issuers: defaultdict[str, set[str]] = defaultdict(set)
         for record in records:
-            if isinstance(record, Result | Patient | Stay) and _can_be_stored(record):
+            if isinstance(record, Registration) and not as_of:  # one server may go by several names
+                issuers[record.patient].add(codec.digest(record.issuer.encode()))
+            elif isinstance(record, Result | Patient | Stay) and can_be_stored(record):
                 named = (
                     replace(record, id=self._examiner.name_for(record))
                     if isinstance(record, Result) and not record.id
@@ -77,6 +86,7 @@ class Intake:
                 news, retracted, own_marks = self._store(
                     connection, [each for own in group for each in own], as_of, now
                 )
+                self._register(connection, {own[0].patient: issuers.get(own[0].patient) for own in group})
                 touched |= self.rescore(connection, news, now, quiet, retracted)
                 write_marks(self._database, connection, {**own_marks, **((marks or {}) if group is groups[-1] else {})})
         return touched
@@ -119,9 +129,20 @@ class Intake:
     def enrol(self, connection: Connection, patients: Collection[str], now: datetime) -> None:
         """Makes sure that each has a row, and locks it."""
         if patients:
-            insert = self._database.insert(schema.patients)
-            lock = insert.on_conflict_do_update(index_elements=["id"], set_={"id": insert.excluded.id})
+            lock = self._database.upsert(schema.patients, "id")
             connection.execute(lock, [{"id": each, "changed": now.timestamp()} for each in sorted(patients)])
+
+    def _register(self, connection: Connection, issuers: Mapping[str, set[str] | None]) -> None:
+        for patient, claimed in issuers.items():
+            if claimed:
+                known = connection.scalar(_ISSUER, {"patient": patient})
+                if len({*claimed, known} - {None}) > 1:
+                    raise IdentityError(
+                        "two servers or assigning authorities use this patient id, so it may be two people's; "
+                        "for HL7 v2, list the names of the site's own in hl7.authority"
+                    )
+                if not known:
+                    connection.execute(UPDATE_PATIENT, {"patient": patient, "issuer": min(claimed)})
 
     def _store(
         self, connection: Connection, records: list[codec.Kept], as_of: datetime | None, now: datetime
@@ -134,38 +155,45 @@ class Intake:
         self._database.lock(connection, list(by_name))
         stored: defaultdict[str, dict[tuple[str, str], str]] = defaultdict(dict)
         for names in _chunks(by_name, 500):
-            for row in connection.execute(select(schema.records).where(_RECORDS.name.in_(names))):
+            for row in connection.execute(_NAMED, {"names": names}):
                 stored[row.name][row.patient, row.digest] = row.body
         rows: list[dict[str, str]] = []
-        retracted, marks = set(), {}
+        retracted, last = set(), None
         for name, versions in by_name.items():
             known = stored[name]
             if not known and not any(map(self._could_matter, versions)):
                 continue
             if as_of and not any(each.version or each.updated for each in versions):
                 versions = _stamped(versions, list(known.values()), as_of)
-            bodies = {codec.digest(body := codec.encode(each)): body.decode() for each in versions}
-            bodies |= {digest: body for (_, digest), body in known.items()}
+            bodies = {digest: body for (_, digest), body in known.items()}
+            for each in versions:
+                digest, body = codec.keyed(each)
+                if bodies.setdefault(digest, body) != body and latest([each, *codec.decode([bodies[digest]])]) == [
+                    each
+                ]:
+                    bodies[digest] = body
             owners = {patient for patient, _ in known} | {each.patient for each in versions}
-            new = [(owner, digest) for owner in owners for digest in bodies if (owner, digest) not in known]
+            new = [
+                (owner, digest) for owner in owners for digest in bodies if known.get((owner, digest)) != bodies[digest]
+            ]
             rows += (
                 {"patient": owner, "digest": digest, "name": name, "body": bodies[digest]} for owner, digest in new
             )
-            if new and known:
-                retracted |= {
-                    name,
-                    *(each.source for each in codec.decode(list(known.values())) if isinstance(each, Result)),
-                }
-            elif new and isinstance(versions[0], Result):
-                marks = {"last result": now.timestamp()} | _lag(versions[0], now)
+            if new and isinstance(result := versions[0], Result):
+                # After a merge, a correction is the first of its id.
+                if known or STAGES.get(result.status, 0) > STAGES["final"]:
+                    earlier = codec.decode(list(known.values()))
+                    retracted |= {name, *(each.source for each in earlier if isinstance(each, Result))}
+                if not known or result.recurs:
+                    last = result
+            elif new and known:
+                retracted.add(name)
         patients = {row["patient"] for row in rows} - {""}
         if rows:
             self.enrol(connection, patients, now)
-            connection.execute(schema.records.insert(), rows)
-            connection.execute(
-                update(schema.patients).where(schema.patients.c.id.in_(patients)).values(changed=now.timestamp())
-            )
-        return patients, retracted, marks
+            connection.execute(self._database.upsert(schema.records, "body"), rows)
+            connection.execute(UPDATE_PATIENT, [{"patient": each, "changed": now.timestamp()} for each in patients])
+        return patients, retracted, {"last result": now.timestamp()} | _lag(last, now) if last else {}
 
     def _could_matter(self, record: codec.Kept) -> bool:
         """Unmapped results are most of a hospital's, and are not kept. A deletion is, for a copy that may come late."""

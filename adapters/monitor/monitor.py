@@ -17,6 +17,7 @@ from wardwatch.adapters.monitor.delivery import deliver
 from wardwatch.adapters.monitor.desk import AlertDesk
 from wardwatch.adapters.monitor.events import Event, Sink, enqueue
 from wardwatch.adapters.monitor.intake import Intake
+from wardwatch.adapters.monitor.messages import Answer, answer
 from wardwatch.adapters.monitor.polling import Poller
 from wardwatch.adapters.monitor.rescoring import Rescorer
 from wardwatch.adapters.monitor.sinks import CALLBACK_ROUTE, CallbackSink, FhirSink, WebhookSink, configured_routes
@@ -53,6 +54,7 @@ class Monitor(AlertDesk):
         if settings.ward.group and not settings.fhir:
             raise SettingsError("ward.group is read from the FHIR server, so it needs [fhir]")
         models = [model or load(settings.ward.model), *map(load, settings.ward.silent_models)]
+        self.model, self.models = models[0], {each.name: each for each in models}
         self._sinks: dict[str, Sink] = {"callback": CallbackSink(self._call_back)} if on_event else {}
         self._sinks |= {"webhook": WebhookSink(settings.webhook)} if settings.webhook else {}
         self._sinks |= {"fhir": FhirSink(settings.write_back)} if settings.write_back else {}
@@ -71,6 +73,7 @@ class Monitor(AlertDesk):
             job = partial(deliver, self.database, name, sink, lambda: clock().timestamp(), self._stopping)
             self._jobs[f"deliver to {name}"] = job, _DELIVERY_SECONDS
         self._running = {name: threading.Lock() for name in self._jobs}
+        self._poll_wanted = threading.Event()
         self._faults: dict[str, str] = {}
         self._scheduler: Any = None
         self._created = clock()
@@ -78,13 +81,15 @@ class Monitor(AlertDesk):
     def start(self) -> None:
         if self._scheduler or self._stopping.is_set():
             raise WardwatchError("a monitor starts only once")
-        pool = {"default": ThreadPoolExecutor(len(self._jobs))}
+        pool = {"default": ThreadPoolExecutor(len(self._jobs) + 1)}
         self._scheduler = BackgroundScheduler(executors=pool, timezone=UTC, logger=_scheduler_log)
+        # Missed runs become one, and each run takes up from what the store says was last done.
+        policy = {"max_instances": 1, "coalesce": True, "misfire_grace_time": None}
         for name, (_, seconds) in self._jobs.items():
-            # Missed runs become one, and each run takes up from what the store says was last done.
-            policy = {"max_instances": 1, "coalesce": True, "misfire_grace_time": None}
             first = datetime.now(UTC) + timedelta(seconds=min(seconds, 60) * (name == "reconcile"))
             self._scheduler.add_job(self.run, "interval", [name], seconds=seconds, next_run_time=first, **policy)
+        if self._poller:
+            self._scheduler.add_job(self._poll_if_wanted, "interval", seconds=_DELIVERY_SECONDS, **policy)
         self._scheduler.start()
 
     def stop(self) -> None:
@@ -135,15 +140,25 @@ class Monitor(AlertDesk):
         """Stores and scores the records, and gives the patients who were rescored. `history` pages nobody."""
         return self._intake.take(records, quiet=history)
 
+    def receive_hl7(self, message: bytes) -> Answer:
+        """Stores and scores one HL7 v2 message, and only then gives its acknowledgement."""
+        return answer(message, self.settings, self.receive, self.clock())
+
+    def poll_soon(self) -> bool:
+        """False if there is no server to poll."""
+        if self._poller and self._scheduler:
+            self._poll_wanted.set()
+        return bool(self._poller)
+
     def assessments(
         self, patient: str, model: str | None = None, *, superseded: bool = False
     ) -> list[dict[str, Any]] | None:
         """As JSON, oldest first. None for a patient who is not known."""
-        return queries.assessments_of(self.database, patient, model or self._rescorer.model.name, superseded)
+        return queries.assessments_of(self.database, patient, model or self.model.name, superseded)
 
     def health(self) -> dict[str, Any]:
         """Holds no patient data."""
-        faults, now = dict(self._faults), self._clock().timestamp()
+        faults, now = dict(self._faults), self.clock().timestamp()
         try:
             marks, (waiting, failing) = queries.read_marks(self.database), queries.undelivered(self.database)
         except StoreError as error:
@@ -161,14 +176,20 @@ class Monitor(AlertDesk):
         status = "failing" if faults else "loading" if loading else "ok"
         return {"status": status, "faults": faults, "lag_seconds": marks.get("lag"), "undelivered": waiting, **ages}
 
+    def _poll_if_wanted(self) -> None:
+        """Any number of notices make one poll, which starts after the last of them."""
+        if self._poll_wanted.is_set():
+            self._poll_wanted.clear()
+            self.run("poll")
+
     def _call_back(self, event: Event) -> None:
         assert self._on_event
-        answer = self._on_event(event)
-        if inspect.iscoroutine(answer):
-            asyncio.run_coroutine_threadsafe(answer, self._loop).result() if self._loop else asyncio.run(answer)
+        work = self._on_event(event)
+        if inspect.iscoroutine(work):
+            asyncio.run_coroutine_threadsafe(work, self._loop).result() if self._loop else asyncio.run(work)
 
     def _silence(self, marks: dict[str, float]) -> str:
-        now, since = self._clock().timestamp(), marks.get("loaded", self._created.timestamp())
+        now, since = self.clock().timestamp(), marks.get("loaded", self._created.timestamp())
         feed, quiet_minutes = self.settings.fhir, self.settings.ward.quiet_minutes
         if feed and now - max(marks.get("last poll", 0), self._created.timestamp()) > max(10 * feed.poll_seconds, 300):
             return "the FHIR server has not been read lately"
@@ -186,17 +207,17 @@ class Monitor(AlertDesk):
             marks = queries.read_marks(self.database)
             outdated = (table.recipe != self._rescorer.recipe) & (table.in_hospital | ~table.scored)
             for patient in queries.patients_where(
-                self.database, or_(table.review_at <= self._clock().timestamp(), outdated)
+                self.database, or_(table.review_at <= self.clock().timestamp(), outdated)
             ):
                 if self._stopping.is_set():
                     return
                 with self.database.writing() as connection:
                     self._intake.rescore(
-                        connection, [patient], self._clock(), bool(self._poller) and "loaded" not in marks
+                        connection, [patient], self.clock(), bool(self._poller) and "loaded" not in marks
                     )
 
     def _mind_the_feed(self) -> None:
-        marks, now = queries.read_marks(self.database), self._clock().timestamp()
+        marks, now = queries.read_marks(self.database), self.clock().timestamp()
         silence = self._silence(marks)
         if bool(silence) != bool(marks.get("alarm")):
             log.warning("The feed's alarm is %s", f"on: {silence}" if silence else "off")

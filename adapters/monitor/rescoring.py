@@ -5,27 +5,36 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, func, select, update
 
 from wardwatch.adapters.fhir.risk_assessment import retracted_assessment, risk_assessment
+from wardwatch.adapters.glance import glance
 from wardwatch.adapters.jsonl import as_json
 from wardwatch.adapters.monitor.census import fresh_until, watched
 from wardwatch.adapters.monitor.desk import store_alerts
 from wardwatch.adapters.monitor.events import Event, Routes, enqueue
 from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.store import codec, schema
-from wardwatch.adapters.store.queries import alerts_where, merged_into
+from wardwatch.adapters.store.queries import decode_alert, merged_into
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.errors import SettingsError
 from wardwatch.engine.models.model import Model
-from wardwatch.engine.records import Patient
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart, Charts
 from wardwatch.engine.ward import Ward
 
 _PATIENTS, _ASSESSMENTS = schema.patients.c, schema.assessments.c
 _ROW = select(schema.patients).where(_PATIENTS.id == bindparam("patient"))
+UPDATE_PATIENT = update(schema.patients).where(_PATIENTS.id == bindparam("patient"))
+_INSERT = schema.assessments.insert()
+_ALERTS = (
+    select(schema.alerts.c.body).where(schema.alerts.c.patient == bindparam("patient")).order_by(schema.alerts.c.number)
+)
+_REVISIONS = (
+    select(_ASSESSMENTS.id, func.max(_ASSESSMENTS.revision))
+    .where(_ASSESSMENTS.id.in_(bindparam("ids", expanding=True)))
+    .group_by(_ASSESSMENTS.id)
+)
 _BODIES = select(schema.records.c.body).where(schema.records.c.patient == bindparam("patient"))
 _CURRENT = select(_ASSESSMENTS.id, _ASSESSMENTS.digest, _ASSESSMENTS.model, _ASSESSMENTS.revision).where(
     _ASSESSMENTS.patient == bindparam("patient"), _ASSESSMENTS.superseded.is_(None)
@@ -55,10 +64,8 @@ class Rescorer:
 
     def chart(self, connection: Connection, patient: str) -> Chart:
         charts = self._charts.emptied()
-        charts.add(stored_records(connection, patient))
-        for merged in merged_into(connection, patient):
-            own = (each for each in stored_records(connection, merged) if not isinstance(each, Patient))
-            charts.add(replace(each, patient=patient) if each.patient == merged else each for each in own)
+        for member in (patient, *merged_into(connection, patient)):
+            charts.add(stored_records(connection, member))
         return charts.chart(patient)
 
     def rescore(
@@ -66,7 +73,7 @@ class Rescorer:
     ) -> set[str]:
         """Gives the patients whom a merge, or its undoing, makes it necessary to rescore too."""
         row, chart = connection.execute(_ROW, {"patient": patient}).one(), self.chart(connection, patient)
-        survivor = max((each.replaced_by for each in chart.details if each.replaced_by != patient), default="") or None
+        survivor = chart.merged_into or None
         listed = row.listed or (row.scored and self._settings.ward.by_list)
         cohorts = [watched(chart, ward.assess(chart), self._settings.ward, listed) for ward in self._wards]
         trajectories = [[] if survivor else own or [] for own, _ in cohorts]
@@ -74,7 +81,7 @@ class Rescorer:
         in_hospital = scored and cohorts[0][1] and (row.listed or not self._settings.ward.by_list)
 
         events = list(self._store_assessments(connection, patient, trajectories, now))
-        before = alerts_where(connection, schema.alerts.c.patient == patient)
+        before = list(map(decode_alert, connection.scalars(_ALERTS, {"patient": patient})))
         after = self._settings.alerts.review(
             before, trajectories[0], now, retracted=retracted, in_hospital=in_hospital, quiet=quiet
         )
@@ -92,8 +99,9 @@ class Rescorer:
             "stale": stale,
             "review_at": min((each.timestamp() for each in wakings if each), default=None),
             "recipe": self.recipe,
+            "glance": msgspec.json.encode(glance(chart, trajectories[0], expiry)).decode() if in_hospital else None,
         }
-        connection.execute(update(schema.patients).where(_PATIENTS.id == patient), state)
+        connection.execute(UPDATE_PATIENT, state | {"patient": patient})
         enqueue(connection, self._routes, events, now.timestamp())
         return {each for each in (survivor, row.merged_into) if each}
 
@@ -120,12 +128,7 @@ class Rescorer:
                 yield Event(event, "resource.changed", patient, retracted_assessment(name, patient))
         if not changed:
             return
-        latest = (
-            select(_ASSESSMENTS.id, func.max(_ASSESSMENTS.revision))
-            .where(_ASSESSMENTS.id.in_(changed))
-            .group_by(_ASSESSMENTS.id)
-        )
-        revisions, rows = {name: number for name, number in connection.execute(latest)}, []  # noqa: C416
+        revisions, rows = {name: number for name, number in connection.execute(_REVISIONS, {"ids": changed})}, []  # noqa: C416
         for name in changed:
             (assessment, body), revision = bodies[name], revisions.get(name, 0) + 1
             row: dict[str, Any] = {
@@ -143,4 +146,4 @@ class Rescorer:
                 yield Event(f"{name}-{revision}", "assessment.changed", patient, msgspec.json.decode(body))
                 if "fhir" in self._routes:
                     yield Event(f"{name}-{revision}", "resource.changed", patient, risk_assessment(assessment))
-        connection.execute(schema.assessments.insert(), rows)
+        connection.execute(_INSERT, rows)

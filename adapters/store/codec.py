@@ -21,9 +21,20 @@ def digest(data: bytes) -> str:
 def encode(record: Kept) -> bytes:
     defaults = _DEFAULTS[type(record)]
     fields = {
-        k: v for k, v in msgspec.structs.asdict(record).items() if v != defaults[k] and k not in ("origin", "position")
+        k: v
+        for k, v in msgspec.structs.asdict(record).items()
+        if v != defaults[k] and k not in ("origin", "position", "label")
     }
     return _ENCODER.encode([type(record).__name__, fields])
+
+
+def keyed(record: Kept) -> tuple[str, str]:
+    """Its digest and body. Every HL7 v2 message repeats the patient and the visit, so only the last repeat is kept."""
+    body = encode(record)
+    is_repeat = record.states and not isinstance(record, Result)
+    return digest(
+        encode(msgspec.structs.replace(record, version="", updated=None)) if is_repeat else body
+    ), body.decode()
 
 
 def decode(bodies: list[str]) -> list[Kept]:
@@ -31,6 +42,8 @@ def decode(bodies: list[str]) -> list[Kept]:
     for kind, fields in msgspec.json.decode(f"[{','.join(bodies)}]"):
         if type(fields.get("code")) is list:
             fields["code"] = tuple(map(tuple, fields["code"]))
+        if "states" in fields:
+            fields["states"] = tuple(fields["states"])
         kept.append(_KINDS[kind](**fields))
     return kept
 

@@ -66,6 +66,7 @@ class Database:
         # SQLite has one writer. Queueing here is fairer than its own retries.
         self._writer = threading.Lock() if self.path else nullcontext()
         self._turns: dict[str, object] = {}
+        self._upserts: dict[tuple[Table, str], Any] = {}
         self._migrate()
 
     def _migrate(self) -> None:
@@ -125,9 +126,14 @@ class Database:
             keys = postgresql.array(sorted({_key(f"name {name}") % 1024 for name in names}))
             connection.execute(select(func.pg_advisory_xact_lock(func.unnest(keys))))
 
-    def insert(self, table: Table) -> Any:
-        """One that can take ON CONFLICT."""
-        return (sqlite if self.path else postgresql).insert(table)
+    def upsert(self, table: Table, column: str) -> Any:
+        """An insert that sets `column` of a row that is already there."""
+        if (table, column) not in self._upserts:
+            insert = (sqlite if self.path else postgresql).insert(table)
+            self._upserts[table, column] = insert.on_conflict_do_update(
+                index_elements=table.primary_key.columns, set_={column: insert.excluded[column]}
+            )
+        return self._upserts[table, column]
 
     def scrub(self) -> None:
         """Deleted rows linger in SQLite's log until it is emptied."""

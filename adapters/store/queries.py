@@ -6,11 +6,13 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, bindparam, delete, func, select
 
+from wardwatch.adapters.glance import Glance
 from wardwatch.adapters.store import schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.engine.alerts import Alert
 
-_ALERT = msgspec.json.Decoder(Alert)
+decode_alert = msgspec.json.Decoder(Alert).decode
+_GLANCE = msgspec.json.Decoder(Glance)
 _MERGED = select(schema.patients.c.id).where(schema.patients.c.merged_into == bindparam("patient"))
 
 
@@ -37,7 +39,7 @@ def alerts_where(connection: Connection, *conditions: Any) -> list[Alert]:
     table = schema.alerts.c
     return list(
         map(
-            _ALERT.decode,
+            decode_alert,
             connection.scalars(select(table.body).where(*conditions).order_by(table.patient, table.number)),
         )
     )
@@ -50,16 +52,22 @@ def read_marks(database: Database) -> dict[str, float]:
 
 def write_marks(database: Database, connection: Connection, marks: Mapping[str, float]) -> None:
     if marks:
-        insert = database.insert(schema.marks)
         rows = [{"name": name, "value": value} for name, value in sorted(marks.items())]
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=["name"], set_={"value": insert.excluded.value}), rows
-        )
+        connection.execute(database.upsert(schema.marks, "value"), rows)
 
 
 def patients_where(database: Database, *conditions: Any) -> list[str]:
     with database.reading() as connection:
         return list(connection.scalars(select(schema.patients.c.id).where(*conditions).order_by(schema.patients.c.id)))
+
+
+def glances(database: Database, patient: str | None = None) -> dict[str, Glance]:
+    """Of those who are watched and in hospital."""
+    table = schema.patients.c
+    query = select(table.id, table.glance).where(table.in_hospital, table.glance.is_not(None))
+    with database.reading() as connection:
+        rows = connection.execute(query if patient is None else query.where(table.id == patient))
+        return {name: _GLANCE.decode(body) for name, body in rows}
 
 
 def undelivered(database: Database) -> tuple[int, int]:
@@ -88,7 +96,7 @@ def erase(database: Database, patients: Iterable[str]) -> int:
         with database.writing() as connection:
             family = [patient, *merged_into(connection, patient)]
             erased += connection.execute(delete(schema.patients).where(schema.patients.c.id.in_(family))).rowcount
-            for table in (schema.records, schema.assessments, schema.alerts, schema.outbox):
+            for table in (schema.records, schema.assessments, schema.alerts, schema.outbox, schema.audit):
                 connection.execute(delete(table).where(table.c.patient.in_(family)))
     database.scrub()
     return erased

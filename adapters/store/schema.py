@@ -26,6 +26,10 @@ patients = Table(
     Column("polled", Double),
     Column("reconciled", Double),
     Column("changed", Double, nullable=False),
+    # Who gave out the id, if a push has said.
+    Column("issuer", Text),
+    # What the board shows, as JSON.
+    Column("glance", Text),
 )
 
 # Every version of every record. One that moved between patients is under both.
@@ -78,6 +82,28 @@ outbox = Table(
     Column("due", Double, nullable=False),
     Index("ix_outbox_subject", "sink", "subject", "position"),
     sqlite_autoincrement=True,
+)
+
+# Who viewed, acknowledged and snoozed. `patient` is empty for a view of the whole ward.
+audit = Table(
+    "audit",
+    metadata,
+    Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("who", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("patient", Text, nullable=False, index=True),
+    Column("alert", Text),
+    # The CDS Hooks card that showed the alert.
+    Column("card", Text, index=True),
+)
+
+# Signed tokens that have been used, until they expire.
+spent_tokens = Table(
+    "spent_tokens",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("expires", Double, nullable=False, index=True),
 )
 
 # Cursors, and the feed's state.

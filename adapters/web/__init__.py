@@ -1,1 +1,1 @@
-"""The HTTP side of `wardwatch serve`."""
+"""The doors of `wardwatch serve`: HTTP and MLLP."""

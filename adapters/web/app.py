@@ -1,44 +1,79 @@
-"""The routes."""
+"""Puts the routes together."""
 
-import hmac
+from concurrent.futures import Executor
+from importlib.metadata import version
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Request
-from fastapi.responses import JSONResponse
+from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException as RoutingError
 
 from wardwatch.adapters.monitor import Monitor
-from wardwatch.adapters.store.database import StoreError
+from wardwatch.adapters.monitor.desk import UnknownAlertError
+from wardwatch.adapters.store.audit import Views
+from wardwatch.adapters.web.access import Access
+from wardwatch.adapters.web.board.routes import board_routes
+from wardwatch.adapters.web.cds.clients import CdsClients
+from wardwatch.adapters.web.cds.routes import cds_routes
+from wardwatch.adapters.web.exchange import as_json
+from wardwatch.adapters.web.feed import feed_routes
+from wardwatch.adapters.web.gate import Gate, refusal
+from wardwatch.adapters.web.metrics import Metrics, is_ready
+from wardwatch.adapters.web.scoring import Shelf, scoring_routes
+from wardwatch.adapters.web.ward import ward_routes
+from wardwatch.engine.errors import InputError
 
 
-def create_app(monitor: Monitor, token: str) -> FastAPI:
-    def authorised(authorization: Annotated[str, Header()] = "") -> None:
-        scheme, _, given = authorization.partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), token.encode()):
-            raise HTTPException(
-                401, "This needs the header 'Authorization: Bearer' with the token", {"WWW-Authenticate": "Bearer"}
-            )
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, RoutingError):
+        return refusal(request, HTTPException(error.status_code, error.detail, error.headers))
+    if isinstance(error, RequestValidationError):
+        return refusal(request, HTTPException(422, "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors())))
+    return refusal(request, HTTPException(404 if isinstance(error, UnknownAlertError) else 422, str(error)))
 
-    app = FastAPI(title="wardwatch", openapi_url=None)
-    guarded = APIRouter(dependencies=[Depends(authorised)])
 
-    @app.get("/health")
-    def health() -> JSONResponse:
+def create_app(monitor: Monitor, token: str, metrics: Metrics, writers: Executor, notice: str = "") -> FastAPI:
+    """`writers` run what a feed sends, so that a burst of it leaves threads for the board."""
+    settings, views, shelf = monitor.settings, Views(monitor.database, monitor.clock), Shelf(monitor.models)
+    access, clients = Access(settings.http, token), CdsClients(settings.cds, monitor.database)
+    app = FastAPI(title="wardwatch", version=version("wardwatch"), openapi_url=None, redirect_slashes=False)
+    app.add_middleware(Gate, settings=settings.http, access=access, clients=clients, metrics=metrics)
+    for kind in (RoutingError, RequestValidationError, InputError):
+        app.add_exception_handler(kind, _refuse)
+    app.include_router(scoring_routes(shelf, settings))
+    app.include_router(feed_routes(monitor, metrics, writers))
+    app.include_router(ward_routes(monitor, views))
+    app.include_router(cds_routes(monitor, views))
+    app.include_router(board_routes(monitor, access, views, shelf, notice))
+
+    @app.get("/health", tags=["Operations"], openapi_extra={"security": []})
+    def health(
+        ready: Annotated[bool, Query(description="503 also while the feed is lost or loading")] = False,
+    ) -> Response:
+        """Holds no patient data. 503 if the database is lost."""
         state = monitor.health()
+        state["ready"] = is_ready(state)
         # A quiet feed or a failing sink is no reason for a supervisor to restart this process.
-        return JSONResponse(state, 503 if "database" in state["faults"] else 200)
+        return as_json(state, 503 if "database" in state["faults"] or (ready and not state["ready"]) else 200)
 
-    @guarded.get("/patients/{patient:path}/assessments")
-    def assessments(patient: str, model: str | None = None) -> JSONResponse:
-        found: list[dict[str, Any]] | None = (
-            None if "\0" in patient + (model or "") else monitor.assessments(patient, model)
-        )
-        if found is None:
-            raise HTTPException(404, "This patient is not known")
-        return JSONResponse(found, headers={"Cache-Control": "no-store"})
+    @app.get("/metrics", tags=["Operations"])
+    def prometheus() -> Response:
+        """In Prometheus's text format."""
+        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
-    @app.exception_handler(StoreError)
-    def unavailable(request: Request, error: StoreError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 503)
+    @app.get("/openapi.json", include_in_schema=False)
+    def description() -> Response:
+        return as_json(_described(app.openapi()))
 
-    app.include_router(guarded)
     return app
+
+
+def _described(document: dict[str, Any]) -> dict[str, Any]:
+    """With the errors as they really are, in place of FastAPI's own."""
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            error = "An OperationOutcome" if path.startswith("/fhir") else "JSON whose `detail` says why"
+            operation["responses"] = {"2XX": {"description": "Done"}, "default": {"description": error}}
+    bearer = {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}}
+    return document | {"components": bearer, "security": [{"token": []}]}

@@ -101,6 +101,7 @@ class RuleScorer(Scorer):
         self._tests: list[list[tuple[int, float, float]]] = []
         self._answers: list[Prediction] = []
         self._attributions: list[Attribution | None] = []
+        self._conditions: list[list[Condition]] = []
         self.rules: list[Rule] = []
         if listed and not tree:
             for rule in listed:
@@ -133,6 +134,7 @@ class RuleScorer(Scorer):
             phrases.append(f"{ANALYTES[outcome.test.input].label} unknown")
         rule = Rule(f"{', '.join(phrases) or 'every patient'}: {says}", outcome.band)
         self.rules.append(rule)
+        self._conditions.append(conditions)
         self._tests.append([(self._slot(condition.input), *condition.bounds) for condition in conditions])
         self._answers.append((outcome.probability, None, rule))
         self._attributions.append(attribution)
@@ -176,6 +178,11 @@ class RuleScorer(Scorer):
 
     def attribute(self, row: Sequence[float]) -> Attribution | None:
         return self._attributions[self._first_fit(row)]
+
+    def path(self, row: Sequence[float]) -> list[tuple[str, str]]:
+        """The input and the words of each test that led to the answer, in order."""
+        position = self._first_fit(row)
+        return [(each.input, _in_words([each])[0]) for each in self._conditions[position] if position >= 0]
 
 
 def _in_words(conditions: list[Condition]) -> list[str]:

@@ -32,7 +32,11 @@ class Analyte(Struct, frozen=True, eq=False):
         """A canonical value as a clinician would write it."""
         if self.choices:
             return self.choices[value >= 0.5]
-        return f"{short(value)}{_SHOWN_UNITS.get(self.unit, f' {self.unit}')}"
+        return short(value) + self.shown_unit
+
+    @property
+    def shown_unit(self) -> str:
+        return _SHOWN_UNITS.get(self.unit, f" {self.unit}")
 
     def bound_note(self, value: float, comparator: str) -> str:
         return f"{self.name} is a bound ({comparator}{self.show(value)}), and counts as that number"

@@ -10,11 +10,14 @@ from msgspec import Struct
 
 LOINC = "http://loinc.org"
 SNOMED = "http://snomed.info/sct"
+ICD10 = "http://hl7.org/fhir/sid/icd-10"
+# SNOMED CT's answers to a test for an infection.
+FINDINGS = {"260373001": "detected", "10828004": "positive", "260415000": "not detected", "260385009": "negative"}
 
 _LOINC_SYSTEMS = frozenset((LOINC, "https://loinc.org", "http://loinc.org/", "urn:oid:2.16.840.1.113883.6.1"))
 _ICD10_SYSTEMS = frozenset(
     (
-        "http://hl7.org/fhir/sid/icd-10",
+        ICD10,
         "http://hl7.org/fhir/sid/icd-10-cm",
         "http://fhir.de/CodeSystem/bfarm/icd-10-gm",
     )

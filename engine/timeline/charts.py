@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from wardwatch.engine.errors import InputError
-from wardwatch.engine.records import WITHDRAWN, Outcome, Patient, Record, Registration, Result, Stay
+from wardwatch.engine.records import WITHDRAWN, Outcome, Patient, Record, Registration, Result, Stay, own_id
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.readings import Examiner, Reading
 from wardwatch.engine.timeline.stays import Stays
@@ -28,6 +28,8 @@ class Chart(Struct):
     # Oldest first: the results on the timeline that form panels, and those that only feed them.
     labs: list[Reading]
     others: list[Reading]
+    # The patient whose chart now holds this one's results and stays.
+    merged_into: str = ""
 
 
 class Charts:
@@ -38,6 +40,8 @@ class Charts:
         self._patients = Versions[Patient]()
         self._stays = Versions[Stay]()
         self._issuers: defaultdict[str, set[str]] = defaultdict(set)
+        # For each patient, the records that any version has ever said were merged into theirs.
+        self._claims: defaultdict[str, set[str]] = defaultdict(set)
         self.outcomes: defaultdict[str, set[Outcome]] = defaultdict(set)
 
     def add(self, records: Iterable[Record]) -> None:
@@ -47,6 +51,8 @@ class Charts:
                 results.append(record if record.id else self._named(record))
             elif isinstance(record, Patient):
                 self._patients.add((record,))
+                if record.replaced_by:
+                    self._claims[record.replaced_by].add(record.id)
             elif isinstance(record, Stay):
                 self._stays.add((record,))
             elif isinstance(record, Registration):
@@ -64,21 +70,31 @@ class Charts:
         """The patients whose charts these added records bear on: a correction can move a result between two."""
         named = (self._named(each) if isinstance(each, Result) and not each.id else each for each in records)
         versions = self.versions_of({each.id for each in named if isinstance(each, Result | Stay)})
-        return {record.patient for record in (*records, *versions) if record.patient}
+        touched = list({record.patient for record in (*records, *versions) if record.patient})
+        for patient in touched if self._claims else ():
+            survivors = {each.replaced_by for each in self._patients.versions_of(patient)}
+            touched += survivors.difference(touched, [""])
+        return set(touched)
 
     def ids(self) -> Iterable[str]:
         """Of the records whose versions could belong to different patients."""
         return chain(self._results.ids(), self._stays.ids())
 
-    def versions_of(self, ids: Iterable[str]) -> list[Record]:
-        held: list[Record] = []
+    def versions_of(self, ids: Iterable[str]) -> list[Result | Stay]:
+        held: list[Result | Stay] = []
         for name in ids:
             held += (*self._results.versions_of(name), *self._stays.versions_of(name))
         return held
 
     def patients(self) -> list[str]:
         """Everyone with a result, in order. Results that name no patient are under the empty id."""
-        return sorted(self._results.by_patient)
+        return sorted({*self._results.by_patient, *self._claims})
+
+    def records_of_the_merged(self) -> list[Record]:
+        """All that the charts of their survivors need."""
+        kinds = self._patients, self._stays, self._results
+        merged = set[str]().union(*self._claims.values())
+        return [record for patient in merged for kind in kinds for record in kind.by_patient.get(patient, ())]
 
     def emptied(self) -> "Charts":
         """New charts that keep what these have learnt of the site's codes and units."""
@@ -88,6 +104,36 @@ class Charts:
         return [*self._patients.current(patient), *self._stays.current(patient), *self._results.current(patient)]
 
     def chart(self, patient: str) -> Chart:
+        if not self._claims:
+            return self._chart(patient)
+        if survivor := self._survivor(patient):
+            details = self._patients.current(patient)
+            return Chart(patient, details, Stays((), details, self._examiner.zone), [], [], [], survivor)
+        family = [patient]
+        for member in family:
+            family += sorted(each for each in self._claims.get(member, ()) if self._survivor(each) == member)
+        if len(family) == 1:
+            return self._chart(patient)
+        joined = self.emptied()
+        joined._patients = self._patients
+        joined._issuers[patient] = max((self._issuers[member] for member in family), key=len)
+        for member in family:
+            own = (*self._results.by_patient.get(member, ()), *self._stays.by_patient.get(member, ()))
+            joined.add(_moved(each, family) for each in self.versions_of({record.id for record in own}))
+        return joined._chart(patient)
+
+    def _survivor(self, patient: str) -> str:
+        """Records that are merged in a circle stay apart."""
+        path = [patient]
+        while later := max((each.replaced_by for each in self._patients.current(path[-1])), default=""):
+            if later == patient:
+                return ""
+            if later in path:
+                break
+            path.append(later)
+        return path[1] if len(path) > 1 else ""
+
+    def _chart(self, patient: str) -> Chart:
         details = self._patients.current(patient)
         stays = Stays(self._stays.current(patient), details, self._examiner.zone)
         chart = Chart(patient, details, stays, self._readings(patient), [], [])
@@ -125,11 +171,23 @@ class Charts:
         if len(self._issuers.get(patient, ())) > 1:
             for reading in readings:
                 if not reading.reason:
-                    reading.refuse("two servers use this patient id; score each one's data apart", on_timeline=True)
+                    reading.refuse(
+                        "two servers or authorities use this patient id; score each one's data apart", on_timeline=True
+                    )
         return readings
 
 
 _TIME = attrgetter("time")
+
+
+def _moved(record: Result | Stay, family: list[str]) -> Result | Stay:
+    """As the first of the family's."""
+    if record.patient not in family:
+        return record
+    old, new = own_id(record.patient, ""), own_id(family[0], "")
+    ids = {field: getattr(record, field) for field in ("id", "encounter" if isinstance(record, Result) else "part_of")}
+    renamed = {field: new + name.removeprefix(old) for field, name in ids.items() if name.startswith(old)}
+    return replace(record, patient=family[0], **renamed)
 
 
 def _refuse_contradictions(tie: list[Reading]) -> list[Reading]:

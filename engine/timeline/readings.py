@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import STAGES, WITHDRAWN, Codes, Result
+from wardwatch.engine.records import STAGES, WITHDRAWN, Codes, Result, own_id
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import ANALYTES, Analyte
 from wardwatch.engine.terminology.codes import meaning
@@ -103,7 +103,7 @@ class Examiner:
         """An id for a result that has none, the same however its code, unit and time are written."""
         identity = self._identify(result.code, result.unit, result.unit_text)
         what = identity.analyte.name if identity.analyte and identity.genuine else show_code(result.code)
-        return f"{result.patient}:{what}{self._stamped(str(result.time or ''))}"
+        return own_id(result.patient, what + self._stamped(str(result.time or "")))
 
     def _stamp(self, moment: str) -> str:
         time = self._timed(moment)[0]

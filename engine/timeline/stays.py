@@ -25,6 +25,8 @@ class Period(Struct):
     bounded: bool
     finished: bool
     died: bool
+    # The ward and the bed.
+    location: tuple[str, str]
 
 
 class Stays:
@@ -37,17 +39,17 @@ class Stays:
             start = span(stay.start, zone)[0] if stay.start else _DAWN
             end = span(stay.end, zone)[1] if stay.end else _OPEN
             bounded = bool(stay.start and (stay.end or not stay.finished))
+            finished, location = stay.finished or end != _OPEN, (stay.ward, stay.bed)
             periods.append(
-                Period(
-                    stay.id, stay.setting, start, end, stay.part_of, bounded, stay.finished or end != _OPEN, stay.died
-                )
+                Period(stay.id, stay.setting, start, end, stay.part_of, bounded, finished, stay.died, location)
             )
             if stay.died:
                 deaths.append(end)
         self._death = min(deaths, default=_OPEN)
         # Between copies of a stay that carry no version, the one that has ended comes last and so wins.
         periods.sort(
-            key=lambda p: (p.end, p.start, p.setting, p.part_of, p.bounded, not p.finished, not p.died), reverse=True
+            key=lambda p: (p.end, p.start, p.setting, p.part_of, p.bounded, not p.finished, not p.died, p.location),
+            reverse=True,
         )
         self._periods = {period.id: period for period in periods}
         whole = [period for period in self._periods.values() if not period.part_of]
@@ -88,6 +90,11 @@ class Stays:
 
     def ongoing(self) -> list[Period]:
         return [] if self.has_died else [stay for stay in self.admissions if not stay.finished]
+
+    def location(self) -> tuple[str, str]:
+        """The ward and bed of the latest stay, or leg of one, that has not ended and says."""
+        known = [(p.start, p.location) for p in self._periods.values() if not p.finished and any(p.location)]
+        return max(known)[1] if known else ("", "")
 
     def knows(self, encounter: str) -> bool:
         """False only for a stay that a result names and the feed has not described."""

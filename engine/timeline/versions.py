@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from msgspec.structs import replace
 
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import STAGES, WITHDRAWN, Patient, Result, Stay
+from wardwatch.engine.records import PRELIMINARY, STAGES, WITHDRAWN, Patient, Result, Stay
 from wardwatch.engine.times import Moment, span
 
 Versioned = TypeVar("Versioned", Result, Patient, Stay)
@@ -22,7 +22,8 @@ class Versions(Generic[Versioned]):
         self._first: dict[str, Versioned] = {}
         # Only for ids that came more than once, keyed by content.
         self._rivals: dict[str, dict[Versioned, Versioned]] = {}
-        self._winners: dict[str, set[Versioned]] = {}
+        # Each standing version, and the same with the fields that it does not state.
+        self._winners: dict[str, dict[Versioned, Versioned]] = {}
         self.by_patient: defaultdict[str, list[Versioned]] = defaultdict(list)
 
     def add(self, records: Iterable[Versioned]) -> None:
@@ -55,14 +56,18 @@ class Versions(Generic[Versioned]):
         if not self._rivals:
             return records, [], []
         undisputed, superseded = list[Versioned](), list[Versioned]()
-        ties: defaultdict[str, list[Versioned]] = defaultdict(list)
+        ties: defaultdict[object, list[Versioned]] = defaultdict(list)
         for record in records:
             if record.id not in self._rivals:
                 undisputed.append(record)
                 continue
             if record.id not in self._winners:
-                self._winners[record.id] = set(_latest(self._rivals[record.id].values()))
-            (ties[record.id] if record in self._winners[record.id] else superseded).append(record)
+                versions = self._rivals[record.id].values()
+                self._winners[record.id] = {each: _completed(each, versions) for each in _standing(versions)}
+            if winner := self._winners[record.id].get(record):
+                ties[record.id, isinstance(record, Result) and record.recurs and record.time].append(winner)
+            else:
+                superseded.append(record)
         return undisputed, list(ties.values()), superseded
 
     def current(self, patient: str) -> list[Versioned]:
@@ -74,7 +79,9 @@ class Versions(Generic[Versioned]):
 def _content(record: Versioned) -> Versioned:
     if isinstance(record, Result):
         # NaN is unequal to itself, so each copy would look new.
-        return replace(record, origin="", position=0, value=record.value if record.value == record.value else None)
+        return replace(
+            record, origin="", position=0, label="", value=record.value if record.value == record.value else None
+        )
     return record
 
 
@@ -96,9 +103,54 @@ _CLUES: tuple[Callable[[Any], Any], ...] = (
 )
 
 
-def _latest(versions: Collection[Versioned]) -> list[Versioned]:
+def _standing(versions: Collection[Any]) -> Iterable[Any]:
+    """An order that is filled again gives a result for each time. A correction may also correct the time."""
+    if not getattr(next(iter(versions)), "recurs", False):
+        return latest(versions)
+    by_time = defaultdict(list)
+    for each in versions:
+        by_time[each.time].append(each)
+    measured = {each.time for each in versions if _is_measurement(each)}
+    # These match no measurement's time, so they may be about any of them.
+    loose = latest([each for each in versions if each.time not in measured and _is_correction(each)])
+    finals = latest([each for each in versions if _is_measurement(each) and each.status == "final"])
+    standing = []
+    for time, own in by_time.items():
+        is_final = any(each.status == "final" for each in own)
+        rivals = loose if is_final else loose + finals
+        standing += [each for each in latest({*own, *rivals}) if each.time == time]
+    return standing
+
+
+def _is_measurement(result: Result) -> bool:
+    return not result.states and 0 < STAGES.get(result.status, 0) <= STAGES["final"]
+
+
+def _is_correction(result: Result) -> bool:
+    return STAGES.get(result.status, 0) > STAGES["final"]
+
+
+def _completed(record: Any, versions: Collection[Any]) -> Any:
+    """Takes each field that a version does not state from the latest that does."""
+    if not record.states:
+        return record
+    if isinstance(record, Result):  # it says only that an earlier value is now final
+        earlier = latest([each for each in versions if not each.states and each.time == record.time])
+        if len(earlier) != 1:
+            return record
+        return replace(earlier[0], status=record.status) if earlier[0].status in PRELIMINARY else earlier[0]
+    fields = {}
+    for name in set(record.__struct_fields__) - {"id", "patient", "version", "updated", "states", *record.states}:
+        if stating := [each for each in versions if not each.states or name in each.states]:
+            fields[name] = max((getattr(each, name) for each in latest(stating)), key=str)
+    return replace(record, **fields)
+
+
+def latest(versions: Collection[Any]) -> list[Any]:
     """Each clue in turn rules out versions that it shows to be older. One that lacks the clue stays in."""
     left = list(versions)
+    if len(left) < 2:
+        return left
     for clue in _CLUES:
         ranks = [clue(record) for record in left]
         top = max((rank for rank in ranks if rank is not None), default=None)

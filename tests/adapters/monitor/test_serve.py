@@ -5,15 +5,13 @@ import os
 import random
 import re
 import resource
-import subprocess
 import time
-from contextlib import contextmanager
 
-import httpx
 from live import ILL, WELL, admitted, concept, labs
+from served import serving
 from servers import wait_for
 
-from support import COMMAND, ndjson, score, wardwatch
+from support import ndjson, score, wardwatch
 from wardwatch.adapters.monitor import Settings
 
 KILLS = 100 if os.environ.get("WARDWATCH_FULL") else 4
@@ -27,21 +25,6 @@ def configure(folder, ehr, database):
         write_back = {{ url = "{ehr.url}" }}
         webhook = {{ url = "{ehr.url}/hook", secret = "file:key" }}
     """)
-
-
-@contextmanager
-def serving(folder):
-    environment = os.environ | {"WARDWATCH_TOKEN": "token"}
-    with subprocess.Popen(
-        [COMMAND, "serve"], cwd=folder, stderr=subprocess.PIPE, text=True, env=environment
-    ) as process:
-        try:
-            url = re.search(r"http://[\d.]+:\d+", line := process.stderr.readline())
-            assert url, line
-            with httpx.Client(base_url=url[0], headers={"Authorization": "Bearer token"}) as client:
-                yield process, client
-        finally:
-            process.kill()
 
 
 def faults(client):
@@ -74,7 +57,7 @@ def assert_nothing_lost(ehr, client):
 
 def test_killing_it_loses_nothing_and_repeats_no_alert(ehr, database, tmp_path):
     configure(tmp_path, ehr, database)
-    with serving(tmp_path) as (_, client):
+    with serving(tmp_path) as (_, client, _):
         wait_until_loaded(client)
     chance, with_work_left = random.Random(0), 0
     for kill in range(KILLS):
@@ -85,13 +68,13 @@ def test_killing_it_loses_nothing_and_repeats_no_alert(ehr, database, tmp_path):
         with_work_left += len(ehr.all("RiskAssessment")) < 9 * (kill + 1)
     print(f"{with_work_left} of {KILLS} kills left work undone")
     assert with_work_left
-    with serving(tmp_path) as (_, client):
+    with serving(tmp_path) as (_, client, _):
         assert_nothing_lost(ehr, client)
 
 
 def test_it_resumes_after_a_full_disk(ehr, tmp_path):
     configure(tmp_path, ehr, "ward.db")
-    with serving(tmp_path) as (process, client):
+    with serving(tmp_path) as (process, client, _):
         wait_until_loaded(client)
         # Every write to a file now fails, as on a full disk.
         usual = resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
@@ -104,7 +87,7 @@ def test_it_resumes_after_a_full_disk(ehr, tmp_path):
 
 def test_it_resumes_after_losing_its_database(ehr, postgres, tmp_path):
     configure(tmp_path, ehr, postgres.new_database())
-    with serving(tmp_path) as (_, client):
+    with serving(tmp_path) as (_, client, _):
         wait_until_loaded(client)
         postgres.crash()
         try:
@@ -124,9 +107,9 @@ def test_a_day_of_operations(ehr, tmp_path):
 
     run("init")
     assert Settings.from_file(tmp_path / "wardwatch.toml") == Settings()
-    assert wardwatch("init", cwd=tmp_path).status == wardwatch("check", cwd=tmp_path).status == 2
+    assert wardwatch("init", cwd=tmp_path).status == 2
     configure(tmp_path, ehr, "ward.db")
-    with serving(tmp_path) as (process, client):
+    with serving(tmp_path) as (process, client, _):
         wait_until_loaded(client)
         admit(ehr, "private")
         alert = json.loads(wait_for(lambda: ehr.hooks)[0][1])["id"]
@@ -140,6 +123,7 @@ def test_a_day_of_operations(ehr, tmp_path):
         assert (process.wait(30), "private" in process.stderr.read()) == (0, False)
     ehr.put(labs(WELL, 1, code=concept("urn:lab", "XYZ"))[0])
     assert "urn:lab|XYZ unmapped code" in run("check")
+    assert re.search(r"nurse +acknowledged +private", run("store", "audit"))
     run("store", "erase", "private")
     assert [path.name for path in tmp_path.glob("*.db*") if b"private" in path.read_bytes()] == ["copy.db"]
     assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("*.db*")} == {0o600}

@@ -13,6 +13,10 @@ def _columns(kind: Any, names: str, nullable: bool = False) -> list[Column[Any]]
     return [Column(name, kind, nullable=nullable, autoincrement=False) for name in names.split()]
 
 
+def _position() -> Column[Any]:
+    return Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
 def upgrade() -> None:
     patient = [
         *_columns(Text, "id"),
@@ -20,7 +24,7 @@ def upgrade() -> None:
         *_columns(Double, "changed"),
     ]
     patient += [
-        *_columns(Text, "merged_into recipe", True),
+        *_columns(Text, "merged_into recipe issuer glance", True),
         *_columns(Double, "review_at polled reconciled", True),
     ]
     op.create_table("patients", *patient, PrimaryKeyConstraint("id"))
@@ -31,15 +35,22 @@ def upgrade() -> None:
     op.create_table(
         "alerts", *_columns(Text, "id patient state body"), *_columns(Integer, "number"), PrimaryKeyConstraint("id")
     )
-    position = Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
     event = [*_columns(Text, "sink patient subject body"), *_columns(Integer, "attempts"), *_columns(Double, "due")]
-    op.create_table("outbox", position, *event, sqlite_autoincrement=True)
+    op.create_table("outbox", _position(), *event, sqlite_autoincrement=True)
+    entry = [*_columns(Double, "time"), *_columns(Text, "who action patient"), *_columns(Text, "alert card", True)]
+    op.create_table("audit", _position(), *entry)
+    op.create_table(
+        "spent_tokens", *_columns(Text, "digest"), *_columns(Double, "expires"), PrimaryKeyConstraint("digest")
+    )
     op.create_table("marks", *_columns(Text, "name"), *_columns(Double, "value"), PrimaryKeyConstraint("name"))
     for table, column in (
         ("patients", "merged_into"),
         ("patients", "review_at"),
         ("records", "name"),
         ("alerts", "state"),
+        ("audit", "patient"),
+        ("audit", "card"),
+        ("spent_tokens", "expires"),
     ):
         op.create_index(f"ix_{table}_{column}", table, [column])
     op.create_index("ix_assessments_patient", "assessments", ["patient", "superseded"])

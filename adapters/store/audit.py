@@ -1,0 +1,66 @@
+"""The record of who viewed, acknowledged and snoozed."""
+
+import threading
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from wardwatch.adapters.store import schema
+from wardwatch.adapters.store.database import Database
+from wardwatch.adapters.wording import printable
+
+# A page that refreshes itself is one view for this long.
+_SAME_VIEW_SECONDS = 300
+_AUDIT, _INSERT = schema.audit.c, schema.audit.insert()
+
+
+def who(name: str, credential: str) -> str:
+    return f"{name} ({credential})" if name and credential not in ("", name) else name or credential
+
+
+def write(
+    connection: Connection,
+    time: float,
+    person: str,
+    action: str,
+    patient: str,
+    alert: str | None = None,
+    card: str | None = None,
+) -> None:
+    row = {"time": time, "who": printable(person), "action": action, "patient": patient, "alert": alert, "card": card}
+    connection.execute(_INSERT, row)
+
+
+def entries(database: Database, since: float, patient: str | None) -> Iterator[Row[Any]]:
+    query = select(schema.audit).where(_AUDIT.time >= since).order_by(_AUDIT.position)
+    with database.reading() as connection:
+        yield from connection.execute(query if patient is None else query.where(_AUDIT.patient == patient))
+
+
+class Views:
+    """Nothing is shown unless its view has been recorded."""
+
+    def __init__(self, database: Database, clock: Callable[[], datetime]) -> None:
+        self._database, self._clock, self._lock = database, clock, threading.Lock()
+        self._period, self._recorded = 0.0, set[tuple[str, str, str]]()
+
+    def record(self, person: str, what: str, patient: str = "") -> None:
+        now, view = self._clock().timestamp(), (person, what, patient)
+        with self._lock:
+            if now // _SAME_VIEW_SECONDS != self._period:
+                self._period, self._recorded = now // _SAME_VIEW_SECONDS, set()
+        if view not in self._recorded:
+            with self._database.writing() as connection:
+                write(connection, now, person, f"viewed {what}", patient)
+            self._recorded.add(view)
+
+    def record_card(self, person: str, patient: str, alert: str | None, card: str) -> None:
+        with self._database.writing() as connection:
+            write(connection, self._clock().timestamp(), person, "viewed card", patient, alert, card)
+
+    def card(self, name: str) -> Row[Any, Any] | None:
+        """Who saw it, and the alert that it showed."""
+        with self._database.reading() as connection:
+            return connection.execute(select(_AUDIT.who, _AUDIT.alert).where(_AUDIT.card == name)).first()

@@ -1,0 +1,68 @@
+"""For Prometheus. No label names a patient."""
+
+from collections import Counter as Tally
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from wardwatch.adapters.monitor import Monitor
+from wardwatch.adapters.store import queries
+
+_FROM_HEALTH = {
+    "undelivered": "Events that wait for a sink",
+    "lag_seconds": "From the last result's issue to its arrival",
+    "seconds_since_last_result": "Since a new result arrived",
+    "seconds_since_last_poll": "Since the last whole poll",
+}
+
+
+def is_ready(health: dict[str, object]) -> bool:
+    faults = health["faults"]
+    assert isinstance(faults, dict)
+    return health["status"] != "loading" and not {"database", "feed", "poll"} & set(faults)
+
+
+def _labelled(name: str, words: str, label: str, values: dict[str, float] | Tally[str]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"wardwatch_{name}", words, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
+
+
+class Metrics(Collector):
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor, self._registry = monitor, CollectorRegistry()
+        own = {"namespace": "wardwatch", "registry": self._registry}
+        self._requests = Histogram("request_seconds", "HTTP requests", ["route", "status"], **own)  # type: ignore[arg-type]
+        self.acks = Counter("hl7_messages", "HL7 v2 messages, by their answer", ["ack"], **own)  # type: ignore[arg-type]
+        self.unreadable = Counter("unreadable_resources", "Pushed FHIR resources that were left out", **own)  # type: ignore[arg-type]
+        ProcessCollector(registry=self._registry)
+        self._registry.register(self)
+
+    def count_request(self, route: str, status: int, seconds: float) -> None:
+        self._requests.labels(route, status).observe(seconds)
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        monitor = self._monitor
+        health, now = monitor.health(), monitor.clock()
+        yield GaugeMetricFamily("wardwatch_ready", "1 if the feed and the database work", is_ready(health))
+        yield _labelled("fault", "1 for each part that is failing", "part", dict.fromkeys(health["faults"], 1.0))
+        if "database" in health["faults"]:
+            return
+        for name, words in _FROM_HEALTH.items():
+            if health.get(name) is not None:
+                yield GaugeMetricFamily(f"wardwatch_{name}", words, health[name])
+        states = (
+            "unscored" if each.obstacle or not each.risk else "stale" if each.is_stale(now) else each.risk.band
+            for each in queries.glances(monitor.database).values()
+        )
+        census = dict.fromkeys((*(band.name for band in monitor.model.manifest.bands), "stale", "unscored"), 0.0)
+        yield _labelled("patients", "Watched patients in hospital", "band", census | Tally(states))
+        heard = Tally({"true": 0, "false": 0})
+        heard.update("true" if alert.acknowledged_by else "false" for alert in monitor.alerts())
+        yield _labelled("open_alerts", "Open alerts", "acknowledged", heard)
