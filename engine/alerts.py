@@ -59,6 +59,10 @@ class Alert(Struct, frozen=True):
 
 
 class AlertPolicy(Schema):
+    # The probability that alerts. By default, the model's high band does.
+    threshold: float | None = Field(default=None, gt=0, le=1)
+    # After an alert, only a higher band alerts again for this long.
+    mute_hours: float = Field(default=0, ge=0, le=24 * 366)
     # A rise of this much probability within `rise_hours` alerts, in any band.
     rise: float = Field(default=0.25, gt=0, le=1)
     rise_hours: float = Field(default=48, gt=0, le=24 * 30)
@@ -88,11 +92,13 @@ class AlertPolicy(Schema):
         result = self._withdrawing(alerts, scored, set(retracted))
         standing = [index for index, alert in enumerate(result) if alert.state != "withdrawn"]
         last, calm = standing[-1] if standing else None, 0
+        mute = timedelta(hours=self.mute_hours)
         for position, (time, assessment) in enumerate(scored):
             anchor = None if last is None else result[last]
             if anchor and (time < anchor.time or (anchor.closed_after and time <= anchor.closed_after)):
                 continue
             reason: Literal["high", "rise", "worse"] | None
+            muted = anchor and time - anchor.time < mute and _RANK[assessment.band] <= _RANK[anchor.band]
             if last is not None and anchor and anchor.state == "open":
                 if (assessment.id, assessment.band) == (anchor.assessment, anchor.band):
                     # Its own panel has filled in or been corrected, which is not news.
@@ -102,10 +108,10 @@ class AlertPolicy(Schema):
                 calm = calm + 1 if time > anchor.time and self._recovered(assessment, anchor) else 0
                 if calm >= self.recovery_panels:
                     result[last] = replace(anchor, state="resolved", closed_after=time)
-                if reason := "worse" if self._worse(assessment, anchor) else None:
+                if reason := "worse" if self._worse(assessment, anchor) and not muted else None:
                     result[last] = replace(anchor, state="superseded")
             else:
-                reason = self._trigger(scored, position)
+                reason = None if muted else self._trigger(scored, position)
             if reason:
                 result.append(_alert(assessment, time, reason, len(result) + 1, now, anchor))
                 last, calm = len(result) - 1, 0
@@ -140,22 +146,29 @@ class AlertPolicy(Schema):
                 before = index
         return result
 
+    def is_high(self, risk: PanelAssessment | Alert) -> bool:
+        if self.threshold is None or risk.probability is None:
+            return risk.band is not None and _RANK[risk.band] >= _RANK["high"]
+        return risk.probability >= self.threshold
+
     def _trigger(self, scored: list[tuple[datetime, PanelAssessment]], position: int) -> Literal["high", "rise"] | None:
         time, assessment = scored[position]
-        if _RANK[assessment.band] >= _RANK["high"]:
+        if self.is_high(assessment):
             return "high"
         recent = (each.probability for at, each in scored[:position] if time - at <= timedelta(hours=self.rise_hours))
         lowest = min((risk for risk in recent if risk is not None), default=None)
         return "rise" if lowest is not None and (assessment.probability or 0) - lowest >= self.rise else None
 
     def _worse(self, assessment: PanelAssessment, alert: Alert) -> bool:
-        if _RANK[assessment.band] > max(_RANK[alert.band], _RANK["moderate"]):
+        if self.is_high(assessment) and (_RANK[assessment.band] > _RANK[alert.band] or not self.is_high(alert)):
             return True
         return alert.probability is not None and (assessment.probability or 0) >= alert.probability + self.worsening
 
     def _recovered(self, assessment: PanelAssessment, alert: Alert) -> bool:
-        if _RANK[assessment.band] >= _RANK["high"]:
+        if self.is_high(assessment):
             return False
+        if self.threshold is not None and assessment.probability is not None:
+            return assessment.probability <= self.recovery_share * min(alert.probability or 1, self.threshold)
         manifest = assessment.scored_by.manifest
         high = [band.lowest for band in manifest.bands if _RANK[band.name] >= _RANK["high"]]
         if manifest.banded_by == "points" and high and _RANK[alert.band] >= _RANK["high"]:

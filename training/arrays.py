@@ -10,8 +10,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 Rows: TypeAlias = NDArray[Any]
 
 
-def logit(probability: Floats | float) -> Floats:
-    bounded = np.clip(probability, 1e-6, 1 - 1e-6)
+def logit(probability: Floats | float, nearest: float = 1e-6) -> Floats:
+    bounded = np.clip(probability, nearest, 1 - nearest)
     return np.asarray(np.log(bounded / (1 - bounded)))
 
 

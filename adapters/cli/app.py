@@ -6,14 +6,25 @@ from typing import Annotated
 
 import typer
 
-from wardwatch.adapters.cli import demo, export, inspect, models, score, serve, tending, train
+from wardwatch.adapters.cli import demo, export, inspect, models, prove, score, serve, tending, train
 from wardwatch.adapters.cli.intake import NOTHING_DONE
 from wardwatch.adapters.cli.terminal import note, say
 from wardwatch.engine.errors import WardwatchError
 
 # No local variables in tracebacks: they would be patient data.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (demo.demo, score.score, inspect.inspect, models.models, train.train, train.download, export.export):
+for command in (
+    demo.demo,
+    score.score,
+    inspect.inspect,
+    models.models,
+    train.train,
+    prove.validate,
+    prove.recalibrate,
+    prove.replay,
+    train.download,
+    export.export,
+):
     app.command()(command)
 for live in (serve.init, serve.check, serve.serve):
     app.command()(live)

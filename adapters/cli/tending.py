@@ -13,6 +13,7 @@ from wardwatch.adapters.cli.serve import Config, Db, ward_settings
 from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.wording import band_label, iso_time, percent
 from wardwatch.engine.errors import InputError
+from wardwatch.engine.terminology.analytes import analyte_named
 
 alerts = typer.Typer(no_args_is_help=True, help="List, acknowledge and snooze the live ward's alerts.")
 store = typer.Typer(no_args_is_help=True, help="Audit, back up, prune and erase from the live ward's database.")
@@ -104,6 +105,19 @@ def audit(
             for each in entries(database, (datetime.now(UTC) - timedelta(days=days)).timestamp(), patient)
         ]
     terminal.table(("Time", "Who", "Did", "Patient", "Alert"), rows)
+
+
+@store.command()
+def baseline(
+    only: Annotated[str | None, typer.Option("--input", help="Only this input's")] = None,
+    config: Config = None,
+    db: Db = None,
+) -> None:
+    """Forget the baseline that drift is measured against. What arrives from now on becomes the new one."""
+    with _database(ward_settings(config, ward={"database": db})) as database:
+        from wardwatch.adapters.monitor.drift import start_afresh
+
+        start_afresh(database, datetime.now(UTC).timestamp(), only and analyte_named(only).name)
 
 
 @store.command()

@@ -37,6 +37,13 @@ def _names(listed: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(analyte_named(name.strip()).name for name in listed.split(",") if name.strip()))
 
 
+def check_destination(out: Path, name: str | None = None) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty; choose a new folder, so that nothing is overwritten")
+    if name and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name):
+        raise InputError("--name takes letters, digits, dots, dashes and underscores")
+
+
 def train(
     recipe: Annotated[str, typer.Argument(help="lnlca, cart, gnam, dnn or blood5")],
     out: Annotated[Path, typer.Option(help="A new or empty folder, for the model and its report")],
@@ -61,14 +68,11 @@ def train(
     data: Data = None,
     config: intake.Config = None,
     timezone: intake.Timezone = None,
-    encoding: intake.Encoding = "utf-8",
+    encoding: intake.Encoding = None,
     date_order: intake.DateOrder = None,
 ) -> None:
     """Run a paper's whole method on a cohort. Writes a model's folder, with a report."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} is not empty; choose a new folder, so that no model is overwritten")
-    if name and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name):
-        raise InputError("--name takes letters, digits, dots, dashes and underscores")
+    check_destination(out, name)
     try:
         from wardwatch.training import train as training
         from wardwatch.training.recipes import RECIPES
@@ -91,11 +95,8 @@ def train(
     chosen = inputs if inputs in ("paper", "selected") else _names(inputs)
     options = Options(seed, quick, chosen, _names(exclude), learner, cast(Any, missing), cast(Any, imbalance), name)
 
-    progress, site, reading = (
-        terminal.Progress(),
-        site := intake.site_from(config, timezone),
-        intake.options_from(site, encoding, date_order, False),
-    )
+    progress, site = terminal.Progress(), intake.site_from(config, timezone)
+    reading = intake.options_from(site, encoding, date_order, False)
     patients = load_dataset(cohorts, data, site, reading)
     for line in (f"{len(patients):,} patients, of whom {int(patients.died.sum()):,} died.", *patients.notes):
         terminal.note(line)

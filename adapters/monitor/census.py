@@ -4,15 +4,9 @@ from datetime import datetime, timedelta
 
 from wardwatch.adapters.settings import WardSettings
 from wardwatch.engine.assessment import PanelAssessment
-from wardwatch.engine.records import ENDED
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.timeline.charts import Chart
-from wardwatch.engine.times import UNDATED
-
-# How long before admission a diagnosis or positive test still counts.
-_INFECTION = timedelta(days=21)
-# Labs from the emergency department may precede the admission by this much.
-_LEAD_IN = timedelta(hours=72)
+from wardwatch.engine.timeline.infection import LEAD_IN, infected_stays
 
 
 def watched(
@@ -27,25 +21,13 @@ def watched(
         left = not stays.ongoing() and ((bool(stays.admissions) and stays.knows(latest)) or stays.is_outpatient(latest))
         member = listed if ward.by_list else bool(trajectory or stays.admissions)
         return (trajectory if member else None), alive and not left
-    infections = [
-        r.time for r in chart.readings if r.analyte is ANALYTES["covid"] and (r.value == 1 or r.reason == ENDED)
-    ]
-    infected = [
-        stay
-        for stay in stays.admissions
-        if any(t == UNDATED or (stay.start - t <= _INFECTION and t <= stay.end) for t in infections)
-    ]
-    for stay in sorted(stays.admissions, key=lambda stay: stay.start):  # a transfer may open a new encounter
-        if stay not in infected and any(
-            each.start <= stay.start and stay.start - each.end <= _LEAD_IN for each in infected
-        ):
-            infected.append(stay)
+    infected = infected_stays(chart)
     if not infected:
         return None, False
     own = [
         each
         for each in trajectory
-        if each.time and any(s.start - each.time <= _LEAD_IN and each.time <= s.end for s in infected)
+        if each.time and any(s.start - each.time <= LEAD_IN and each.time <= s.end for s in infected)
     ]
     return own, alive and any(stay in infected for stay in stays.ongoing())
 

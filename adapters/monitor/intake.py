@@ -4,8 +4,10 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import TypeVar
 
+import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, select, update
 
@@ -16,7 +18,7 @@ from wardwatch.adapters.store.queries import patients_where, write_marks
 from wardwatch.engine.errors import InputError, InvalidValueError
 from wardwatch.engine.records import STAGES, Patient, Record, Registration, Result, Stay
 from wardwatch.engine.site import Site
-from wardwatch.engine.timeline.readings import Examiner
+from wardwatch.engine.timeline.readings import Examiner, Reading
 from wardwatch.engine.timeline.versions import latest
 from wardwatch.engine.times import span
 
@@ -28,6 +30,7 @@ Item = TypeVar("Item")
 _PATIENTS_AT_ONCE = 25
 _LONGEST_IDS = 2000
 _NAMED = select(schema.records).where(schema.records.c.name.in_(bindparam("names", expanding=True)))
+_ARRIVAL = schema.arrivals.insert()
 _ISSUER = select(schema.patients.c.issuer).where(schema.patients.c.id == bindparam("patient"))
 
 
@@ -159,9 +162,11 @@ class Intake:
                 stored[row.name][row.patient, row.digest] = row.body
         rows: list[dict[str, str]] = []
         retracted, last = set(), None
+        arrivals: defaultdict[str, list[Reading]] = defaultdict(list)
         for name, versions in by_name.items():
             known = stored[name]
-            if not known and not any(map(self._could_matter, versions)):
+            readings = self._examiner.read(each for each in versions if isinstance(each, Result))
+            if not known and readings and not any(map(_could_matter, readings)):
                 continue
             if as_of and not any(each.version or each.updated for each in versions):
                 versions = _stamped(versions, list(known.values()), as_of)
@@ -180,12 +185,14 @@ class Intake:
                 {"patient": owner, "digest": digest, "name": name, "body": bodies[digest]} for owner, digest in new
             )
             if new and isinstance(result := versions[0], Result):
+                earlier = codec.decode(list(known.values())) if known else []
                 # After a merge, a correction is the first of its id.
                 if known or STAGES.get(result.status, 0) > STAGES["final"]:
-                    earlier = codec.decode(list(known.values()))
                     retracted |= {name, *(each.source for each in earlier if isinstance(each, Result))}
                 if not known or result.recurs:
                     last = result
+                    counted = {each.time for each in earlier if isinstance(each, Result) and each.value is not None}
+                    arrivals[result.patient] += (each for each in readings if each.result.time not in counted)
             elif new and known:
                 retracted.add(name)
         patients = {row["patient"] for row in rows} - {""}
@@ -193,14 +200,25 @@ class Intake:
             self.enrol(connection, patients, now)
             connection.execute(self._database.upsert(schema.records, "body"), rows)
             connection.execute(UPDATE_PATIENT, [{"patient": each, "changed": now.timestamp()} for each in patients])
+            self._note_arrivals(connection, arrivals)
         return patients, retracted, {"last result": now.timestamp()} | _lag(last, now) if last else {}
 
-    def _could_matter(self, record: codec.Kept) -> bool:
-        """Unmapped results are most of a hospital's, and are not kept. A deletion is, for a copy that may come late."""
-        if not isinstance(record, Result) or (record.is_placeholder and record.status == "deleted"):
-            return True
-        (reading,) = self._examiner.read([record])
-        return bool(record.patient and reading.analyte and not reading.look_alike)
+    def _note_arrivals(self, connection: Connection, arrivals: Mapping[str, list[Reading]]) -> None:
+        """For the watch on drift."""
+        rows = []
+        for patient, readings in arrivals.items():
+            if labs := list(filter(None, map(self._examiner.as_sent, sorted(readings, key=attrgetter("time"))))):
+                rows.append({"patient": patient, "body": msgspec.json.encode(labs).decode()})
+        if rows:
+            connection.execute(_ARRIVAL, rows)
+
+
+def _could_matter(reading: Reading) -> bool:
+    """Unmapped results are most of a hospital's, and are not kept. A deletion is, for a copy that may come late."""
+    result = reading.result
+    if result.is_placeholder and result.status == "deleted":
+        return True
+    return bool(result.patient and reading.analyte and not reading.look_alike)
 
 
 def _stamped(versions: list[codec.Kept], bodies: list[str], as_of: datetime) -> list[codec.Kept]:

@@ -15,6 +15,7 @@ from sqlalchemy import or_
 
 from wardwatch.adapters.monitor.delivery import deliver
 from wardwatch.adapters.monitor.desk import AlertDesk
+from wardwatch.adapters.monitor.drift import DriftWatcher, Findings, findings
 from wardwatch.adapters.monitor.events import Event, Sink, enqueue
 from wardwatch.adapters.monitor.intake import Intake
 from wardwatch.adapters.monitor.messages import Answer, answer
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 _scheduler_log = logging.getLogger(f"{__name__}.scheduler")
 _scheduler_log.setLevel(logging.ERROR)
 
-_DELIVERY_SECONDS = 0.5
+_DELIVERY_SECONDS, _DRIFT_SECONDS = 0.5, 5
 
 
 class Monitor(AlertDesk):
@@ -64,6 +65,11 @@ class Monitor(AlertDesk):
         self._intake = Intake(self.database, settings, self._rescorer, clock)
         self._poller = Poller(self.database, settings, self._intake, clock, self._stopping) if settings.fhir else None
         self._jobs: dict[str, tuple[Callable[[], None], float]] = {"sweep": (self._sweep, settings.ward.sweep_seconds)}
+        watcher = DriftWatcher(self.database, self.model, self._routes)
+        self._jobs["drift"] = (
+            lambda: watcher.look(clock().timestamp()),
+            min(settings.ward.sweep_seconds, _DRIFT_SECONDS),
+        )
         if self._poller and settings.fhir:
             self._jobs["poll"] = self._poller.poll, settings.fhir.poll_seconds
             self._jobs["reconcile"] = self._poller.reconcile, settings.fhir.reconcile_seconds
@@ -156,17 +162,24 @@ class Monitor(AlertDesk):
         """As JSON, oldest first. None for a patient who is not known."""
         return queries.assessments_of(self.database, patient, model or self.model.name, superseded)
 
+    def drift(self) -> Findings:
+        """As of the last look, which is every few seconds."""
+        return findings(self.database)
+
     def health(self) -> dict[str, Any]:
         """Holds no patient data."""
         faults, now = dict(self._faults), self.clock().timestamp()
         try:
             marks, (waiting, failing) = queries.read_marks(self.database), queries.undelivered(self.database)
+            alarms = self.drift().alarms
         except StoreError as error:
-            return {"status": "failing", "faults": faults | {"database": str(error)}}
+            return {"status": "failing", "ready": False, "faults": faults | {"database": str(error)}}
         if silence := self._silence(marks):
             faults["feed"] = silence
         if failing:
             faults["delivery"] = f"{failing} events have failed so far"
+        if alarms:
+            faults["drift"] = "; ".join(f"{name}: {reason}" for name, reason in alarms.items())
         ages = {
             f"seconds_since_{name.replace(' ', '_')}": round(now - marks[name], 1)
             for name in ("last poll", "last result")
@@ -174,7 +187,15 @@ class Monitor(AlertDesk):
         }
         loading = self._poller and "loaded" not in marks
         status = "failing" if faults else "loading" if loading else "ok"
-        return {"status": status, "faults": faults, "lag_seconds": marks.get("lag"), "undelivered": waiting, **ages}
+        ready = not (loading or "feed" in faults or "poll" in faults)
+        return {
+            "status": status,
+            "ready": ready,
+            "faults": faults,
+            "lag_seconds": marks.get("lag"),
+            "undelivered": waiting,
+            **ages,
+        }
 
     def _poll_if_wanted(self) -> None:
         """Any number of notices make one poll, which starts after the last of them."""

@@ -12,6 +12,7 @@ from wardwatch.adapters.glance import glance
 from wardwatch.adapters.jsonl import as_json
 from wardwatch.adapters.monitor.census import fresh_until, watched
 from wardwatch.adapters.monitor.desk import store_alerts
+from wardwatch.adapters.monitor.drift import admission_of
 from wardwatch.adapters.monitor.events import Event, Routes, enqueue
 from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.store import codec, schema
@@ -99,6 +100,7 @@ class Rescorer:
             "stale": stale,
             "review_at": min((each.timestamp() for each in wakings if each), default=None),
             "recipe": self.recipe,
+            **admission_of(chart, trajectories[0]),
             "glance": msgspec.json.encode(glance(chart, trajectories[0], expiry)).decode() if in_hospital else None,
         }
         connection.execute(UPDATE_PATIENT, state | {"patient": patient})

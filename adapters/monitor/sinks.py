@@ -14,11 +14,11 @@ from wardwatch.adapters.monitor.events import Event
 from wardwatch.adapters.settings import Server, Settings, Webhook, secret
 
 WRITE_SCOPE = "system/RiskAssessment.write system/Flag.write"
-CALLBACK_ROUTE = {"callback": ("assessment", "alert", "risk", "feed")}
+CALLBACK_ROUTE = {"callback": ("assessment", "alert", "risk", "feed", "drift")}
 
 
 def configured_routes(settings: Settings) -> dict[str, tuple[str, ...]]:
-    routes: dict[str, tuple[str, ...]] = {"webhook": ("alert", "risk", "feed")} if settings.webhook else {}
+    routes: dict[str, tuple[str, ...]] = {"webhook": ("alert", "risk", "feed", "drift")} if settings.webhook else {}
     return routes | ({"fhir": ("resource", "alert")} if settings.write_back else {})
 
 

@@ -1,13 +1,13 @@
 """Reading and tending the store, apart from the intake of results."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, bindparam, delete, func, select
 
 from wardwatch.adapters.glance import Glance
-from wardwatch.adapters.store import schema
+from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.engine.alerts import Alert
 
@@ -70,6 +70,17 @@ def glances(database: Database, patient: str | None = None) -> dict[str, Glance]
         return {name: _GLANCE.decode(body) for name, body in rows}
 
 
+def watched_records(database: Database) -> Iterator[list[codec.Kept]]:
+    """Of everyone who has ever been watched, and of the records that were merged."""
+    table, records = schema.patients.c, schema.records.c
+    query = select(records.body).join(schema.patients, table.id == records.patient)
+    with database.reading() as connection:
+        bodies = connection.execution_options(yield_per=10_000).scalars(
+            query.where(table.scored | table.merged_into.is_not(None))
+        )
+        yield from (codec.decode(list(some)) for some in bodies.partitions())
+
+
 def undelivered(database: Database) -> tuple[int, int]:
     """How many events wait, and how many of those have been tried."""
     table = schema.outbox.c
@@ -96,7 +107,14 @@ def erase(database: Database, patients: Iterable[str]) -> int:
         with database.writing() as connection:
             family = [patient, *merged_into(connection, patient)]
             erased += connection.execute(delete(schema.patients).where(schema.patients.c.id.in_(family))).rowcount
-            for table in (schema.records, schema.assessments, schema.alerts, schema.outbox, schema.audit):
+            for table in (
+                schema.records,
+                schema.assessments,
+                schema.alerts,
+                schema.outbox,
+                schema.audit,
+                schema.arrivals,
+            ):
                 connection.execute(delete(table).where(table.c.patient.in_(family)))
     database.scrub()
     return erased

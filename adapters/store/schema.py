@@ -30,6 +30,9 @@ patients = Table(
     Column("issuer", Text),
     # What the board shows, as JSON.
     Column("glance", Text),
+    # The first score and the outcome, as JSON, for the watch on drift.
+    Column("admission", Text),
+    Column("admission_time", Double, index=True),
 )
 
 # Every version of every record. One that moved between patients is under both.
@@ -97,6 +100,18 @@ audit = Table(
     # The CDS Hooks card that showed the alert.
     Column("card", Text, index=True),
 )
+
+# New labs, until the watch on drift has taken them.
+arrivals = Table(
+    "arrivals",
+    metadata,
+    Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("patient", Text, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
+# Its baseline and its findings.
+drift = Table("drift", metadata, Column("name", Text, primary_key=True), Column("body", Text, nullable=False))
 
 # Signed tokens that have been used, until they expire.
 spent_tokens = Table(

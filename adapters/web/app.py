@@ -19,7 +19,7 @@ from wardwatch.adapters.web.cds.routes import cds_routes
 from wardwatch.adapters.web.exchange import as_json
 from wardwatch.adapters.web.feed import feed_routes
 from wardwatch.adapters.web.gate import Gate, refusal
-from wardwatch.adapters.web.metrics import Metrics, is_ready
+from wardwatch.adapters.web.metrics import Metrics
 from wardwatch.adapters.web.scoring import Shelf, scoring_routes
 from wardwatch.adapters.web.ward import ward_routes
 from wardwatch.engine.errors import InputError
@@ -53,7 +53,6 @@ def create_app(monitor: Monitor, token: str, metrics: Metrics, writers: Executor
     ) -> Response:
         """Holds no patient data. 503 if the database is lost."""
         state = monitor.health()
-        state["ready"] = is_ready(state)
         # A quiet feed or a failing sink is no reason for a supervisor to restart this process.
         return as_json(state, 503 if "database" in state["faults"] or (ready and not state["ready"]) else 200)
 

@@ -8,6 +8,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from wardwatch.adapters.monitor import Monitor
+from wardwatch.adapters.monitor.drift import Findings
 from wardwatch.adapters.store import queries
 
 _FROM_HEALTH = {
@@ -16,12 +17,6 @@ _FROM_HEALTH = {
     "seconds_since_last_result": "Since a new result arrived",
     "seconds_since_last_poll": "Since the last whole poll",
 }
-
-
-def is_ready(health: dict[str, object]) -> bool:
-    faults = health["faults"]
-    assert isinstance(faults, dict)
-    return health["status"] != "loading" and not {"database", "feed", "poll"} & set(faults)
 
 
 def _labelled(name: str, words: str, label: str, values: dict[str, float] | Tally[str]) -> GaugeMetricFamily:
@@ -50,7 +45,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         monitor = self._monitor
         health, now = monitor.health(), monitor.clock()
-        yield GaugeMetricFamily("wardwatch_ready", "1 if the feed and the database work", is_ready(health))
+        yield GaugeMetricFamily("wardwatch_ready", "1 if the feed and the database work", health["ready"])
         yield _labelled("fault", "1 for each part that is failing", "part", dict.fromkeys(health["faults"], 1.0))
         if "database" in health["faults"]:
             return
@@ -66,3 +61,18 @@ class Metrics(Collector):
         heard = Tally({"true": 0, "false": 0})
         heard.update("true" if alert.acknowledged_by else "false" for alert in monitor.alerts())
         yield _labelled("open_alerts", "Open alerts", "acknowledged", heard)
+        yield from _of_drift(monitor.drift())
+
+
+def _of_drift(drift: Findings) -> Iterator[GaugeMetricFamily]:
+    alarms = {name: float(name in drift.alarms) for name in (*drift.median_ratios, *drift.alarms)}
+    yield _labelled("drift_alarm", "1 if the input's unit may have changed", "input", alarms)
+    yield _labelled("drift_median_ratio", "The recent median over the baseline's", "input", drift.median_ratios)
+    for index, period in enumerate(("baseline", "recent")):
+        shares = {name: both[index] for name, both in drift.shares.items()}
+        yield _labelled(
+            f"drift_{period}_share", "Of admissions: high risk, unscored, or lacking an input", "of", shares
+        )
+    yield GaugeMetricFamily("wardwatch_drift_notices", "Shares and deaths that have moved", len(drift.notices))
+    deaths = {"observed": drift.observed_deaths, "expected": drift.expected_deaths}
+    yield _labelled("recent_deaths", "Among recent admissions whose stay has ended", "kind", deaths)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from functools import partial
 from hashlib import sha256
 from importlib.util import find_spec
 from os import PathLike
@@ -12,6 +13,7 @@ from wardwatch.engine.errors import ModelError
 from wardwatch.engine.models.manifest import FORMAT_VERSION, Manifest
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.models.nomogram import nomogram
+from wardwatch.engine.models.recalibrated import RecalibratedScorer
 from wardwatch.engine.models.rules import RuleScorer
 from wardwatch.engine.models.scorer import Scorer
 from wardwatch.engine.schema import describe
@@ -58,34 +60,46 @@ def shipped_models() -> list[str]:
 
 def load(model: str | PathLike[str] = DEFAULT_MODEL, *, scorers: Mapping[str, ScorerFactory] | None = None) -> Model:
     """Loads a shipped model by name, or a model's folder. `scorers` adds kinds of scorer that a manifest may name."""
-    shipped = _shipped()
-    folder = shipped[model] if isinstance(model, str) and model in shipped else Path(model)
     try:
-        if not folder.is_dir():
-            raise ValueError(f"it is neither a folder nor a shipped model ({', '.join(shipped)})")
-        manifest = _parse_manifest(_read(folder, MANIFEST))
-        weights, card = (_read_checked(folder, name, manifest) for name in (manifest.weights, CARD))
-        return assemble(manifest, weights, card.decode(), scorers)
+        return assemble(*contents(model), scorers)
     except (OSError, ValueError, RuntimeError, ModelError) as error:
         raise ModelError(f"cannot load the model {str(model)!r}: {describe(error)}") from None
+
+
+def contents(model: str | PathLike[str]) -> tuple[Manifest, bytes, str]:
+    """Its manifest, weights and card, checked against each other."""
+    shipped = _shipped()
+    folder = shipped[model] if isinstance(model, str) and model in shipped else Path(model)
+    if not folder.is_dir():
+        raise ValueError(f"it is neither a folder nor a shipped model ({', '.join(shipped)})")
+    manifest = _parse_manifest(_read(folder, MANIFEST))
+    weights, card = (_read_checked(folder, name, manifest) for name in (manifest.weights, CARD))
+    return manifest, weights, card.decode()
 
 
 def assemble(
     manifest: Manifest, weights: bytes, card: str = "", scorers: Mapping[str, ScorerFactory] | None = None
 ) -> Model:
-    kinds = {**_SCORERS, **(scorers or {})}
-    if manifest.scorer not in kinds:
-        raise ModelError(f"its scorer {manifest.scorer!r} is not one of {', '.join(kinds)}; pass it in `scorers`")
-    return Model(kinds[manifest.scorer](manifest, weights), card)
+    def build(manifest: Manifest, weights: bytes) -> Scorer:
+        if manifest.scorer not in kinds:
+            raise ModelError(f"its scorer {manifest.scorer!r} is not one of {', '.join(kinds)}; pass it in `scorers`")
+        return kinds[manifest.scorer](manifest, weights)
+
+    kinds: dict[str, ScorerFactory] = {
+        **_SCORERS,
+        "recalibrated": partial(RecalibratedScorer, build=build),
+        **(scorers or {}),
+    }
+    return Model(build(manifest, weights), card)
 
 
 def save(folder: str | PathLike[str], manifest: Manifest, weights: bytes, card: str) -> None:
     """Writes a model's folder, with its checksums."""
-    contents = {manifest.weights: weights, CARD: card.encode()}
-    sealed = manifest.model_copy(update={"checksums": {k: sha256(data).hexdigest() for k, data in contents.items()}})
-    contents[MANIFEST] = (sealed.model_dump_json(indent=2, exclude_none=True) + "\n").encode()
+    files = {manifest.weights: weights, CARD: card.encode()}
+    sealed = manifest.model_copy(update={"checksums": {k: sha256(data).hexdigest() for k, data in files.items()}})
+    files[MANIFEST] = (sealed.model_dump_json(indent=2, exclude_none=True) + "\n").encode()
     Path(folder).mkdir(parents=True, exist_ok=True)
-    for name, data in contents.items():
+    for name, data in files.items():
         Path(folder, name).write_bytes(data)
 
 

@@ -91,6 +91,14 @@ class Model:
 
         return score_many(self, columns)
 
+    @property
+    def feeding(self) -> set[str]:
+        """Its inputs, and those that they can be worked out from."""
+        return {
+            *self.inputs,
+            *(source for name in self.inputs if name in DERIVATIONS for source in DERIVATIONS[name].sources),
+        }
+
     def filled(self, row: Sequence[float | None]) -> list[float]:
         """A row as the scorer gets it."""
         specs = self.manifest.inputs

@@ -132,7 +132,8 @@ class RuleScorer(Scorer):
         phrases = _in_words(conditions)
         if isinstance(outcome, Node) and outcome.test:
             phrases.append(f"{ANALYTES[outcome.test.input].label} unknown")
-        rule = Rule(f"{', '.join(phrases) or 'every patient'}: {says}", outcome.band)
+        when = ", ".join(phrases) or "every patient"
+        rule = Rule(f"{when}: {says}", outcome.band, when, outcome.probability)
         self.rules.append(rule)
         self._conditions.append(conditions)
         self._tests.append([(self._slot(condition.input), *condition.bounds) for condition in conditions])

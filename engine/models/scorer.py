@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 class Rule(Struct, frozen=True):
     text: str
     band: Band | None = None
+    # Its conditions alone, and its answer.
+    when: str = ""
+    probability: float | None = None
 
 
 # Probability, points, and the rule that fired: whichever the model has.

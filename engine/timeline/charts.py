@@ -31,6 +31,11 @@ class Chart(Struct):
     # The patient whose chart now holds this one's results and stays.
     merged_into: str = ""
 
+    @property
+    def frame(self) -> list[Patient | Stay]:
+        """Its records other than results."""
+        return [*self.details, *self.stays.records]
+
 
 class Charts:
     def __init__(self, site: Site | None = None, examiner: Examiner | None = None) -> None:
@@ -89,6 +94,10 @@ class Charts:
     def patients(self) -> list[str]:
         """Everyone with a result, in order. Results that name no patient are under the empty id."""
         return sorted({*self._results.by_patient, *self._claims})
+
+    def admitted(self) -> set[str]:
+        """Everyone with an inpatient stay, whether or not they have a result."""
+        return {stay.patient for own in self._stays.by_patient.values() for stay in own if stay.setting == "inpatient"}
 
     def records_of_the_merged(self) -> list[Record]:
         """All that the charts of their survivors need."""

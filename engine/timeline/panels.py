@@ -24,6 +24,8 @@ class Panel(Struct, gc=False):
     warnings: list[str]
     # Inputs whose last value is too old to use.
     stale: list[str]
+    # The labs that this panel itself holds, even if refused.
+    drawn: list[str]
 
 
 class Timeline:
@@ -47,7 +49,7 @@ class Timeline:
         refusals: dict[str, Reading] = {}
         others, offered = Newest(), 0
         for readings in self._groups(chart.labs):
-            if not self._take_labs(readings, labs, refusals):
+            if not (drawn := self._take_labs(readings, labs, refusals)):
                 continue
             time = readings[-1].time
             while offered < len(chart.others) and chart.others[offered].time <= time:
@@ -55,7 +57,7 @@ class Timeline:
                 if reading.analyte and reading.analyte.name in self._wanted:
                     others.offer(reading.analyte.name, reading)
                 offered += 1
-            panel = Panel(readings[0].time, time, _stay_of(readings), {}, traits.warnings.copy(), [])
+            panel = Panel(readings[0].time, time, _stay_of(readings), {}, traits.warnings.copy(), [], drawn)
             self._fill_others(panel, others, traits)
             oldest = time - self._lab_life
             for name in self._labs:
@@ -70,9 +72,9 @@ class Timeline:
             yield labs[start:end]
             start = end
 
-    def _take_labs(self, readings: list[Reading], labs: dict[str, Input], refusals: dict[str, Reading]) -> bool:
-        """Updates the newest labs and refusals from one panel. False if the panel holds none of the wanted labs."""
-        newest, wanted, holds_input = Newest(), self._wanted, False
+    def _take_labs(self, readings: list[Reading], labs: dict[str, Input], refusals: dict[str, Reading]) -> list[str]:
+        """Updates the newest labs and refusals from one panel, and gives the wanted labs that it holds."""
+        newest, wanted, drawn = Newest(), self._wanted, []
         for reading in readings:
             if reading.analyte and reading.analyte.name in wanted:
                 newest.offer(reading.analyte.name, reading)
@@ -83,10 +85,12 @@ class Timeline:
                 value, refused_source = _derive_in_panel(name, newest)
                 refusal = refusal or refused_source
             if value:
-                labs[name], holds_input = value, True
+                labs[name] = value
             if refusal:
-                refusals[name], holds_input = refusal, True
-        return holds_input
+                refusals[name] = refusal
+            if value or refusal:
+                drawn.append(name)
+        return drawn
 
     def _fill_others(self, panel: Panel, others: Newest, traits: Traits) -> None:
         flags = traits.flags(panel.last) if self._needs_flags else {}

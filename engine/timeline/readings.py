@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import lru_cache
+from math import isfinite
 from typing import Literal
 
 from msgspec import Struct
@@ -98,6 +99,16 @@ class Examiner:
                 except InvalidValueError as error:
                     reading.refuse(str(error), on_timeline=True)
         return readings
+
+    def as_sent(self, reading: Reading) -> tuple[str, float | None] | None:
+        """The lab that a reported result feeds, and its converted value, even an impossible one. None for any other."""
+        result, analyte = reading.result, reading.analyte
+        if not (analyte and analyte.kind == "lab" and reading.on_timeline) or result.value is None:
+            return None
+        if reading.value is None and type(result.value) is float and isfinite(result.value):
+            in_unit = self._identify(result.code, result.unit, result.unit_text).scale
+            return analyte.name, in_unit.convert(result.value) if in_unit else None
+        return analyte.name, reading.value
 
     def name_for(self, result: Result) -> str:
         """An id for a result that has none, the same however its code, unit and time are written."""

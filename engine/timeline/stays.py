@@ -1,6 +1,6 @@
 """Rule 8's second half: which stay a result belongs to, and whether it came after discharge or death."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Literal
 
@@ -32,7 +32,8 @@ class Period(Struct):
 class Stays:
     """One patient's stays and death."""
 
-    def __init__(self, stays: Iterable[Stay], patients: Iterable[Patient], zone: tzinfo) -> None:
+    def __init__(self, stays: Sequence[Stay], patients: Iterable[Patient], zone: tzinfo) -> None:
+        self.records = stays
         deaths = [span(patient.died, zone)[1] for patient in patients if patient.died]
         periods = []
         for stay in stays:
@@ -108,9 +109,19 @@ class Stays:
         period = self._periods.get(encounter)
         if period is None or period.setting == "outpatient":
             return "died" if self._death != _OPEN and not self.admissions else ""
-        for later in sorted(self.admissions, key=lambda stay: (stay.start, stay.end, stay.id)):
-            if later.start >= period.start and period.end != _OPEN and later.start - period.end <= _TRANSFER:
-                period = later if later.end >= period.end else period
+        period = self._last_leg(period)
         if period.died or (self._death != _OPEN and self._death - period.end <= _TRANSFER):
             return "died"
         return "discharged" if period.finished and period.setting != "emergency" else ""
+
+    def leaving(self, encounter: str) -> datetime | None:
+        """When the time in hospital that includes a stay ended, if that is known."""
+        period = self._periods.get(encounter)
+        end = min(self._last_leg(period).end if period else _OPEN, self._death)
+        return None if end == _OPEN else end
+
+    def _last_leg(self, period: Period) -> Period:
+        for later in sorted(self.admissions, key=lambda stay: (stay.start, stay.end, stay.id)):
+            if later.start >= period.start and period.end != _OPEN and later.start - period.end <= _TRANSFER:
+                period = later if later.end >= period.end else period
+        return period

@@ -71,6 +71,10 @@ class Cohort:
                 source = f"{name}-{analyte.replace('_', '-')}"
                 self.results.append(Result(name, _ADMISSION, analyte, value, unit, source, encounter=stay.id))
 
+    @property
+    def is_timed(self) -> bool:
+        return any(stay.start != _ADMISSION for stay in self.stays)
+
     def records(self, absences: bool = True) -> list[Patient | Stay | Result]:
         """`absences` are the conditions that a patient is known not to have, for which FHIR has no common form."""
         return list(chain(self.patients, self.stays, (r for r in self.results if absences or r.value != "no")))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import nan, sqrt
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ def _ratio(part: float, whole: float) -> float:
     return float(part / whole) if whole else nan
 
 
-def _share_below(values: Floats, others: Floats) -> Floats:
+def share_below(values: Floats, others: Floats) -> Floats:
     """For each value, the share of the others that are lower, with ties counting half."""
     others = np.sort(others)
     return np.asarray(
@@ -21,7 +22,7 @@ def _share_below(values: Floats, others: Floats) -> Floats:
 
 
 def auroc(died: Mask, score: Floats) -> float:
-    return float(_share_below(score[died], score[~died]).mean()) if 0 < died.sum() < len(died) else nan
+    return float(share_below(score[died], score[~died]).mean()) if 0 < died.sum() < len(died) else nan
 
 
 def auroc_interval(died: Mask, score: Floats) -> tuple[float, float]:
@@ -29,7 +30,7 @@ def auroc_interval(died: Mask, score: Floats) -> tuple[float, float]:
     deaths, survivors = score[died], score[~died]
     if min(len(deaths), len(survivors)) < 2:
         return nan, nan
-    placements = _share_below(deaths, survivors), _share_below(survivors, deaths)
+    placements = share_below(deaths, survivors), share_below(survivors, deaths)
     area, margin = auroc(died, score), 1.959964 * sqrt(sum(each.var(ddof=1) / len(each) for each in placements))
     return max(area - margin, 0), min(area + margin, 1)
 
@@ -51,10 +52,16 @@ def best_threshold(died: Mask, score: Floats, sensitivity_weight: float = 1.0) -
 
 def recalibration(died: Mask, risk: Floats, weights: Floats | None = None) -> tuple[float, float]:
     """The intercept and slope of a logistic regression of the outcome on the predicted log-odds."""
-    design = np.column_stack([np.ones(len(risk)), logit(risk)])
-    if not 0 < died.sum() < len(died) or np.ptp(design[:, 1]) < 1e-9:
-        return nan, nan
-    weights, fit = np.ones(len(risk)) if weights is None else weights, np.zeros(2)
+    (intercept, slope), _ = logistic_line(died, logit(risk), weights)
+    return float(intercept), float(slope)
+
+
+def logistic_line(died: Mask, log_odds: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
+    """The intercept and slope, and their standard errors."""
+    design = np.column_stack([np.ones(len(log_odds)), log_odds])
+    if not 0 < died.sum() < len(died) or np.ptp(log_odds) < 1e-9:
+        return np.full(2, nan), np.full(2, nan)
+    weights, fit = np.ones(len(log_odds)) if weights is None else weights, np.zeros(2)
     for _ in range(50):
         expected = expit(design @ fit)
         curvature = design.T * (weights * expected * (1 - expected)) @ design + 1e-9 * np.eye(2)
@@ -62,7 +69,7 @@ def recalibration(died: Mask, risk: Floats, weights: Floats | None = None) -> tu
         fit += step
         if np.abs(step).max() < 1e-9:
             break
-    return float(fit[0]), float(fit[1])
+    return fit, np.sqrt(np.abs(np.linalg.inv(curvature).diagonal()))
 
 
 def level(log_odds: Floats, died: Mask, weights: Floats, shrink: Floats | float = 1.0) -> float:
@@ -72,6 +79,13 @@ def level(log_odds: Floats, died: Mask, weights: Floats, shrink: Floats | float 
         middle = (low + high) / 2
         low, high = (middle, high) if weights @ (expit(shrink * (log_odds + middle)) - died) < 0 else (low, middle)
     return low
+
+
+def wilson(share: Any, count: Any) -> tuple[Any, Any]:
+    """A share's 95% interval, which stays wide where nobody died."""
+    centre = (share + 1.92 / count) / (1 + 3.84 / count)
+    margin = 1.96 * np.sqrt(share * (1 - share) / count + 0.96 / count**2) / (1 + 3.84 / count)
+    return centre - margin, centre + margin
 
 
 def net_benefit(died: Mask, risk: Floats, thresholds: Floats) -> Floats:

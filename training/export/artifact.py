@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.training.dataset import Dataset, TrainingError, labs_among
 from wardwatch.training.export.to_json import to_nomogram, to_rules
 from wardwatch.training.export.to_onnx import to_onnx
+from wardwatch.training.export.version import version_of
 from wardwatch.training.fitting import Fitted
 from wardwatch.training.learners.boosting import LightGbm
 from wardwatch.training.learners.classical import Estimator
@@ -28,11 +28,6 @@ TOLERANCE = 0.001
 class Artifact:
     model: Model
     weights: bytes
-
-
-def version_of(weights: bytes, manifest: Mapping[str, Any]) -> str:
-    """Anything that could change an assessment changes the version, and so the assessments' ids."""
-    return f"1-{sha256(weights + repr(dict(manifest)).encode()).hexdigest()[:8]}"
 
 
 def input_spec(name: str, data: Dataset, required: bool) -> dict[str, Any]:

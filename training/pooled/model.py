@@ -13,7 +13,8 @@ from wardwatch.engine.models.model import Model
 from wardwatch.training.arrays import Floats, logit
 from wardwatch.training.dataset import Dataset, labs_among
 from wardwatch.training.evaluation.validation import Split
-from wardwatch.training.export.artifact import Artifact, input_spec, version_of
+from wardwatch.training.export.artifact import Artifact, input_spec
+from wardwatch.training.export.version import version_of
 from wardwatch.training.parallel import Progress, each
 from wardwatch.training.pooled.curves import fit_curves
 from wardwatch.training.pooling import with_drawn_ages

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -54,11 +55,15 @@ figcaption { color: #57606a; font-size: 14px; }
 """
 
 
+def _prose(text: str) -> str:
+    return re.sub("`(.+?)`", r"<code>\1</code>", escape(text))
+
+
 def _html(block: Block) -> str:
     if isinstance(block, str):
-        return f"<p>{escape(block)}</p>"
+        return f"<p>{_prose(block)}</p>"
     if isinstance(block, tuple):
-        return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in block)}</ul>" if block else ""
+        return f"<ul>{''.join(f'<li>{_prose(item)}</li>' for item in block)}</ul>" if block else ""
     if isinstance(block, Table):
         head = "".join(f"<th>{escape(title)}</th>" for title in block.titles)
         rows = ("".join(f"<td>{escape(cell(value))}</td>" for value in row) for row in block.rows)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from wardwatch.training.arrays import Floats, Mask, Rows
-from wardwatch.training.evaluation.metrics import auroc, net_benefit, roc
+from wardwatch.training.evaluation.metrics import auroc, net_benefit, roc, wilson
 from wardwatch.training.evaluation.similarity import Estimate
 from wardwatch.training.report.canvas import BLUE, COLOURS, GREY, RED, canvas, legend, name, plain
 
@@ -46,11 +46,8 @@ def draw_calibration(axes: Axes, curves: Curves) -> None:
         group = np.searchsorted(edges, risk)
         groups = [group == each for each in np.unique(group)]
         size, seen = np.array([g.sum() for g in groups]), np.array([died[g].mean() for g in groups])
-        # Wilson's interval, which stays wide where nobody died.
-        centre = (seen + 1.92 / size) / (1 + 3.84 / size)
-        margin = 1.96 * np.sqrt(seen * (1 - seen) / size + 0.96 / size**2) / (1 + 3.84 / size)
         predicted = [risk[g].mean() for g in groups]
-        axes.vlines(predicted, centre - margin, centre + margin, color=colour, linewidth=0.7, alpha=0.6)
+        axes.vlines(predicted, *wilson(seen, size), color=colour, linewidth=0.7, alpha=0.6)
         axes.plot(predicted, seen, "o-", color=colour, markersize=3.5, linewidth=1)
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     name(axes, "Calibration", "Predicted risk", "Observed mortality")

@@ -9,6 +9,7 @@ from wardwatch.engine.assessment import Assessment
 from wardwatch.engine.models.additive import AdditiveScorer
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.models.nomogram import ChartScorer
+from wardwatch.engine.models.recalibrated import RecalibratedScorer, unwrapped
 from wardwatch.engine.terminology.analytes import ANALYTES, short
 
 _RISKS = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
@@ -42,8 +43,11 @@ def nomogram(assessment: Assessment) -> list[Axis]:
         effect, analyte = explanation.contributions[name], ANALYTES[name]
         reading = f"{analyte.show(explanation.values[name] or 0)}: {effect:+.{2 * (explanation.scale != 'points')}f}"
         axes.append(_axis(analyte.label, curve, effect, reading, extent))
-    if isinstance(model.scorer, ChartScorer):
-        totals = [(float(points), percent(risk)) for points, risk in sorted(model.scorer.chart.probabilities.items())]
+    if isinstance(scorer := unwrapped(model.scorer), ChartScorer):
+        adjusted = model.scorer.adjusted if isinstance(model.scorer, RecalibratedScorer) else float
+        totals = [
+            (float(points), percent(adjusted(risk))) for points, risk in sorted(scorer.chart.probabilities.items())
+        ]
     else:
         totals = [(log(risk / (1 - risk)), f"{risk:.0%}") for risk in _RISKS]
     total = explanation.total
@@ -73,16 +77,16 @@ def _effect(model: Model, row: Sequence[float], slot: int, value: float) -> floa
 
 def _samples(model: Model, slot: int, given: float) -> list[tuple[float, str]]:
     spec = model.manifest.inputs[slot]
-    analyte = ANALYTES[spec.name]
+    analyte, scorer = ANALYTES[spec.name], unwrapped(model.scorer)
     if analyte.choices:
         return list(zip((0.0, 1.0), analyte.choices, strict=True))
-    if isinstance(model.scorer, ChartScorer):
-        steps = model.scorer.chart.steps[spec.name][1:]
+    if isinstance(scorer, ChartScorer):
+        steps = scorer.chart.steps[spec.name][1:]
         later = [(step.lowest, f"{'≥' if step.above is None else '>'}{short(step.lowest)}") for step in steps]
         first = [(analyte.low, f"{'<' if each.above is None else '≤'}{short(each.lowest)}") for each in steps[:1]]
         return first + later or [(given, short(given))]
-    if isinstance(model.scorer, AdditiveScorer):
-        knots = (float(f"{knot:.2g}") for knot in model.scorer.curves.curves[spec.name].knots)
+    if isinstance(scorer, AdditiveScorer):
+        knots = (float(f"{knot:.2g}") for knot in scorer.curves.curves[spec.name].knots)
         return [(knot, short(knot)) for knot in knots]
     low, high = spec.training_range or (analyte.low, analyte.high)
     rough = (high - low) / 10 or 1

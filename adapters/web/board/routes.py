@@ -20,9 +20,9 @@ from wardwatch.adapters.web.board.nomogram import nomogram
 from wardwatch.adapters.web.board.pages import page, sign_in_page
 from wardwatch.adapters.web.board.pictures import Scale, along
 from wardwatch.adapters.web.exchange import SMALL_BYTES, body_of
-from wardwatch.adapters.web.metrics import is_ready
 from wardwatch.adapters.web.scoring import Shelf
 from wardwatch.engine.errors import InputError
+from wardwatch.engine.models.recalibrated import unwrapped
 from wardwatch.engine.models.rules import RuleScorer
 
 _OWN_PAGE = re.compile(r"/(board/[a-z-]+)?(\?[!-~]*)?")
@@ -47,8 +47,9 @@ class _Pages:
 
     def _page(self, request: Request, template: str, **context: Any) -> Response:
         monitor, health = self._monitor, self._monitor.health()
-        common = {"caller": caller_of(request), "health": health, "ready": is_ready(health), "notice": self._notice}
+        common = {"caller": caller_of(request), "health": health, "notice": self._notice}
         common |= {"now": monitor.clock(), "zone": monitor.settings.zone, "scale": self._scale, "model": monitor.model}
+        common["drift"] = monitor.drift()
         return page(template, 200, refresh=monitor.settings.http.refresh_seconds, **common | context)
 
     def ward(self, request: Request, ward: str | None = None) -> Response:
@@ -104,8 +105,8 @@ class _Pages:
             answer = chosen.score(typed) if any(typed.values()) else None
         except InputError as error:
             problem = str(error)
-        if answer and answer.band and isinstance(chosen.scorer, RuleScorer):
-            path = chosen.scorer.path(chosen.filled(answer.row))
+        if answer and answer.band and isinstance(scorer := unwrapped(chosen.scorer), RuleScorer):
+            path = scorer.path(chosen.filled(answer.row))
         drawn = {"axes": nomogram(answer) if answer else [], "path": path}
         return self._page(
             request,

@@ -1,6 +1,7 @@
 """A patient at a glance, as a card."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
@@ -24,9 +25,17 @@ def _plain(text: str) -> str:
 
 
 def card(
-    name: str, seen: Glance, model: Model, now: datetime, alert: Alert | None, feed_lost: bool, link: str | None
+    name: str,
+    seen: Glance,
+    model: Model,
+    now: datetime,
+    alert: Alert | None,
+    health: Mapping[str, Any],
+    link: str | None,
 ) -> dict[str, Any]:
+    """`health` is the ward's, or empty for a patient who was not scored from its feed."""
     risk, stale = seen.risk, seen.is_stale(now)
+    feed_lost, doubt = not health.get("ready", True), health.get("faults", {}).get("drift", "")
     age = ago(now - risk.time) if risk and risk.time else ""
     figure = risk and (risk.words if risk.probability is None else f"{risk.words} ({band_label(risk.band)})")
     is_current = bool(risk and not seen.obstacle and not stale)
@@ -38,6 +47,7 @@ def card(
     more = len(seen.missing) - _MOST_MISSING
     facts = {
         "Warning": "The feed of results is not working, so there may be newer ones" if feed_lost else "",
+        "The risk may be wrong": doubt,
         "Cannot score, because": seen.obstacle,
         "Interval, given what is missing": percent_range(seen.interval) if seen.interval and is_current else "",
         "Course": ", ".join(each.words for each in seen.course[-5:]) if len(seen.course) > 1 else "",
@@ -52,10 +62,10 @@ def card(
         ),
     }
     unheard = bool(alert and not alert.acknowledged_by and not alert.snoozed_until)
-    worrying = feed_lost or bool(risk and risk.band in ("high", "very_high"))
+    worrying = feed_lost or doubt or bool(risk and risk.band in ("high", "very_high"))
     shown: dict[str, Any] = {
         "uuid": name,
-        "summary": ("Feed lost. " * feed_lost + summary)[:139],
+        "summary": ("Feed lost. " * feed_lost + "Lab units in doubt. " * bool(doubt) + summary)[:139],
         "indicator": "critical" if unheard else "warning" if worrying else "info",
         "detail": "\n".join(f"- **{title}:** {_plain(text)}" for title, text in facts.items() if text),
         "source": {"label": "wardwatch"},

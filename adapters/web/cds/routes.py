@@ -18,7 +18,6 @@ from wardwatch.adapters.web.access import Caller, caller_of, needs
 from wardwatch.adapters.web.cds.card import card
 from wardwatch.adapters.web.cds.prefetch import TEMPLATES, records_for
 from wardwatch.adapters.web.exchange import SMALL_BYTES, as_json, body_of, decoded, takes
-from wardwatch.adapters.web.metrics import is_ready
 from wardwatch.engine.ward import Ward
 
 SERVICE = "wardwatch"
@@ -62,9 +61,9 @@ class _Service:
         seen = queries.glances(monitor.database, patient).get(patient)
         if seen and seen.by_number and not (settings.cds.identifier_system or settings.hl7.numbers_are_fhir_ids):
             raise HTTPException(412, "This id may not be the patient's HL7 v2 number; set cds.identifier_system")
-        alert, feed_lost, link = None, False, None
+        alert, health, link = None, {}, None
         if seen:
-            alert, feed_lost = next(iter(monitor.alerts(patient=patient)), None), not is_ready(monitor.health())
+            alert, health = next(iter(monitor.alerts(patient=patient)), None), monitor.health()
             base = settings.http.public_url
             link = base and f"{base.rstrip('/')}/board/patient?{urlencode({'id': patient})}"
         elif not settings.ward.by_list:
@@ -75,7 +74,7 @@ class _Service:
         self._views.record_card(
             audit.who(call.context.user_id, caller.credential), patient, alert.id if alert else None, name
         )
-        return [card(name, seen, monitor.model, monitor.clock(), alert, feed_lost, link)]
+        return [card(name, seen, monitor.model, monitor.clock(), alert, health, link)]
 
     def hear(self, feedback: _Feedback) -> None:
         """Either outcome shows that someone has seen the card."""

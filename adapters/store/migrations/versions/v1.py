@@ -24,8 +24,8 @@ def upgrade() -> None:
         *_columns(Double, "changed"),
     ]
     patient += [
-        *_columns(Text, "merged_into recipe issuer glance", True),
-        *_columns(Double, "review_at polled reconciled", True),
+        *_columns(Text, "merged_into recipe issuer glance admission", True),
+        *_columns(Double, "review_at polled reconciled admission_time", True),
     ]
     op.create_table("patients", *patient, PrimaryKeyConstraint("id"))
     op.create_table("records", *_columns(Text, "patient digest name body"), PrimaryKeyConstraint("patient", "digest"))
@@ -42,10 +42,13 @@ def upgrade() -> None:
     op.create_table(
         "spent_tokens", *_columns(Text, "digest"), *_columns(Double, "expires"), PrimaryKeyConstraint("digest")
     )
+    op.create_table("arrivals", _position(), *_columns(Text, "patient body"))
+    op.create_table("drift", *_columns(Text, "name body"), PrimaryKeyConstraint("name"))
     op.create_table("marks", *_columns(Text, "name"), *_columns(Double, "value"), PrimaryKeyConstraint("name"))
     for table, column in (
         ("patients", "merged_into"),
         ("patients", "review_at"),
+        ("patients", "admission_time"),
         ("records", "name"),
         ("alerts", "state"),
         ("audit", "patient"),

@@ -1,0 +1,73 @@
+"""Notices when a test's results stop looking like its earlier ones, as after an unannounced change of unit."""
+
+from math import exp, log
+from zlib import crc32
+
+from msgspec import Struct
+
+from wardwatch.engine.terminology.analytes import ANALYTES
+
+WINDOW = 40
+_FEWEST_PATIENTS, _FEWEST_BASELINE, _FULL_BASELINE = 8, 40, 300
+# A new unit moves all of these by one factor. A sicker or healthier ward does not, and the lower half of many tests
+# is held up by a limit of detection.
+_QUANTILES = (0.5, 0.7, 0.9)
+_MANY_IMPOSSIBLE = 5
+_LEAST_SHIFT, _SURE_SHIFT = 0.3, log(3)
+# These range over several powers of ten from one week's patients to the next.
+_WIDE = dict.fromkeys(("troponin_i", "troponin_t", "nt_probnp", "procalcitonin", "d_dimer_feu", "d_dimer_ddu"), log(30))
+
+
+def patient_mark(patient: str) -> int:
+    """Enough to count the patients in a window, and too little to say who they are."""
+    return crc32(patient.encode(errors="replace")) % 256
+
+
+def _levels(values: list[float]) -> list[float]:
+    ordered = sorted(values)
+    return [log(max(ordered[int(share * (len(ordered) - 1) + 0.5)], 1e-6)) for share in _QUANTILES]
+
+
+def _impossible(name: str, values: list[float]) -> int:
+    """Zeros are left out: some systems send one for "no result"."""
+    low, high = ANALYTES[name].low, ANALYTES[name].high
+    return len([value for value in values if value > high or 0 < value < low])
+
+
+class UnitWatch(Struct):
+    """One input's results in their order of arrival. The first few hundred become the baseline, and it then stays."""
+
+    input: str
+    baseline: list[float] = []
+    # Of the baseline.
+    levels: list[float] = []
+    # Each is a patient's mark, and a value, or None for one whose unit was refused.
+    recent: list[tuple[int, float | None]] = []
+    # The recent median over the baseline's.
+    ratio: float | None = None
+    alarm: str = ""
+
+    def add(self, patient: int, value: float | None) -> None:
+        self.recent.append((patient, value))
+        if len(self.recent) > WINDOW:
+            _, oldest = self.recent.pop(0)
+            if oldest is not None and not self.alarm and len(self.baseline) < _FULL_BASELINE:
+                self.baseline.append(oldest)
+                self.levels = _levels(self.baseline)
+        if len(self.baseline) >= _FEWEST_BASELINE and len({each for each, _ in self.recent}) >= _FEWEST_PATIENTS:
+            self.alarm = self._judge([value for _, value in self.recent if value is not None])
+
+    def _judge(self, values: list[float]) -> str:
+        if len(values) < WINDOW / 2:
+            return "most recent results have a unit or value that cannot be read"
+        if _impossible(self.input, values) >= _MANY_IMPOSSIBLE > 5 * _impossible(self.input, self.baseline[-WINDOW:]):
+            return "several recent results are impossible, as if its unit had changed"
+        shifts = [now - then for now, then in zip(_levels(values), self.levels, strict=True)]
+        self.ratio = exp(shifts[0])
+        limit = _WIDE.get(self.input) or min(_LEAST_SHIFT + self.levels[-1] - self.levels[0], _SURE_SHIFT)
+        # An alarm ends only when every level is well back, so that it does not flicker.
+        if max(min(shifts), -max(shifts)) >= limit or (self.alarm and max(map(abs, shifts)) >= limit):
+            return (
+                f"recent results run {'higher' if sum(shifts) > 0 else 'lower'} than before, as if its unit had changed"
+            )
+        return ""

@@ -1,0 +1,10 @@
+"""A model's version."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any
+
+
+def version_of(weights: bytes, manifest: Mapping[str, Any]) -> str:
+    """Anything that could change an assessment changes the version, and so the assessments' ids."""
+    return f"1-{sha256(weights + repr(dict(manifest)).encode()).hexdigest()[:8]}"

@@ -1,0 +1,116 @@
+"""A cohort's charts and outcomes, from a public cohort, from files, or from the live ward's store."""
+
+import gc
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from wardwatch.adapters.files import Portion, find_files
+from wardwatch.adapters.report import Report, in_order
+from wardwatch.adapters.sources import ReadOptions, read_files
+from wardwatch.engine.errors import InvalidValueError, MissingExtraError
+from wardwatch.engine.records import Record, Stay
+from wardwatch.engine.site import Site
+from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.terminology.values import measure
+from wardwatch.engine.timeline.charts import Chart, Charts
+from wardwatch.training.cohorts import PUBLIC, load_cohort
+from wardwatch.training.cohorts.cohort import AgeBand
+from wardwatch.training.dataset import TrainingError
+
+_STORES = ("postgresql://", "postgres://", "postgresql+psycopg://", "sqlite:///", "env:", "file:")
+
+
+@dataclass(frozen=True)
+class History:
+    charts: Charts
+    patients: Sequence[str]
+    hospitals: Mapping[str, str] = field(default_factory=dict)
+    age_bands: Mapping[str, AgeBand] = field(default_factory=dict)
+    credit: str = ""
+    notes: tuple[str, ...] = ()
+    # False where its times are stand-ins.
+    is_timed: bool = True
+
+    def died(self, chart: Chart, stay: str) -> bool | None:
+        """None for a patient who is still in hospital, or whose outcome is not known."""
+        by_stay = {"died": True, "discharged": False}.get(chart.stays.outcome(stay))
+        try:
+            stated = self.charts.outcomes.get(chart.patient, ())
+            answers = [measured[0] for each in stated if (measured := measure(ANALYTES["fever"], each.died, None))]
+        except InvalidValueError:
+            raise TrainingError("the column 'died' must hold 1 or 0, yes or no, true or false, or nothing") from None
+        if answers and not (by_stay is not None and len(chart.stays.admissions) > 1):
+            # Where a table gives discharges, a 0 without one only says that the patient has not died yet.
+            return any(answers) or (None if chart.stays.ongoing() and self._gives_discharges else False)
+        # Dead, with no date and no disposition to say whether it was in this stay.
+        undated = any(each.deceased and not each.died for each in chart.details)
+        return None if by_stay is False and undated else by_stay
+
+    @cached_property
+    def _gives_discharges(self) -> bool:
+        return any(isinstance(each, Stay) and each.end for name in self.patients for each in self.charts.current(name))
+
+
+def load_history(
+    cohort: str, data: Path | None = None, site: Site | None = None, options: ReadOptions | None = None
+) -> History:
+    if cohort in PUBLIC:
+        public = load_cohort(cohort, data)
+        charts, everyone = _charts(None, [public.records()]), [patient.id for patient in public.patients]
+        return History(charts, everyone, public.hospitals, public.age_bands, public.credit, is_timed=public.is_timed)
+    if cohort.startswith(_STORES) or _is_sqlite(Path(cohort)):
+        return _from_store(cohort, site)
+    if cohort != "-" and not Path(cohort).exists():
+        named = "this URL" if "://" in cohort else cohort  # it may hold a password
+        raise TrainingError(f"{named} is neither a file, a folder, a store, nor a public cohort ({', '.join(PUBLIC)})")
+    report, site = Report(), site or Site()
+    charts = _charts(
+        site, read_files(map(Portion, find_files([cohort], report)), report, site, options or ReadOptions())
+    )
+    # A figure from part of a cohort would look like one from all of it.
+    if problems := in_order(report.unreadable):
+        more = f" (and {len(problems) - 1:,} more; `wardwatch inspect` lists all)" if len(problems) > 1 else ""
+        raise TrainingError(f"part of the cohort cannot be read: {problems[0]}{more}")
+    hospitals = {name: max(each.hospital for each in stated) for name, stated in charts.outcomes.items()}
+    unused = [problem.place.rpartition(" column ")[2] for problem in report.skipped if " column " in problem.place]
+    notes = (f"these columns are not inputs, and were left out: {', '.join(unused)}",) if unused else ()
+    return History(charts, _everyone(charts), hospitals, notes=notes)
+
+
+def _everyone(charts: Charts) -> list[str]:
+    return sorted({*charts.patients(), *charts.admitted(), *charts.outcomes} - {""})
+
+
+def _charts(site: Site | None, batches: Iterable[Iterable[Record]]) -> Charts:
+    charts, collecting = Charts(site), gc.isenabled()
+    gc.disable()  # records hold no cycles
+    try:
+        for batch in batches:
+            charts.add(batch)
+    finally:
+        if collecting:
+            gc.enable()
+    return charts
+
+
+def _is_sqlite(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(15) == b"SQLite format 3"
+
+
+def _from_store(where: str, site: Site | None) -> History:
+    try:
+        from wardwatch.adapters.store.database import Database
+        from wardwatch.adapters.store.queries import watched_records
+    except ImportError as error:
+        raise MissingExtraError(f"Reading a store (no {error.name})", "serve") from None
+    database = Database(where, create=False)
+    try:
+        charts = _charts(site, watched_records(database))
+    finally:
+        database.close()
+    return History(charts, _everyone(charts))

@@ -1,0 +1,72 @@
+"""One time in hospital for each patient, with its outcome."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.infection import LEAD_IN, infected_stays
+from wardwatch.engine.times import UNDATED
+from wardwatch.training.dataset import TrainingError
+from wardwatch.training.history import History
+
+
+class Episode(NamedTuple):
+    chart: Chart
+    # None where the cohort does not say.
+    admitted: datetime | None
+    left: datetime | None
+    died: bool
+
+    def covers(self, time: datetime) -> bool:
+        started = self.admitted is None or self.admitted - time <= LEAD_IN
+        return time == UNDATED or (started and (self.left is None or time <= self.left))
+
+
+class Episodes:
+    """The first admission that has labs, among those with COVID-19 if any is known. The counts fill as it is read."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self.left_out: Counter[str] = Counter()
+        self._refused: Counter[str] = Counter()
+        self._kept = self._infected = 0
+
+    def __iter__(self) -> Iterator[Episode]:
+        for patient in self._history.patients:
+            chart = self._history.charts.chart(patient)
+            if chart.merged_into:
+                continue
+            infected = infected_stays(chart) if chart.stays.admissions else []
+            stays = sorted(infected or chart.stays.admissions, key=lambda stay: (stay.start, stay.id))
+            with_labs = (s for s in stays if any(s.start - r.time <= LEAD_IN and r.time <= s.end for r in chart.labs))
+            stay = next(with_labs, stays[0] if stays else None)
+            name = stay.id if stay else next((r.stay for r in chart.labs if not chart.stays.is_outpatient(r.stay)), "")
+            died = self._history.died(chart, name)
+            if died is None:
+                self.left_out["still in hospital" if chart.stays.ongoing() else "without a known outcome"] += 1
+                continue
+            self._kept, self._infected = self._kept + 1, self._infected + bool(infected)
+            self._refused.update(r.analyte.name for r in chart.readings if r.reason and r.analyte and not r.look_alike)
+            yield Episode(chart, stay.start if stay and stay.start.year > 1 else None, chart.stays.leaving(name), died)
+        if not self._kept:
+            counts = "".join(f"{count:,} are {why}; " for why, count in self.left_out.items())
+            raise TrainingError(
+                f"no patient has an outcome: {counts}a cohort needs a 'died' column, or stays that have ended"
+            )
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"{note[0].upper()}{note[1:]}." for note in self._history.notes]
+        if 0 < self._infected < self._kept:
+            notes.append(
+                f"{self._kept - self._infected:,} of these patients have no COVID-19 diagnosis or positive test in the "
+                "data. They are counted too; the models are not meant for patients without it."
+            )
+        if self._refused:
+            most = ", ".join(f"{count:,} {name}" for name, count in self._refused.most_common(4))
+            notes.append(
+                f"Results refused: {self._refused.total():,}; most often {most}. `wardwatch inspect` says why."
+            )
+        return notes + ([f"Patients: {self._history.credit}."] if self._history.credit else [])

@@ -1,0 +1,44 @@
+"""What each of these commands writes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import isnan
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from wardwatch.training.evaluation.estimates import Estimate
+from wardwatch.training.report.blocks import Section, as_html
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    verdict: Sequence[str]
+    sections: Sequence[Section]
+    figures: Mapping[str, Any]
+
+    def json(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(_plain({"verdict": self.verdict, **self.figures}))) + b"\n"
+
+    def write(self, page: Path) -> None:
+        """And the JSON beside it."""
+        page.parent.mkdir(parents=True, exist_ok=True)
+        page.write_text(as_html(self.title, self.sections), encoding="utf-8")
+        page.with_suffix(".json").write_bytes(self.json())
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Estimate):
+        return None if isnan(value.value) else value._asdict()
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.asdict(value)
+    if isinstance(value, Mapping):
+        return {key: _plain(inner) for key, inner in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+
+
+def left_out(counts: Mapping[str, int]) -> list[str]:
+    listed = ", ".join(f"{count:,} {why}" for why, count in counts.items() if count)
+    return [f"Left out: {listed}."] if listed else []
