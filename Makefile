@@ -21,8 +21,12 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/dev
-	ORT_DISABLE_TELEMETRY=1 $(BIN)/python benchmarks/run.py
+benchmark: .venv/dev build/healthchain
+	ORT_DISABLE_TELEMETRY=1 WARDWATCH_HEALTHCHAIN_PYTHON=build/healthchain/bin/python $(BIN)/python benchmarks/run.py $(PARTS)
+
+build/healthchain:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet --disable-pip-version-check 'healthchain==0.15.*'
 
 models: .venv/dev
 	$(BIN)/python -m wardwatch.training.ship

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any, TypeVar
 
+from wardwatch.adapters.locations import filesystem, is_url, opened
 from wardwatch.adapters.report import Report, UnreadableError
 
 # For what must be held whole: one JSON document, one line, one table. Measured after decompression.
@@ -29,19 +30,25 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ\x00": lzma.open,
 }
-_BROKEN = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, UnreadableError)
+BROKEN = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, UnreadableError)
 _BUFFER = 2**16
+_BYTES_PER_TASK = 96 * 2**20
+_STRIPED = NDJSON_SUFFIXES | {".hl7", ".csv", ".tsv"}
+_DENSITY = dict.fromkeys(JSON_SUFFIXES, 1) | dict.fromkeys(TABLE_SUFFIXES, 60) | {".parquet": 200}
 
 Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
 class Portion:
-    """A file, or one of several interleaved stripes of its lines."""
+    """A file, or one of several interleaved stripes of its blocks, messages or rows."""
 
     path: str
     stripe: int = 0
     stripes: int = 1
+
+    def holds(self, number: int) -> bool:
+        return number % self.stripes == self.stripe
 
 
 @dataclass(frozen=True)
@@ -83,34 +90,61 @@ def _suffix(name: str) -> str:
 def find_files(paths: Iterable[str | os.PathLike[str]], report: Report) -> Iterator[str]:
     """The paths, with each folder replaced by the data files below it."""
     for path in (os.fspath(path) for path in paths):
-        if path not in ("-", "") and os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on an overlong name)
+        if is_url(path):
+            yield from _at_url(path, report)
+        elif path not in ("-", "") and os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on an overlong name)
             yield from map(str, _members(Path(path), report))
         else:
             yield path
 
 
+def _at_url(url: str, report: Report) -> list[str]:
+    storage, path = filesystem(url)
+    try:
+        if not storage.isdir(path):
+            return [url]
+        inside = (name.removeprefix(path).lstrip("/") for name in sorted(storage.find(path)))
+    except OSError as error:
+        report.cannot_read(url, type(error).__name__)
+        return []
+    return [f"{url.rstrip('/')}/{name}" for name in inside if "/." not in f"/{name}" and _holds_data(name, report)]
+
+
 def size_of(path: str) -> int:
     """Roughly, once unpacked. Nothing for a pipe, and for a file that will turn out to be unreadable."""
     try:
-        return Path(path).stat().st_size * (10 if path.lower().endswith(_PACKED_SUFFIXES) else 1)
+        storage, inner = filesystem(path) if is_url(path) else (None, path)
+        size = (storage.size(inner) or 0) if storage else Path(path).stat().st_size
     except (OSError, ValueError):
         return 0
+    return size * (10 if path.lower().endswith((*_PACKED_SUFFIXES, ".zip")) else 1)
 
 
-def share_out(paths: Iterable[str], readers: int) -> list[list[Portion]]:
-    """Every reader gets a stripe of each NDJSON file, and other files go whole to whoever has least."""
-    shares: list[list[Portion]] = [[] for _ in range(readers)]
-    loads = [0] * readers
-    for path in paths:
-        size = size_of(path)
-        if size and _suffix(path) in NDJSON_SUFFIXES:
-            for stripe, share in enumerate(shares):
-                share.append(Portion(path, stripe, readers))
-        else:
-            idlest = loads.index(min(loads))
-            shares[idlest].append(Portion(path))
-            loads[idlest] += size
-    return shares
+def effort(path: str, size: int) -> int:
+    """The size of about as many results in FHIR."""
+    return size * _DENSITY.get(_suffix(path), 10)
+
+
+def share_out(sized_paths: Iterable[tuple[str, int]], workers: int, eager: bool = False) -> list[list[Portion]]:
+    """Tasks for readers. A large file is cut into stripes, if its format allows, and small ones go together."""
+    tasks: list[list[Portion]] = []
+    gathered, load = list[Portion](), 0.0
+    for path, size in sized_paths:
+        suffix = _suffix(path)
+        share, stripes = effort(path, size) / _BYTES_PER_TASK, 1
+        if suffix in _STRIPED and size and (share > 0.1 or eager):
+            # Only in plain NDJSON can a reader jump over the others' stripes.
+            can_jump = suffix in NDJSON_SUFFIXES and not path.lower().endswith(_PACKED_SUFFIXES)
+            stripes = workers * (int(share / workers) + 1) if can_jump else min(workers, int(10 * share) + 1 + eager)
+        if stripes > 1:
+            tasks += ([Portion(path, stripe, stripes)] for stripe in range(stripes))
+            continue
+        gathered.append(Portion(path))
+        load += share + eager
+        if load >= 1:
+            tasks.append(gathered)
+            gathered, load = [], 0
+    return [*tasks, gathered] if gathered else tasks
 
 
 def read_portions(
@@ -121,7 +155,7 @@ def read_portions(
         if portion.path == "-":
             yield from _read(Portion("standard input"), partial(io.FileIO, 0, closefd=False), read, report)
         else:
-            yield from _read(portion, partial(io.FileIO, portion.path), read, report)
+            yield from _read(portion, partial(opened, portion.path, "rb"), read, report)
 
 
 def read_bytes(data: bytes, name: str, read: Callable[[Source], Iterable[Item]], report: Report) -> Iterator[Item]:
@@ -169,7 +203,7 @@ def _read(
                     inner = f"{name}/{member.filename}"
                     if not member.is_dir() and _holds_data(inner, report):
                         yield from _read(Portion(inner), partial(_open, archive, member), read, report, in_archive=True)
-    except _BROKEN as error:
+    except BROKEN as error:
         report.cannot_read(name, getattr(error, "strerror", None) or error)
 
 

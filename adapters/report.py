@@ -1,12 +1,21 @@
 """What a reader could not use, so that nothing is dropped silently."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.records import Record
+
+_IN_BLOCK = re.compile(r"(.*) line\0(\d+) (\d+)(.*)", re.DOTALL)
+
+
+def block_origin(name: str, block: int) -> str:
+    """For lines that are counted from the start of a block, since those before it are another reader's."""
+    return f"{name} line\0{block:010}"
 
 
 class UnreadableError(InputError):
@@ -33,20 +42,49 @@ class Report:
     documents: int = 0
     # FHIR resources of other types.
     other_resources: Counter[str] = field(default_factory=Counter)
+    # For each file that was read in blocks: the lines in each.
+    block_lines: dict[str, dict[int, int]] = field(default_factory=dict)
+    # How many problems of each kind are kept, and whether there were more.
+    most: int = sys.maxsize
+    is_cut_short: bool = False
+    _noted: set[Problem] = field(default_factory=set)
+    _lines_before: dict[str, list[int]] = field(default_factory=dict)
 
     def cannot_read(self, place: str, reason: object) -> None:
-        self.unreadable.append(Problem(place, str(reason)))
+        self._note(self.unreadable, Problem(place, str(reason)))
 
     def skip(self, place: str, reason: str) -> None:
-        self.skipped.append(Problem(place, reason))
+        self._note(self.skipped, Problem(place, reason))
+
+    def _note(self, problems: list[Problem], problem: Problem) -> None:
+        if len(problems) >= self.most:
+            self.is_cut_short = True
+        elif problem not in self._noted:  # a table is gone through twice
+            self._noted.add(problem)
+            problems.append(problem)
 
     def absorb(self, others: Iterable["Report"]) -> None:
         for other in others:
             self.unreadable += other.unreadable
             self.skipped += other.skipped
+            self.is_cut_short |= other.is_cut_short
             self.records += other.records
             self.documents += other.documents
             self.other_resources += other.other_resources
+            for name, counts in other.block_lines.items():
+                self.block_lines.setdefault(name, {}).update(counts)
+        self.unreadable, self.skipped = (
+            [Problem(self.located(p.place), p.reason) for p in each] for each in (self.unreadable, self.skipped)
+        )
+
+    def located(self, place: str) -> str:
+        """With any line of a block as a line of its file."""
+        if not (match := _IN_BLOCK.fullmatch(place)):
+            return place
+        if match[1] not in self._lines_before:
+            counts = self.block_lines[match[1]]
+            self._lines_before[match[1]] = [0, *accumulate(counts.get(block, 0) for block in range(max(counts) + 1))]
+        return f"{match[1]} line {self._lines_before[match[1]][int(match[2])] + int(match[3])}{match[4]}"
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,14 @@ import os
 import random
 import re
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from statistics import median, quantiles
+from statistics import quantiles
+
+from harness import PEERS, WARDWATCH, show
+from inputs import oru
 
 from wardwatch.adapters.demo import synthetic_records
 from wardwatch.adapters.fhir.export import resource
@@ -55,11 +56,11 @@ def load(port, payloads, senders, answer=http_answer, expected=b""):
             waits.append(time.perf_counter() - start)
         writer.close()
 
-    async def run():
+    async def all_send():
         await asyncio.gather(*(send() for _ in range(senders)))
 
     start = time.perf_counter()
-    asyncio.run(run())
+    asyncio.run(all_send())
     return len(waits) / (time.perf_counter() - start), waits
 
 
@@ -80,7 +81,7 @@ def listening(*command):
 
 def serving(*flags):
     usual = "serve --port=0 --mllp=0 --cohort=all --timezone=UTC"
-    return listening(Path(sys.executable).with_name("wardwatch"), *usual.split(), *flags)
+    return listening(WARDWATCH, *usual.split(), *flags)
 
 
 def ward(patients=PATIENTS):
@@ -99,16 +100,9 @@ def pushed(records):
     return request("POST", "/fhir", {"resourceType": "Bundle", "type": "transaction", "entry": entries})
 
 
-def oru(patient, panel):
-    stamp = f"{panel[0].time:%Y%m%d%H%M%S}"
-    segments = [
-        f"MSH|^~\\&|LAB|HOSP|||{stamp}||ORU^R01|{stamp}|P|2.5.1",
-        f"PID|||{patient.id}^^^HOSP^MR||Synthetic||{patient.birth_date:%Y%m%d}|{patient.sex[0].upper()}",
-        "PV1||I|East 4||||||||||||||||1",
-        f"OBR|1||{stamp}||||{stamp}",
-        *(f"OBX|{n}|NM|{r.code[0][1]}^^LN||{r.comparator}{r.value}|{r.unit}|||||F" for n, r in enumerate(panel, 1)),
-    ]
-    return ("\r".join(segments) + "\r").encode()
+def framed(patient, panel):
+    results = ((each.code[0][1], f"{each.comparator}{each.value}", each.unit) for each in panel)
+    return b"\x0b" + oru(patient.id, f"{patient.birth_date:%Y%m%d}", panel[0].time, results) + b"\x1c\r"
 
 
 def named_values(count):
@@ -117,28 +111,29 @@ def named_values(count):
     return [request("POST", "/score", {"age": chance.randint(30, 90), **row}) for row in rows]
 
 
-def main():
+def run():
     admissions, panels = ward()
+    values, bundles = named_values(20_000), list(map(pushed, panels))
+    frames = [framed(admissions[panel[0].patient][0], panel) for panel in panels]
+    with listening(*PEERS, "http") as (port,):
+        scoring, keeping = (1 / load(port, each, SENDERS)[0] for each in (values, bundles))
+    with listening(*PEERS, "mllp") as (port,):
+        answering = 1 / load(port, frames, 1, mllp_answer)[0]
     with serving() as (port, _):
-        rate = load(port, named_values(20_000), SENDERS, expected=b'"scored"')[0]
-        print(f"POST /score: {rate:,.0f} a second")
+        rate = load(port, values, SENDERS, expected=b'"scored"')[0]
+        show(f"`POST /score`, {rate:,.0f} a second", 1 / rate, "FastAPI and scikit-learn", scoring)
         load(port, list(map(pushed, admissions.values())), SENDERS)
-        rate = load(port, list(map(pushed, panels)), SENDERS, expected=b"rescored: 1")[0]
-        print(f"Panels over HTTP, {SENDERS} senders: {rate:,.0f} a second")
+        rate = load(port, bundles, SENDERS, expected=b"rescored: 1")[0]
+        peer = "FastAPI, `fhir.resources` and a SQLite commit, without scoring"
+        show(f"A panel over HTTP, {rate:,.0f} a second from {SENDERS} senders", 1 / rate, peer, keeping)
         context = ({"hook": "patient-view", "context": {"patientId": name}} for name in admissions)
         waits = load(
             port, [request("POST", "/cds-services/wardwatch", each) for each in context], 1, expected=b"summary"
         )[1]
-        print(f"A CDS Hooks card: {1e3 * quantiles(waits, n=100)[98]:.1f} ms at the 99th percentile")
+        show("A CDS Hooks card, at the 99th percentile", quantiles(waits, n=100)[98])
         waits = load(port, [request("GET", "/")] * 20, 1, expected=f"synthetic-{PATIENTS}".encode())[1]
-        print(
-            f"The board with {PATIENTS:,} patients: {1e3 * median(waits):.0f} ms, and at worst "
-            f"{1e3 * max(waits):.0f} ms"
-        )
+        show(f"The board with {PATIENTS:,} patients, the slowest of 20", max(waits))
     with serving() as (_, port):
-        frames = [b"\x0b" + oru(admissions[panel[0].patient][0], panel) + b"\x1c\r" for panel in panels]
-        print(f"Panels over MLLP, one sender: {load(port, frames, 1, mllp_answer)[0]:,.0f} a second")
-
-
-if __name__ == "__main__":
-    main()
+        rate = load(port, frames, 1, mllp_answer)[0]
+        peer = "The `hl7` package's server and a SQLite commit, without scoring"
+        show(f"A panel over MLLP, {rate:,.0f} a second from one sender", 1 / rate, peer, answering)

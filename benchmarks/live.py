@@ -1,17 +1,23 @@
-"""The live ward with 5,000 synthetic inpatients, over 30 simulated days. Its argument is the panels a day."""
+"""The live ward with 5,000 synthetic inpatients, over 30 simulated days; and its first load from a FHIR server."""
 
 import os
 import random
-import socket
-import subprocess
-import sys
 import tempfile
 import time
+from array import array
+from concurrent.futures import ProcessPoolExecutor
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import quantiles
+from threading import Thread
 
 import httpx
+from doors import serving
+from fhir.resources.R4B.bundle import Bundle
+from harness import per_call, show
+from inputs import write_export
 
 from wardwatch.adapters.monitor import Monitor, Settings
 from wardwatch.engine import Patient, Result, Stay
@@ -33,10 +39,10 @@ def resident_megabytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
-def simulate(database, panels_a_day):
+def simulate(database):
     chance, now = random.Random(0), datetime.now(UTC) - timedelta(days=DAYS)
     monitor = Monitor(Settings(ward={"cohort": "all", "database": database}), clock=lambda: now)
-    beds, seconds, memory = {}, [], []
+    beds, seconds, memory = {}, array("d"), []
     for day in range(DAYS):
         for bed in range(INPATIENTS):
             if day == 0 or (bed + day) % STAY_DAYS == 0:
@@ -44,54 +50,82 @@ def simulate(database, panels_a_day):
                 beds[bed] = Stay(name, name, now)
                 left = [Stay(old.id, old.patient, old.start, now, version="2")] if old else []
                 monitor.receive([*left, Patient(name, f"{chance.randint(1930, 1995)}-01-01", "female"), beds[bed]])
-        # A fixed set of beds, so that their charts grow as a daily panel would make them.
-        for bed in range(panels_a_day):
-            now += timedelta(days=1) / panels_a_day
+        for bed in range(INPATIENTS):
+            now += timedelta(days=1) / INPATIENTS
             values = {name: round(usual * chance.lognormvariate(0, 0.3), 2) for name, usual in LABS.items()}
             panel = [Result(beds[bed].patient, now, name, value) for name, value in values.items()]
             start = time.perf_counter()
             monitor.receive(panel)
             seconds.append(time.perf_counter() - start)
         assert monitor.assessments(beds[0].patient)[-1]["status"] == "scored"
-        assert monitor.run("sweep")
+        assert monitor.run()
         memory.append(resident_megabytes())
     monitor.stop()
     return seconds, memory
 
 
 def restart_seconds(database):
-    """Until `/health` answers. Its feed is a loopback port that this holds, and that refuses connections."""
-    with socket.socket() as silent:
-        silent.bind(("127.0.0.1", 0))
-        feed = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        command = [
-            Path(sys.executable).with_name("wardwatch"),
-            "serve",
-            "--cohort=all",
-            "--port=0",
-            "--db",
-            database,
-            "--fhir",
-            feed,
-        ]
-        start = time.perf_counter()
-        with subprocess.Popen(
-            command, stderr=subprocess.PIPE, text=True, env=os.environ | {"WARDWATCH_TOKEN": "t"}
-        ) as process:
-            try:
-                httpx.get(f"{process.stderr.readline().split()[2]}/health").raise_for_status()
-                return time.perf_counter() - start
-            finally:
-                process.kill()
+    start = time.perf_counter()
+    with serving("--db", database) as (port, _):
+        httpx.get(f"http://127.0.0.1:{port}/health").raise_for_status()
+        return time.perf_counter() - start
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        seconds, memory = simulate(f"{folder}/ward.db", int(sys.argv[1]) if sys.argv[1:] else INPATIENTS)
-        percentiles = quantiles(seconds, n=100)
-        print(
-            f"{len(seconds):,} panels: median {1e3 * percentiles[49]:.1f} ms, 99th percentile "
-            f"{1e3 * percentiles[98]:.1f} ms"
+def first_load(folder, panels):
+    """From a server that has its pages ready."""
+    lines = {path.stem: path.read_bytes().splitlines() for path in write_export(folder, panels).glob("*.ndjson")}
+
+    class Pages(BaseHTTPRequestHandler):
+        def do_GET(self):
+            kind, start = self.path[1:].partition("?")[0], int(self.path.partition("from=")[2] or 0)
+            own = lines.get(kind, [])
+            link = f',"link":[{{"relation":"next","url":"{url}/{kind}?from={start + 200}"}}]' * (start + 200 < len(own))
+            entries = b",".join(b'{"resource":%b}' % line for line in own[start : start + 200])
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"resourceType":"Bundle","type":"searchset"%b,"entry":[%b]}' % (link.encode(), entries))
+
+        def log_message(self, *_):
+            pass
+
+    def parse_alone():
+        following = f"{url}/Observation"
+        with httpx.Client() as client:
+            while following:
+                following = next(
+                    (each.url for each in Bundle.model_validate_json(client.get(following).content).link or ()), None
+                )
+
+    with HTTPServer(("127.0.0.1", 0), Pages) as server:
+        url = f"http://127.0.0.1:{server.server_port}"
+        Thread(target=server.serve_forever, daemon=True).start()
+        settings = Settings(
+            ward={"cohort": "all", "database": str(folder / "ward.db")}, fhir={"url": url, "mode": "ward"}
         )
-        print(f"Memory on days 1, 10, 20 and 30: {', '.join(f'{memory[day - 1]:.0f}' for day in (1, 10, 20, 30))} MB")
-        print(f"Restart: {restart_seconds(f'{folder}/ward.db'):.1f} s")
+        monitor = Monitor(settings)
+        poller = monitor._poller
+        ours = per_call(lambda: poller._poll_ward(None, quiet=True), repeat=1)
+        assert len(monitor.assessments("p0")) == 10
+        show(
+            f"The first ward-wide poll, {10 * panels:,} results",
+            ours,
+            "`fhir.resources`, fetching and parsing alone",
+            per_call(parse_alone, repeat=1),
+        )
+        monitor.stop()
+        server.shutdown()
+
+
+def run():
+    for panels in (1000, 20_000):
+        with tempfile.TemporaryDirectory() as folder:
+            first_load(Path(folder), panels)
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as apart:
+        seconds, memory = apart.submit(simulate, f"{folder}/ward.db").result()
+        percentiles = quantiles(seconds, n=100)
+        show(f"`Monitor.receive`, the median of {len(seconds):,} panels", percentiles[49])
+        show(
+            f"Its 99th percentile, in {memory[0]:.0f} MB on day 1 and {memory[-1]:.0f} MB on day {DAYS}",
+            percentiles[98],
+        )
+        show("A restart, until `/health` answers", restart_seconds(f"{folder}/ward.db"))

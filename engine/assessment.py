@@ -13,7 +13,7 @@ from wardwatch.engine.timeline.inputs import Input
 
 if TYPE_CHECKING:
     from wardwatch.engine.models.model import Model
-    from wardwatch.engine.models.scorer import Spread
+    from wardwatch.engine.models.scorer import Attribution, Spread
 
 Status = Literal["scored", "insufficient_data", "not_applicable"]
 Band = Literal["low", "moderate", "high", "very_high"]
@@ -56,6 +56,9 @@ class Assessment(Struct, frozen=True, gc=False):
     def spread(self) -> Spread:
         return self.scored_by.scorer.spread(self._filled()) if self.status == "scored" else (None, None)
 
+    def attribution(self) -> Attribution | None:
+        return self.scored_by.scorer.attribute(self._filled()) if self.status == "scored" else None
+
     def _filled(self) -> Sequence[float]:
         return self.scored_by.filled(self.row) if self.imputed else self.row  # type: ignore[return-value]
 
@@ -64,7 +67,7 @@ class Assessment(Struct, frozen=True, gc=False):
         values = dict(zip(model.inputs, self.row, strict=True))
         if self.status != "scored":
             return Explanation(f"Cannot score: {self.reason}", values)
-        attribution = model.scorer.attribute(self._filled())
+        attribution = self.attribution()
         if attribution is None:
             return Explanation(self.rule or "", values)
         scale, baseline, effects = attribution
@@ -76,15 +79,15 @@ class Assessment(Struct, frozen=True, gc=False):
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in fields if v not in (None, ()))})"
 
 
-class PanelAssessment(Assessment, frozen=True, gc=False, kw_only=True):
+class PanelAssessment(Assessment, frozen=True, gc=False):
     """The assessment of one panel of one patient."""
 
-    id: str
-    patient: str
-    encounter: str | None
+    id: str = ""
+    patient: str = ""
+    encounter: str | None = None
     # In UTC. None only for a table without times.
-    time: datetime | None
-    inputs: dict[str, Input]
+    time: datetime | None = None
+    inputs: dict[str, Input] = {}
 
     __repr__ = Assessment.__repr__
 

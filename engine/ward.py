@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from hashlib import blake2b
 from os import PathLike
+from typing import Any
 
 from msgspec.structs import astuple, replace
 
@@ -54,11 +55,6 @@ class Ward:
             answer = replace(answer, warnings=(*panel.warnings, *answer.warnings))
         # From the panel's first result, so that the id stays while the panel fills and when a value is corrected.
         key = f"{model.name}\n{model.version}\n{panel.first.timestamp()}\n{chart.patient}"
-        return PanelAssessment(
-            *astuple(answer),
-            id=blake2b(key.encode(errors="surrogatepass"), digest_size=16).hexdigest(),
-            patient=chart.patient,
-            encounter=panel.stay or None,
-            time=dated(panel.last),
-            inputs=panel.inputs,
-        )
+        name = blake2b(key.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+        fields: Any = (*astuple(answer), name, chart.patient, panel.stay or None, dated(panel.last), panel.inputs)
+        return PanelAssessment(*fields)

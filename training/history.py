@@ -1,11 +1,11 @@
 """A cohort's charts and outcomes, from a public cohort, from files, or from the live ward's store."""
 
-import gc
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from wardwatch.adapters.batch.stages import uncollected
 from wardwatch.adapters.files import Portion, find_files
 from wardwatch.adapters.report import Report, in_order
 from wardwatch.adapters.sources import ReadOptions, read_files
@@ -84,14 +84,10 @@ def _everyone(charts: Charts) -> list[str]:
 
 
 def _charts(site: Site | None, batches: Iterable[Iterable[Record]]) -> Charts:
-    charts, collecting = Charts(site), gc.isenabled()
-    gc.disable()  # records hold no cycles
-    try:
+    charts = Charts(site)
+    with uncollected():
         for batch in batches:
             charts.add(batch)
-    finally:
-        if collecting:
-            gc.enable()
     return charts
 
 

@@ -1,5 +1,6 @@
 """The entry point."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -50,6 +51,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
-    except (WardwatchError, OSError) as error:
-        note(f"wardwatch: {error}")
+    except (WardwatchError, OSError, MemoryError) as error:
+        note(f"wardwatch: {str(error) or 'out of memory'}")
         sys.exit(NOTHING_DONE)
+    finally:
+        gc.freeze()  # or Python would walk every object once more on its way out

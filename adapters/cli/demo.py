@@ -18,7 +18,7 @@ from wardwatch.adapters.cli.score import FormatOption, ModelOption
 from wardwatch.adapters.demo import synthetic_feed, synthetic_ward
 from wardwatch.adapters.fhir.export import write_ndjson
 from wardwatch.adapters.settings import Http, Settings, WardSettings
-from wardwatch.engine.errors import WardwatchError
+from wardwatch.engine.errors import InputError, WardwatchError
 from wardwatch.engine.models.folder import DEFAULT_MODEL
 from wardwatch.engine.ward import Ward
 
@@ -36,6 +36,8 @@ def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="For --serve")] = 8080,
 ) -> None:
     """Score a synthetic ward."""
+    if chosen is Format.PARQUET:
+        raise InputError("for Parquet, write the ward with --out, and then run `wardwatch score` on it")
     ward, resources = Ward(model), synthetic_ward()
     if out:
         write_ndjson(resources, out)

@@ -1,5 +1,6 @@
 """The outputs of `score`. Each makes a piece per patient, perhaps in another process, and then prints them all."""
 
+from collections import deque
 from collections.abc import Iterable
 from enum import StrEnum
 from itertools import chain
@@ -11,7 +12,7 @@ from wardwatch.adapters.cli import terminal
 from wardwatch.adapters.cli.overview import Overview
 from wardwatch.adapters.fhir.risk_assessment import batch_bundle, bundle_entry
 from wardwatch.adapters.jsonl import as_json
-from wardwatch.adapters.tables.writer import csv_header, csv_rows
+from wardwatch.adapters.tables.writer import csv_header, csv_rows, flat
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.ward import Ward
@@ -22,6 +23,7 @@ class Format(StrEnum):
     JSONL = "jsonl"
     CSV = "csv"
     FHIR = "fhir"
+    PARQUET = "parquet"
 
 
 class Output(Protocol):
@@ -45,7 +47,7 @@ class _Csv:
         self._inputs = inputs
 
     def piece(self, chart: Chart, assessments: list[PanelAssessment]) -> bytes:
-        return csv_rows(assessments, self._inputs)
+        return csv_rows(assessments)
 
     def print(self, pieces: Iterable[bytes]) -> None:
         terminal.write(chain([csv_header(self._inputs)], pieces))
@@ -59,11 +61,22 @@ class _Fhir:
         terminal.write(batch_bundle(chain.from_iterable(pieces)))
 
 
+class _Rows:
+    """For Parquet, which each worker writes itself."""
+
+    def piece(self, chart: Chart, assessments: list[PanelAssessment]) -> list[list[Any]]:
+        return list(map(flat, assessments))
+
+    def print(self, pieces: Iterable[None]) -> None:
+        deque(pieces, maxlen=0)
+
+
 def output_for(chosen: Format, ward: Ward) -> Output:
     outputs: dict[Format, Output] = {
         Format.TABLE: Overview(ward.model, ward.charts.site.zone),
         Format.JSONL: _JsonLines(),
         Format.CSV: _Csv(ward.model.inputs),
         Format.FHIR: _Fhir(),
+        Format.PARQUET: _Rows(),
     }
     return outputs[chosen]

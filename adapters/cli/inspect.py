@@ -6,9 +6,12 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from wardwatch.adapters.batch.stages import uncollected
 from wardwatch.adapters.cli import intake, terminal
 from wardwatch.adapters.cli.site_map import draft_map
 from wardwatch.adapters.cli.summary import Summary, tally
+from wardwatch.adapters.files import Portion, find_files
+from wardwatch.adapters.sources import read_files
 from wardwatch.adapters.wording import iso_time
 from wardwatch.engine.timeline.charts import Charts
 from wardwatch.engine.timeline.readings import Reading, show_code
@@ -36,10 +39,13 @@ def inspect(
     site = intake.site_from(config, timezone)
     charts, summary = Charts(site), Summary()
     options = intake.options_from(site, encoding, date_order, strict)
-    # One process, because the readings are sorted back into the order of the files.
-    pieces = intake.each_patient(
-        paths, charts, options, lambda chart: (chart.readings, tally(chart.readings)), summary, 1
-    )
+    report = summary.report
+    with uncollected():
+        for batch in read_files(map(Portion, find_files(paths, report)), report, site, options):
+            report.records += len(batch)
+            charts.add(batch)
+    intake.stop_if_nothing_was_read(report)
+    pieces = summary.adding((chart.readings, tally(chart.readings)) for chart in map(charts.chart, charts.patients()))
     readings = [reading for piece in pieces for reading in piece if not reading.result.is_placeholder]
     readings.sort(key=lambda reading: (reading.result.origin, reading.result.position))
     if output is Format.JSONL:

@@ -1,24 +1,18 @@
 """The options and steps that every command that reads files shares."""
 
-from collections.abc import Callable, Iterator
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
-from wardwatch.adapters import shards
-from wardwatch.adapters.cli.summary import Summary, Tally
-from wardwatch.adapters.cli.terminal import Progress, note
-from wardwatch.adapters.files import find_files
+from wardwatch.adapters.cli.summary import Summary
+from wardwatch.adapters.cli.terminal import note
+from wardwatch.adapters.report import Report, in_order
 from wardwatch.adapters.settings import Settings, checked_encoding
-from wardwatch.adapters.sources import ReadOptions, read_files
-from wardwatch.engine.timeline.charts import Chart, Charts
+from wardwatch.adapters.sources import ReadOptions
 
 PARTLY_READ, NOTHING_DONE = 1, 2
-
-Piece = TypeVar("Piece")
 
 
 class Order(StrEnum):
@@ -28,7 +22,9 @@ class Order(StrEnum):
 
 Paths = Annotated[
     list[str],
-    typer.Argument(metavar="PATH...", help="FHIR JSON or NDJSON, HL7 v2, CSV, Excel or Parquet: files, folders or -"),
+    typer.Argument(
+        metavar="PATH...", help="FHIR JSON or NDJSON, HL7 v2, CSV, Excel or Parquet: files, folders, URLs or -"
+    ),
 ]
 Config = Annotated[Path | None, typer.Option(help="The site's settings (TOML): local codes, default units, windows")]
 Timezone = Annotated[
@@ -54,25 +50,12 @@ def options_from(site: Settings, encoding: str | None, order: Order | None, stri
     return ReadOptions(hl7, encoding or "utf-8", None if order is None else order is Order.DAY_FIRST, strict)
 
 
-def each_patient(
-    paths: list[str],
-    charts: Charts,
-    options: ReadOptions,
-    work: Callable[[Chart], tuple[Piece, Tally]],
-    summary: Summary,
-    jobs: int | None = None,
-) -> Iterator[Piece]:
-    """Reads the paths, and exits if nothing at all could be read. Then gives `work`'s piece for each patient."""
-    report, progress = summary.report, Progress()
-    files = list(find_files(paths, report))
-    read = partial(read_files, site=charts.site, options=options)
-    pieces = shards.run(files, charts, read, work, report, progress.show, shards.processes_for(files, jobs))
+def stop_if_nothing_was_read(report: Report) -> None:
     if not (report.records or report.other_resources or (report.documents and not report.unreadable)):
-        for problem in (*report.unreadable, *report.skipped)[:50]:
+        for problem in [*in_order(report.unreadable), *in_order(report.skipped)][:50]:
             note(str(problem))
         note("wardwatch: nothing could be read")
         raise typer.Exit(NOTHING_DONE)
-    return summary.adding(pieces)
 
 
 def finish(summary: Summary) -> None:

@@ -1,42 +1,124 @@
 """`wardwatch score`."""
 
-from functools import partial
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, redirect_stdout
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
 
-from wardwatch.adapters.cli import intake
-from wardwatch.adapters.cli.formats import Format, Output, output_for
-from wardwatch.adapters.cli.summary import Summary, Tally, tally
-from wardwatch.engine.models.folder import DEFAULT_MODEL
-from wardwatch.engine.timeline.charts import Chart
+from wardwatch.adapters import locations
+from wardwatch.adapters.batch.run import Run
+from wardwatch.adapters.batch.workers import LocalWorkers, Workers
+from wardwatch.adapters.cli import intake, terminal
+from wardwatch.adapters.cli.formats import Format, output_for
+from wardwatch.adapters.cli.summary import Summary, tally
+from wardwatch.adapters.files import Portion, find_files
+from wardwatch.adapters.report import Report
+from wardwatch.adapters.sources import ReadOptions, read_files
+from wardwatch.adapters.tables.writer import write_parquet
+from wardwatch.engine.errors import InputError, MissingExtraError
+from wardwatch.engine.models.folder import DEFAULT_MODEL, load
+from wardwatch.engine.models.model import Model
+from wardwatch.engine.records import Record
+from wardwatch.engine.site import Site
+from wardwatch.engine.timeline.charts import Chart, Charts
 from wardwatch.engine.ward import Ward
 
 ModelOption = Annotated[str, typer.Option(help="A shipped model's name, or a model's folder")]
 FormatOption = Annotated[Format, typer.Option("--format", help="table: each patient's latest; the others: every panel")]
 
 
+@dataclass
+class _Scoring:
+    model: Model
+    site: Site
+    options: ReadOptions
+    chosen: Format
+    out: str | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Scoring, (self.model, self.site, self.options, self.chosen, self.out)
+
+    @cached_property
+    def ward(self) -> Ward:
+        return Ward(self.model, self.site)
+
+    def charts(self) -> Charts:
+        return self.ward.charts.emptied()
+
+    def read(self, portions: Sequence[Portion], report: Report) -> Iterator[list[Record]]:
+        return read_files(portions, report, self.site, self.options)
+
+    def work(self, part: int, charts: Iterator[Chart]) -> Iterator[tuple[str, Any]]:
+        output, rows = output_for(self.chosen, self.ward), list[Any]()
+        for chart in charts:
+            assessments = self.ward.assess(chart)
+            piece = output.piece(chart, assessments)
+            if self.chosen is Format.PARQUET:
+                rows += piece
+                piece = None
+            yield chart.patient, (piece, tally(chart.readings, assessments))
+        if self.chosen is Format.PARQUET:
+            with locations.opened(f"{self.out}/part-{part:05}.parquet", "wb") as file:
+                write_parquet(rows, self.model.inputs, file)
+
+
 def score(
     paths: intake.Paths,
     model: ModelOption = DEFAULT_MODEL,
-    chosen: FormatOption = Format.TABLE,
+    chosen: Annotated[
+        Format | None,
+        typer.Option("--format", help="table: each patient's latest; the others: every panel", show_default="table"),
+    ] = None,
+    out: Annotated[str | None, typer.Option(help="A new file, or for Parquet a folder. It may be a URL")] = None,
     config: intake.Config = None,
     timezone: intake.Timezone = None,
     encoding: intake.Encoding = None,
     date_order: intake.DateOrder = None,
     strict: intake.Strict = False,
     jobs: intake.Jobs = None,
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on")] = None,
 ) -> None:
     """Give one assessment per blood panel, by patient and time."""
-    site = intake.site_from(config, timezone)
-    ward, summary = Ward(model, site), Summary()
-    output, options = output_for(chosen, ward), intake.options_from(site, encoding, date_order, strict)
-    output.print(intake.each_patient(paths, ward.charts, options, partial(_assess, ward, output), summary, jobs))
-    summary.print_scored(ward.model.name)
+    site, summary = intake.site_from(config, timezone), Summary()
+    chosen, out = chosen or (Format.PARQUET if cluster else Format.TABLE), out and locations.absolute(out)
+    job = _Scoring(load(model), site, intake.options_from(site, encoding, date_order, strict), chosen, out)
+    _check_output(chosen, out, bool(cluster), paths)
+    files = list(find_files(map(locations.absolute, paths) if cluster else paths, summary.report))
+    with closing(_dask(cluster, out) if cluster and out else LocalWorkers(jobs)) as workers, ExitStack() as stack:
+        run = Run(job, files, workers, terminal.Progress().show, eager=bool(jobs))
+        run.read(summary.report)
+        intake.stop_if_nothing_was_read(summary.report)
+        if out and chosen is Format.PARQUET:
+            locations.make_folder(out)
+        pieces = summary.adding(run.pieces())
+        if out:  # an empty file marks a folder of Parquet as whole
+            file = stack.enter_context(locations.opened(f"{out}/_SUCCESS" if chosen is Format.PARQUET else out, "wb"))
+            stack.enter_context(redirect_stdout(stack.enter_context(io.TextIOWrapper(file, "utf-8"))))
+        output_for(chosen, job.ward).print(pieces)
+    summary.print_scored(job.model.name)
     summary.print_unused()
     intake.finish(summary)
 
 
-def _assess(ward: Ward, output: Output, chart: Chart) -> tuple[Any, Tally]:
-    assessments = ward.assess(chart)
-    return output.piece(chart, assessments), tally(chart.readings, assessments)
+def _check_output(chosen: Format, out: str | None, on_cluster: bool, paths: list[str]) -> None:
+    if not out and (on_cluster or chosen is Format.PARQUET):
+        raise InputError("Parquet and --cluster need --out, which every worker must be able to reach")
+    if out and locations.is_taken(out):
+        raise InputError("--out is already there; choose a new name, so that nothing is overwritten")
+    if on_cluster and "-" in paths:
+        raise InputError("a cluster cannot read standard input")
+    if chosen is Format.PARQUET and not find_spec("pyarrow"):
+        raise MissingExtraError("Writing Parquet", "tables")
+
+
+def _dask(address: str, out: str) -> Workers:
+    if not find_spec("distributed"):
+        raise MissingExtraError("--cluster", "cluster")
+    from wardwatch.adapters.batch.cluster import DaskWorkers
+
+    return DaskWorkers(address, out)

@@ -75,14 +75,22 @@ class Summary:
         write(f"{self._results:,} results: {used:,} used, {refused:,} refused, {ignored:,} ignored.")
         for verdict, most in (("refused", _MOST_LINES), ("ignored", 3)):
             counts = self._counts[verdict].most_common()
-            lines = [f"{count:,} × {heading} (first at {place(*self._firsts[heading])})" for heading, count in counts]
+            lines = [
+                f"{count:,} × {heading} (first at {report.located(place(*self._firsts[heading]))})"
+                for heading, count in counts
+            ]
             _section(write, verdict.capitalize(), lines, None if in_full else most)
         _section(write, "Skipped", in_order(report.skipped), None if in_full else _MOST_LINES)
         if others := sorted(report.other_resources.items(), key=lambda item: (-item[1], item[0])):
             kinds = ", ".join(f"{count:,} {kind[:40]}" for kind, count in others[:5])
             write(f"Other resources, not read: {kinds}{', ...' if len(others) > 5 else ''}")
         unreadable = in_order(report.unreadable)
-        _section(write, f"Unreadable ({len(unreadable):,})", unreadable, None if in_full else 4 * _MOST_LINES)
+        _section(
+            write,
+            f"Unreadable ({'at least ' * report.is_cut_short}{len(unreadable):,})",
+            unreadable,
+            None if in_full else 4 * _MOST_LINES,
+        )
 
 
 def _section(write: Callable[[str], None], title: str, lines: Sequence[object], most: int | None) -> None:

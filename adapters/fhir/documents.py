@@ -84,15 +84,20 @@ class Documents:
         self._check = check
 
     def read(self, data: bytes, origin: str, position: int = 0) -> None:
-        try:
-            resource = _decode_known(data)
-            # Nearly every line of an export is a plain Observation, which needs none of the walking below.
-            if type(resource) is shapes.Observation and resource.id and not (resource.contained or self._check):
-                self.translator.observation(resource, f"Observation/{resource.id}", _EVERYWHERE, origin, position)
-            else:
-                self._take(_Found(resource, data, origin, position), _EVERYWHERE, 0)
-        except _MALFORMED:
-            self._read_irregular(data, origin, position)
+        self.read_lines([data], origin, position)
+
+    def read_lines(self, lines: list[bytes], origin: str, first: int) -> None:
+        observation, is_checked = self.translator.observation, self._check
+        for position, data in enumerate(lines, first):
+            try:
+                resource = _decode_known(data)
+                # Nearly every line of an export is a plain Observation, which needs none of the walking below.
+                if type(resource) is shapes.Observation and resource.id and not (resource.contained or is_checked):
+                    observation(resource, "Observation/" + resource.id, _EVERYWHERE, origin, position)
+                else:
+                    self._take(_Found(resource, data, origin, position), _EVERYWHERE, 0)
+            except _MALFORMED:
+                self._read_irregular(data, origin, position)
 
     def _read_irregular(self, data: bytes, origin: str, position: int) -> None:
         """Another type of resource, a wrapper, several documents in a row, or something broken."""
@@ -120,7 +125,7 @@ class Documents:
         if not isinstance(value, dict | list):
             return False
         if isinstance(value, dict) and depth == 0 and ("transactionTime" in value or "eventId" in value):
-            self._report.skip(origin.removesuffix(" line"), "a Bulk Data manifest or log")
+            self._report.skip(origin.partition("\0")[0].removesuffix(" line"), "a Bulk Data manifest or log")
             return True
         if self._too_deep(where, depth):
             return True
@@ -211,9 +216,12 @@ class Documents:
                 if not (entry.request or entry.response):
                     self._report.cannot_read(place(origin, number), "an entry without a resource")
             elif found := self._decode(entry.resource, origin, number, entry.full_url or ""):
-                members.append(found)
                 if type(found.resource) is not shapes.Observation:  # nothing here follows a reference to one
                     self._register(found, scope)
+                elif self.translator.needs_no_scope(found.resource):  # so it need not be held until the end
+                    self._take(found, scope, depth)
+                    continue
+                members.append(found)
         members.reverse()
         while members:  # each is freed as soon as it is translated
             self._take(members.pop(), scope, depth)

@@ -1,10 +1,11 @@
 """Reads FHIR from streams and from Python objects."""
 
 import codecs
+import io
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from os import PathLike
 from typing import Any
 
@@ -14,12 +15,12 @@ from wardwatch.adapters import files
 from wardwatch.adapters.fhir.documents import Documents, is_json
 from wardwatch.adapters.fhir.validation import invalidity
 from wardwatch.adapters.files import Portion, Source
-from wardwatch.adapters.report import Received, Report, UnreadableError
+from wardwatch.adapters.report import Received, Report, UnreadableError, block_origin
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.records import Record
 
 _BATCH = 4096
-_STRIPE_LINES = 64
+_BLOCK = 2**18
 _XML = "FHIR XML is not supported; ask the server for JSON (Accept: application/fhir+json, or _format=json)"
 _ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda value: value.item())
 
@@ -56,27 +57,72 @@ class FhirReader:
             source.stream.read(len(codecs.BOM_UTF8))
         if source.head.lstrip().startswith(b"<"):
             raise UnreadableError(_XML)
-        limit, stripe, stripes = files.MAX_BYTES, source.portion.stripe, source.portion.stripes
-        lines = enumerate(iter(partial(source.stream.readline, limit + 1), b""), 1)
+        limit, stream, is_first = files.MAX_BYTES, source.stream, source.portion.stripe == 0
         opening: list[tuple[int, bytes]] = []
-        for number, line in lines:
+        number = 0
+        for number, line in enumerate(iter(partial(stream.readline, limit + 1), b""), 1):
+            if len(line) > limit:
+                raise UnreadableError(f"line {number} is {files.too_large()}; nothing of the file was read")
             if not line.isspace():
                 opening.append((number, line))
-            if len(opening) == 2 or len(line) > limit:
+            if len(opening) == 2:
                 break
         if len(opening) == 2 and not _is_ndjson(source, opening[0][1].strip(), opening[1][1]):
-            if stripe == 0:
-                self._documents.read(source.whole(opening[0][1] + opening[1][1]), source.name)
+            if is_first:
+                yield from self._in_batches(source.whole(opening[0][1] + opening[1][1]), source.name, 0)
             return
         alone = len(opening) == 1 and source.suffix == ".json"
-        read, origin = self._documents.read, source.name if alone else f"{source.name} line"
-        for number, line in chain(opening, lines):
-            if len(line) > limit:
-                raise UnreadableError(f"line {number} is {files.too_large()}; what follows it was not read")
-            if number // _STRIPE_LINES % stripes == stripe:
-                read(line, origin, 0 if alone else number)
-            if not number % _BATCH:
-                yield self._collect()
+        for position, line in opening if is_first else ():
+            yield from self._in_batches(line, source.name if alone else f"{source.name} line", 0 if alone else position)
+        if len(opening) == 2:
+            yield from self._blocks(source, number)
+
+    def _in_batches(self, document: bytes, origin: str, position: int) -> Iterator[list[Record]]:
+        self._documents.read(document, origin, position)
+        records = self._collect()
+        while records:  # so that each can be let go of
+            yield records[:_BATCH]
+            del records[:_BATCH]
+
+    def _blocks(self, source: Source, lines_before: int) -> Iterator[list[Record]]:
+        """The rest of an NDJSON file. A line belongs to the block that it starts in."""
+        stream, portion, limit = source.stream, source.portion, files.MAX_BYTES
+        is_striped, origin = portion.stripes > 1, f"{source.name} line"
+        first = stream.tell() if is_striped else 0
+        counts = self._report.block_lines.setdefault(source.name, {0: lines_before}) if is_striped else {}
+        for block in count(portion.stripe, portion.stripes):
+            room = _BLOCK
+            if is_striped:
+                start = first + block * _BLOCK
+                if stream.tell() < start:
+                    stream.seek(start - 1)
+                    stream.readline(_BLOCK + 1)
+                room, origin, lines_before = start + _BLOCK - stream.tell(), block_origin(source.name, block + 1), 0
+                if room <= 0:
+                    continue
+            lines, fault = _lines(stream, room, limit)
+            counts[block + 1] = len(lines)
+            self._documents.read_lines(lines, origin, lines_before + 1)
+            yield self._collect()
+            if fault:
+                raise fault
+            if not lines:
+                return
+            lines_before += len(lines)
+
+
+def _lines(stream: io.BufferedReader, room: int, limit: int) -> tuple[list[bytes], Exception | None]:
+    """Those that start within `room` bytes, and what broke the file after them."""
+    lines: list[bytes] = []
+    try:
+        while room > 0 and (line := stream.readline(limit + 1)):
+            room -= len(line)
+            lines.append(line)
+    except files.BROKEN as error:
+        return lines, error
+    if lines and len(lines[-1]) > limit:
+        return lines[:-1], UnreadableError(f"a line is {files.too_large()}; what follows it may not have been read")
+    return lines, None
 
 
 def _is_ndjson(source: Source, first: bytes, second: bytes) -> bool:

@@ -2,16 +2,18 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import unquote
+
+from msgspec import Struct
 
 from wardwatch.adapters.fhir.shapes import Identifier, Reference
 
-_RESTFUL = re.compile(r"(?:(.*)/)?([A-Z][A-Za-z]+)/([^/?#]+)(?:/_history/([^/]*))?/?")
+_RESTFUL = re.compile(r"(?:(.*)/)??([A-Z][A-Za-z]+)/([^/?#]+)(?:/_history/([^/]*))?/?")
 _CONDITIONAL = re.compile(r"([A-Z][A-Za-z]+)\?identifier=([^&]+)")
 
 
-@dataclass(frozen=True, slots=True)
-class Address:
+class Address(Struct, frozen=True, gc=False):
     type: str
     id: str
     # The server, if the reference names one.
@@ -19,6 +21,7 @@ class Address:
     version: str = ""
 
 
+@lru_cache(maxsize=2**15)
 def address(url: str) -> Address | None:
     """Parses `Patient/1`, with or without a server before it and a version after it."""
     match = _RESTFUL.fullmatch(url) if len(url) < 4096 else None

@@ -100,12 +100,17 @@ class Translator:
         if time == self._last_time:  # one copy for a whole panel
             time = self._last_time
         self._last_time = time
-        version = str(meta.version_id) if meta.version_id else ""
+        version = meta.version_id or ""
         for holder in _holders(resource) if resource.component else (resource,):
             quantity = holder.value_quantity or _other_value(holder)
             codes, label, status, unit, unit_text = _what(
-                bytes(holder.code), resource.status, quantity.system == UCUM, quantity.code, quantity.unit
+                bytes(holder.code),
+                resource.status,
+                quantity.system == UCUM,
+                quantity.code,
+                quantity.unit,
             )
+            is_modified = resource.modifier_extension or holder.modifier_extension
             self.records.append(
                 Result(
                     patient,
@@ -116,21 +121,25 @@ class Translator:
                     name,
                     status,
                     encounter,
-                    version,
+                    version if type(version) is str else str(version),
                     meta.last_updated,
                     resource.issued,
                     quantity.comparator or "",
                     unit_text,
                     origin,
                     position,
-                    _MODIFIED
-                    if resource.modifier_extension or holder.modifier_extension
-                    else _FOCUS
-                    if resource.focus
-                    else "",
-                    label=label,
+                    _MODIFIED if is_modified else _FOCUS if resource.focus else "",
+                    "",
+                    None,
+                    label,
                 )
             )
+
+    def needs_no_scope(self, resource: shapes.Observation) -> bool:
+        references = (resource.subject, self._patients), (resource.encounter, self._encounters)
+        return not resource.contained and all(
+            each is None or each.reference in known or address(each.reference or "") for each, known in references
+        )
 
     def condition(self, resource: shapes.Condition, name: str, scope: Scope, origin: str, position: int) -> None:
         verification, clinical = _words(resource.verification_status), _words(resource.clinical_status)

@@ -9,6 +9,7 @@ from wardwatch.engine.errors import InputError
 
 # An explicit null: the sender has removed the value. An empty field only says nothing.
 NULL = '""'
+MAX_DELIMITERS = 2_000_000
 
 _HEADER = re.compile(r"MSH([^\w\s])([^\w\s]{3,6}?)\1", re.ASCII)
 _LINE_ENDS = re.compile(r"[\r\n]+")
@@ -58,6 +59,8 @@ class Message:
         bar, marks = header[1], "".join(dict.fromkeys(header[2]))
         self.component, self.repeat, self._escape, self.subcomponent = list(marks.ljust(4, "\0"))[:4]
         self._plain = dict(zip("FSRETP", bar + marks, strict=False))
+        if len(text) > MAX_DELIMITERS and sum(map(text.count, f"{bar}{marks}\r\n")) > MAX_DELIMITERS:
+            raise MessageError(Fault.DATA, f"it is over the limit of {MAX_DELIMITERS:,} delimiters and lines")
         wrapped: list[list[str]] = []
         for line in _LINE_ENDS.split(text):
             line = line.strip(" \t")

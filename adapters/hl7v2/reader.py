@@ -22,7 +22,7 @@ _BLOCK = 2**20
 _FIRST = re.compile(rb"(?:MSH|FHS|BHS)[^\w\s]{4}")
 # At the start of a line or frame. Files that were joined without a line break leave the usual header in mid-line.
 _START = re.compile(rb"MSH(?:\|\^~\\&|(?<![^\r\n\x0b\xbf]MSH)([^\w\s])[^\w\s]{3,6}?\1)")
-_PADDING = b" \t\r\n\x0b\x1c\x1a\0"
+_PADDING = b" \t\r\n\x0b\x1c\x1a"
 _WRAPPING = re.compile(rb"(?:^|[\r\n\x0b\x1c])(?:\xef\xbb\xbf)?[FB][HT]S[^\w\s][^\r\n]*")
 _UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -56,8 +56,10 @@ def _bare(piece: bytearray) -> list[bytes]:
 def read_messages(source: Source, zone: tzinfo, settings: Hl7, report: Report) -> Iterator[list[Record]]:
     if source.head.startswith(_UTF16):
         raise UnreadableError("it is UTF-16, which HL7 v2 files cannot be; save it as UTF-8")
-    origin = f"{source.name} message"
+    origin, number = f"{source.name} message", 0
     for number, data in enumerate(split(iter(partial(source.stream.read, _BLOCK), b"")), 1):
+        if not source.portion.holds(number):
+            continue
         try:
             records = translate(Message.decode(data, settings.encoding), zone, settings, origin, number)
         except MessageError as error:
@@ -65,6 +67,8 @@ def read_messages(source: Source, zone: tzinfo, settings: Hl7, report: Report) -
         else:
             report.documents += 1
             yield records
+    if not number:
+        report.skip(source.name, "it holds no message")
 
 
 def read(source: bytes | PathLike[str], settings: Settings) -> Received:

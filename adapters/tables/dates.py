@@ -19,6 +19,7 @@ _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))")
 _YEAR_LAST = re.compile(r"(\d\d?)([/.]|-(?=\d+-\d{4}))\s?(\d\d?)\2\s?(\d{4}|\d\d)")
 _DAY_THEN_NAME = re.compile(r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-\s]*(?P<month>[a-z]+)[-.,\s]*(?P<year>\d{4}|\d\d)")
 _NAME_THEN_DAY = re.compile(r"(?P<month>[a-z]+)\.?\s*(?P<day>\d\d?)(?:st|nd|rd|th)?,?\s+(?P<year>\d{4})")
+_ISO = re.compile(r"\d{4}-\d\d-\d\dT([01]\d|2[0-3]):[0-5]\d:[0-5]\d(Z|[-+]\d\d:\d\d)?", re.ASCII)
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+")
 
 
@@ -26,6 +27,11 @@ def _parts(text: str) -> tuple[str, re.Match[str] | None]:
     text = narrow(text[:80])
     clock = _CLOCK.search(text)
     return _WEEKDAY.sub("", (text[: clock.start()] if clock else text).lower()), clock
+
+
+def days_in_doubt(texts: Iterable[str]) -> set[str]:
+    """The dates that do not start with their year, without their times."""
+    return {day for text in texts if not _ISO.fullmatch(text) and _YEAR_LAST.fullmatch(day := _parts(text)[0])}
 
 
 class Dates:
@@ -47,8 +53,10 @@ class Dates:
         """ISO 8601 text."""
         if birth and re.fullmatch(r"\d{4}(-\d\d)?", text):
             return text
-        day, clock = _parts(text)
         try:
+            if _ISO.fullmatch(text):
+                return date.fromisoformat(text[:10]).isoformat() + text[10:]
+            day, clock = _parts(text)
             return self._date(day, birth).isoformat() + (f"T{_time(clock)}" if clock else "")
         except (ValueError, KeyError):
             example = "1950-03-31" if birth else "2020-03-31 08:00"
@@ -83,4 +91,4 @@ def has_clock(text: str) -> bool:
 
 
 def has_day(text: str) -> bool:
-    return bool(_parts(text)[0])
+    return bool(_ISO.fullmatch(text) or _parts(text)[0])

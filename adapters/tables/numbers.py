@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from wardwatch.engine.errors import InvalidValueError
 
@@ -26,10 +27,16 @@ def _marks(digits: str) -> list[str]:
     return [mark for mark, pattern in _WITH_MARK.items() if pattern.fullmatch(digits)]
 
 
+@lru_cache(maxsize=2**16)
+def mark_shown(text: str) -> str:
+    """The decimal mark that this cell must have, if it can have only one."""
+    match = _NUMBER.fullmatch(narrow(text.strip())) if len(text.strip()) < 200 else None
+    return marks[0] if match and len(marks := _marks(match[2])) == 1 else ""
+
+
 class Numbers:
-    def __init__(self, texts: Iterable[str], default_mark: str | None) -> None:
-        matches = (_NUMBER.fullmatch(narrow(text)) for text in texts if len(text) < 200)
-        shown = {marks[0] for match in matches if match and len(marks := _marks(match[2])) == 1}
+    def __init__(self, marks: Iterable[str], default_mark: str | None) -> None:
+        shown = set(marks) - {""}
         self._mark = default_mark if not shown else shown.pop() if len(shown) == 1 else None
 
     def read(self, text: str) -> float | str:

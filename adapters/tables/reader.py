@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property, lru_cache
+from itertools import islice
 from typing import Any, TypeAlias
 
-from wardwatch.adapters.files import Source
+from wardwatch.adapters.files import Portion, Source
 from wardwatch.adapters.report import Report, UnreadableError
+from wardwatch.adapters.tables.cells import BLANKS, clean, text_of
 from wardwatch.adapters.tables.dates import Dates, has_clock, has_day
-from wardwatch.adapters.tables.header import InputColumn, Names, check_header, is_unit, read_header, why_ignored
+from wardwatch.adapters.tables.header import Names, check_header, is_unit, read_header, why_ignored
 from wardwatch.adapters.tables.numbers import Numbers, narrow
 from wardwatch.adapters.tables.sheets import MAX_TITLE_ROWS, Row, Sheet, csv_sheet, excel_sheets, parquet_sheet
+from wardwatch.adapters.tables.survey import LIFE_DATES, Survey
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import STAGES, Codes, Outcome, Patient, Record, Result, Stay
 from wardwatch.engine.site import Site
@@ -20,7 +22,6 @@ from wardwatch.engine.terminology.codes import LOINC
 from wardwatch.engine.timeline.readings import show_code
 from wardwatch.engine.times import UNDATED, Moment
 
-_BLANKS = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "--", ".", "?", "nat"))
 _STATUSES = {status: status for status in STAGES} | {"": "final", "canceled": "cancelled"}
 _STATUSES |= {
     "f": "final",
@@ -37,11 +38,10 @@ _NO_HEADER = (
     "or 'code', 'value' and 'unit'"
 )
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
-_LIFE_DATES = ("birth", "admitted", "discharged", "death")
-_BATCH = 4096
+_BATCH = 256
 
-# Code, value, unit, the unit again, status, id, version, comparator.
-_Entry: TypeAlias = tuple[str | Codes, float | str | None, str | None, str, str, str, str, str]
+# Code, value and fault, unit, the unit again, status, id, version, comparator.
+_Entry: TypeAlias = tuple[str | Codes, tuple[float | str | None, str], str | None, str, str, str, str, str]
 
 
 def read_table(
@@ -58,7 +58,9 @@ def read_table(
         sheets = [parquet_sheet(source.name, data)]
     else:
         sheets = [csv_sheet(source.name, data, encoding, is_header, report)]
-    starts = [next((n for n, row in enumerate(s.rows[:MAX_TITLE_ROWS]) if is_header(row[1])), None) for s in sheets]
+    starts = [
+        next((n for n, row in enumerate(islice(s.rows, MAX_TITLE_ROWS)) if is_header(row[1])), None) for s in sheets
+    ]
     if all(start is None for start in starts):
         raise UnreadableError(_NO_HEADER)
     for sheet, start in zip(sheets, starts, strict=True):
@@ -66,30 +68,15 @@ def read_table(
             report.skip(sheet.name, "no header with a patient and inputs")
             continue
         try:
-            yield from _Table(sheet, start, names, report, day_first).records()
+            yield from _Table(sheet, start, names, report, day_first).records(source.portion)
             report.documents += 1
         except UnreadableError as error:
             report.cannot_read(sheet.name, error)
 
 
-def _clean(cell: Any) -> float | str | None:
-    """A number, stripped text, or None for a blank."""
-    if type(cell) in (float, int, Decimal):
-        return float(cell) if cell == cell else None
-    text = "" if cell is None else str(cell).strip()
-    return None if text.lower() in _BLANKS else text
-
-
-def _text(cell: Any) -> str:
-    """Ids and codes: a spreadsheet turns 12 into 12.0, and back."""
-    if isinstance(cell, float):
-        return "" if cell != cell else str(cell).removesuffix(".0")
-    return "" if cell is None else str(cell).strip()
-
-
 def _is_unit_row(cells: Sequence[Any], patient: int) -> bool:
     """Overlooking one would put every value in the wrong unit, so units that are unknown count too."""
-    texts = [_text(cell) for cell in cells]
+    texts = [text_of(cell) for cell in cells]
     if len(texts) < 2 or any(re.fullmatch(r"[\d.,]+", text) and text != "1" for text in texts):
         return False
     if not "".join(texts[patient : patient + 1]):
@@ -104,96 +91,71 @@ class _Table:
     def __init__(self, sheet: Sheet, start: int, names: Names, report: Report, day_first: bool | None) -> None:
         self._sheet, self._names, self._report = sheet, names, report
         self._origin = f"{sheet.name} {sheet.counted_in}"
-        titles, body = sheet.rows[start][1], sheet.rows[start + 1 :]
-        has_unit_row = bool(body) and _is_unit_row(body[0][1], read_header(titles, names).roles["patient"])
-        self._header = header = read_header(titles, names, body.pop(0)[1] if has_unit_row else ())
-        check_header(header, titles)
-        self._rows = list(self._aligned(body, titles))
-        self._roles = header.roles
-        if not header.row_per_result and not {text.lower() for text in self._column("status")} & _STATUS_WORDS:
+        self._titles, *below = (cells for _, cells in islice(sheet.rows, start, start + 2))
+        has_unit_row = bool(below) and _is_unit_row(below[0], read_header(self._titles, names).roles["patient"])
+        self._header = header = read_header(self._titles, names, below[0] if has_unit_row else ())
+        check_header(header, self._titles)
+        self._roles, self._first_row = header.roles, start + 1 + has_unit_row
+        survey = Survey(header)
+        for rows in self._batches():
+            survey.add([cells for _, cells in rows])
+        if not header.row_per_result and not survey.statuses & _STATUS_WORDS:
             self._roles.pop("status", None)  # the patient's, such as "alive"
         for title, key in header.ignored:
             report.skip(f"{sheet.name} column {title[:60]!r}", why_ignored(key))
-        valued = [
-            *(column.index for column in header.inputs),
-            *([self._roles["value"]] if header.row_per_result else []),
-        ]
-        texts = {cell.strip() for _, cells in self._rows for index in valued if type(cell := cells[index]) is str}
-        self._numbers = Numbers(texts, "." if sheet.delimiter in (",", "") else None)
-        dated = ("time", "date", *_LIFE_DATES)
-        self._dates = Dates({text for role in dated for text in self._column(role)}, day_first)
-        self._read_number, self._read_date = cache(self._numbers.read), cache(self._dates.read)
+        self._numbers = Numbers(survey.marks, "." if sheet.delimiter in (",", "") else None)
+        self._read_date = lru_cache(maxsize=2**16)(Dates(survey.days, day_first).read)
+        self._read = lru_cache(maxsize=2**16)(self._value) if sheet.delimiter else self._value
         self._code = cache(self._code_of)
-        self._check_times()
-        for column in header.inputs:
-            self._check_not_fractions(column)
+        survey.check(self._numbers)
 
-    def _column(self, role: str) -> set[str]:
-        return {_text(cells[self._roles[role]]) for _, cells in self._rows} if role in self._roles else set()
+    def _body(self) -> Iterator[Row]:
+        return islice(self._sheet.rows, self._first_row, None)
 
-    def _aligned(self, body: list[Row], titles: Sequence[Any]) -> Iterator[Row]:
+    def _batches(self) -> Iterator[list[Row]]:
+        rows = self._aligned(self._titles)
+        return iter(lambda: list(islice(rows, _BATCH)), [])
+
+    def _aligned(self, titles: Sequence[Any]) -> Iterator[Row]:
         """The rows whose cells can be trusted to lie under their titles."""
-        width = max(index for index, title in enumerate(titles) if _text(title)) + 1
+        width = max(index for index, title in enumerate(titles) if text_of(title)) + 1
         patient, delimited = self._header.roles["patient"], bool(self._sheet.delimiter)
-        for number, cells in body:
-            place = f"{self._origin} {number}"
+        for number, cells in self._body():
             if delimited and len(cells) != len(titles):
+                place = f"{self._origin} {number}"
                 if len(cells) == 1 and self._sheet.delimiter not in cells[0] and not re.search(r"[,;\t]\d", cells[0]):
                     self._report.skip(place, "a note, not a row")
                     continue
                 # Past the header, even an empty cell may mean that a decimal comma pushed the others along.
-                if len(cells) < width or (len(cells) > len(titles) and not self._all_end_in_blanks(body)):
+                if len(cells) < width or (len(cells) > len(titles) and not self._all_end_in_blanks):
                     self._report.cannot_read(place, f"{len(cells)} cells under {len(titles)} titles")
                     continue
             if len(cells) < width:
                 cells = [*cells, *[None] * (width - len(cells))]
-            if _text(cells[patient]).removeprefix("\ufeff") != _text(titles[patient]):
+            if text_of(cells[patient]).removeprefix("\ufeff") != text_of(titles[patient]):
                 yield number, cells
             elif list(cells[1:width]) != list(titles[1:width]):
                 raise UnreadableError(
                     f"a second, different header at {self._sheet.counted_in} {number}; split the file"
                 )
 
-    def _all_end_in_blanks(self, body: list[Row]) -> bool:
-        if self._trailing_delimiter is None:
-            rows = [cells for _, cells in body if len(cells) > 1]
-            self._trailing_delimiter = len({len(cells) for cells in rows}) == 1 and not any(cells[-1] for cells in rows)
-        return self._trailing_delimiter
+    @cached_property
+    def _all_end_in_blanks(self) -> bool:
+        shapes = {(len(cells), bool(cells[-1])) for _, cells in self._body() if len(cells) > 1}
+        return [filled for _, filled in shapes] == [False]
 
-    _trailing_delimiter: bool | None = None
-
-    def _check_times(self) -> None:
-        if "time" in self._roles or "date" in self._roles:
-            return
-        distinct = {tuple(map(_text, cells)) for _, cells in self._rows if _text(cells[self._roles["patient"]])}
-        if self._header.row_per_result or len(distinct) > len(self._column("patient") - {""}):
-            raise UnreadableError("a patient has several rows, but no column says when; name one 'time'")
-
-    def _check_not_fractions(self, column: InputColumn) -> None:
-        analyte = ANALYTES.get(column.code) if isinstance(column.code, str) else None
-        if analyte and analyte.name in ("neutrophils_pct", "lymphocytes_pct", "monocytes_pct") and not column.unit:
-            values = [
-                value for _, cells in self._rows if type(value := self._value(_clean(cells[column.index]))[0]) is float
-            ]
-            # One low count is a sick patient. A neutrophil share under 1%, or a column of such shares, is a doubt.
-            enough = len(values) >= (1 if analyte.name == "neutrophils_pct" else 3)
-            if enough and 0 < max(values) <= 1 and column.unit_index is None:
-                raise UnreadableError(
-                    f"the column {column.title!r} has no value above 1; name it '{analyte.name} (fraction)' "
-                    f"if it holds fractions, or '{analyte.name} (%)' if they are percentages"
-                )
-
-    def _value(self, value: float | str | None) -> tuple[float | str | None, str]:
-        """A cleaned cell's value, and why it cannot be used."""
+    def _value(self, cell: Any) -> tuple[float | str | None, str]:
+        """A cell's value, and why it cannot be used."""
+        value = clean(cell)
         try:
-            return self._read_number(value) if isinstance(value, str) else value, ""
+            return self._numbers.read(value) if isinstance(value, str) else value, ""
         except InvalidValueError as error:
             return value, str(error)
 
-    def records(self) -> Iterator[list[Record]]:
-        for start in range(0, len(self._rows), _BATCH):
+    def records(self, portion: Portion) -> Iterator[list[Record]]:
+        for rows in islice(self._batches(), portion.stripe, None, portion.stripes):
             batch: list[Record] = []
-            for number, cells in self._rows[start : start + _BATCH]:
+            for number, cells in rows:
                 try:
                     batch += self._row(number, cells)
                 except InvalidValueError as error:
@@ -201,10 +163,10 @@ class _Table:
             yield batch
 
     def _row(self, number: int, cells: Sequence[Any]) -> list[Record]:
-        said = {role: _text(cells[index]) for role, index in self._roles.items()}
+        said = {role: text_of(cells[index]) for role, index in self._roles.items()}
         # A program that took the ids for numbers writes 12 as 12.0.
         patient = said["patient"] = re.sub(r"^(\d+)\.0$", r"\1", said["patient"])
-        if patient.lower() in _BLANKS:
+        if patient.lower() in BLANKS:
             raise InvalidValueError("no patient in this row")
         if _ROUNDED_ID.fullmatch(patient):
             raise InvalidValueError("a spreadsheet has rounded the patient's id; format that column as text")
@@ -213,8 +175,7 @@ class _Table:
         status = _STATUSES.get(narrow(said.get("status", "")).lower()) or said["status"]
         specimen = "" if _BLOOD.fullmatch(said.get("specimen", "")[:40].lower()) else said["specimen"]
         for entry in self._entries(said, cells, status):
-            code, cell, unit, unit_text, status, name, version, comparator = entry
-            value, fault = self._value(cell)
+            code, (value, fault), unit, unit_text, status, name, version, comparator = entry
             if fault:
                 self._report.cannot_read(f"{self._origin} {number}", fault)
             if specimen and not (isinstance(code, str) and ANALYTES[code].kind != "lab"):
@@ -244,9 +205,9 @@ class _Table:
     def _entries(self, said: dict[str, str], cells: Sequence[Any], status: str) -> Iterator[_Entry]:
         per_result = self._header.row_per_result
         for column in self._header.inputs:
-            if (cell := _clean(cells[column.index])) is not None:
+            if (cell := self._read(cells[column.index]))[0] is not None:
                 unit = (
-                    column.unit if column.unit_index is None else _text(cells[column.unit_index]) or column.unit or ""
+                    column.unit if column.unit_index is None else text_of(cells[column.unit_index]) or column.unit or ""
                 )
                 # A result's status says nothing about the age and sex beside it.
                 yield column.code, cell, unit, column.unit or "", "final" if per_result else status, "", "", ""
@@ -254,17 +215,17 @@ class _Table:
             test, stated_unit = said.get("loinc") or said.get("code") or said.get("test", ""), said.get("unit", "")
             code, unit = self._code(test, LOINC if said.get("loinc") else said.get("system", ""), stated_unit)
             name = f"{said['patient']}:{said['result_id']}" if said.get("result_id") else ""
-            cell = _clean(cells[self._roles["value"]])
+            cell = self._read(cells[self._roles["value"]])
             yield code, cell, unit, stated_unit, status, name, said.get("version", ""), said.get("comparator", "")
 
     def _patient_and_stay(self, said: dict[str, str]) -> list[Record]:
         dates = {
             role: self._read_date(said[role], birth=role == "birth")
-            for role in _LIFE_DATES
-            if role in said and _clean(said[role])
+            for role in LIFE_DATES
+            if role in said and clean(said[role])
         }
         patient, records = said["patient"], list[Record]()
-        if _clean(said.get("died")) is not None:
+        if clean(said.get("died")) is not None:
             records.append(Outcome(patient, said["died"], said.get("hospital", "")))
         if "birth" in dates or "death" in dates:
             records.append(Patient(patient, dates.get("birth"), died=dates.get("death")))
@@ -285,7 +246,7 @@ class _Table:
     def _time(self, said: dict[str, str]) -> Moment | None:
         if "time" not in said and "date" not in said:
             return UNDATED
-        day, clock = (said.get(role, "") if _clean(said.get(role)) else "" for role in ("date", "time"))
+        day, clock = (said.get(role, "") if clean(said.get(role)) else "" for role in ("date", "time"))
         if not (day or clock):
             return None
         text = clock if has_day(clock) else f"{day.removesuffix(' 00:00:00')} {clock}".strip()

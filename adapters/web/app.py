@@ -20,9 +20,12 @@ from wardwatch.adapters.web.exchange import as_json
 from wardwatch.adapters.web.feed import feed_routes
 from wardwatch.adapters.web.gate import Gate, refusal
 from wardwatch.adapters.web.metrics import Metrics
-from wardwatch.adapters.web.scoring import Shelf, scoring_routes
+from wardwatch.adapters.web.scoring import Shelf, add_scoring_route
 from wardwatch.adapters.web.ward import ward_routes
 from wardwatch.engine.errors import InputError
+
+# Its traces would hold addresses, and so patients' ids.
+_NO_TELEMETRY: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
@@ -37,11 +40,17 @@ def create_app(monitor: Monitor, token: str, metrics: Metrics, writers: Executor
     """`writers` run what a feed sends, so that a burst of it leaves threads for the board."""
     settings, views, shelf = monitor.settings, Views(monitor.database, monitor.clock), Shelf(monitor.models)
     access, clients = Access(settings.http, token), CdsClients(settings.cds, monitor.database)
-    app = FastAPI(title="wardwatch", version=version("wardwatch"), openapi_url=None, redirect_slashes=False)
+    app = FastAPI(
+        title="wardwatch",
+        version=version("wardwatch"),
+        openapi_url=None,
+        redirect_slashes=False,
+        telemetry=_NO_TELEMETRY,
+    )
     app.add_middleware(Gate, settings=settings.http, access=access, clients=clients, metrics=metrics)
     for kind in (RoutingError, RequestValidationError, InputError):
         app.add_exception_handler(kind, _refuse)
-    app.include_router(scoring_routes(shelf, settings))
+    add_scoring_route(app.router, shelf, settings)
     app.include_router(feed_routes(monitor, metrics, writers))
     app.include_router(ward_routes(monitor, views))
     app.include_router(cds_routes(monitor, views))

@@ -2,9 +2,9 @@
 
 import codecs
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from wardwatch.adapters import jsonl
@@ -18,6 +18,10 @@ from wardwatch.engine.models.model import Model
 from wardwatch.engine.ward import Ward
 
 _EXAMPLE = {"age": 70, "ldh": 420, "crp": [9.5, "mg/dL"], "lymphocytes_pct": 12, "neutrophils_pct": 81}
+_QUERY = [
+    {"name": "model", "in": "query", "description": "By default, the ward's", "schema": {"type": "string"}},
+    {"name": "all", "in": "query", "description": "For a Bundle: every panel's", "schema": {"type": "boolean"}},
+]
 
 
 class Shelf:
@@ -36,8 +40,9 @@ class Shelf:
         return self._loaded[name]
 
 
-def scoring_routes(shelf: Shelf, settings: Settings) -> APIRouter:
-    router, limit = APIRouter(dependencies=[Depends(needs("read"))], tags=["Scoring"]), settings.http.max_bytes
+def add_scoring_route(router: APIRouter, shelf: Shelf, settings: Settings) -> None:
+    """It reads its own query and checks its own right, since FastAPI takes longer over those than a score takes."""
+    limit, may_read = settings.http.max_bytes, needs("read")
 
     def score_bundle(body: bytes, model: Model, every: bool) -> Response:
         (records, report), ward = read_fhir(body), Ward(model, settings)
@@ -53,13 +58,12 @@ def scoring_routes(shelf: Shelf, settings: Settings) -> APIRouter:
             raise HTTPException(422, "This holds several patients; ask with ?all=true for a list")
         return as_json(jsonl.as_json(assessments[-1]))
 
-    @router.post("/score", openapi_extra=takes(dict[str, Any], _EXAMPLE))
-    async def score(
-        request: Request,
-        model: Annotated[str, Query(description="By default, the ward's")] = "",
-        every: Annotated[bool, Query(alias="all", description="For a Bundle: every panel's assessment")] = False,
-    ) -> Response:
+    @router.post("/score", tags=["Scoring"], openapi_extra=takes(dict[str, Any], _EXAMPLE) | {"parameters": _QUERY})
+    async def score(request: Request) -> Response:
         """Named values, or a Bundle, in; an assessment out. For a Bundle it is the latest panel's."""
+        await may_read(request)
+        query: Mapping[str, str] = request.query_params if request.scope["query_string"] else {}
+        model, every = query.get("model"), query.get("all", "").lower() in ("true", "1")
         body = (await body_of(request, limit)).removeprefix(codecs.BOM_UTF8)
         if b'"resourceType"' in body:
             return await run_in_threadpool(score_bundle, body, shelf.get(model), every)
@@ -71,5 +75,3 @@ def scoring_routes(shelf: Shelf, settings: Settings) -> APIRouter:
             return as_json(jsonl.answer_as_json(chosen.score(values)))
         except InputError as error:
             raise HTTPException(422, str(error)) from None
-
-    return router

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 from math import pi, sqrt, tanh
+from operator import eq
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -93,6 +94,8 @@ class AdditiveScorer(Scorer):
         self._effects = np.array([curve.effect for curve in self.curves.curves.values()])
         self._is_test = np.array([ANALYTES[name].kind in ("lab", "vital") for name in self._names])
         self._pattern = lru_cache(maxsize=4096)(self._work_out)
+        # A score, its explanation and its interval are asked for close together.
+        self._terms = lru_cache(maxsize=128)(self._add_up)
 
     def __reduce__(self) -> tuple[type[Self], tuple[Manifest, bytes]]:
         return type(self), (self.manifest, self._weights)
@@ -130,8 +133,8 @@ class AdditiveScorer(Scorer):
         margin = _DEVIATE * sqrt(variance[0] + self.curves.fitting_variance)
         return _Pattern(terms, float(attenuation(variance[0])), margin, next_test)
 
-    def _terms(self, row: Sequence[float]) -> tuple[_Pattern, list[float]]:
-        pattern, terms = self._pattern(tuple([value == value for value in row])), [0.0] * len(row)
+    def _add_up(self, row: Sequence[float]) -> tuple[_Pattern, list[float]]:
+        pattern, terms = self._pattern(tuple(map(eq, row, row))), [0.0] * len(row)
         for slot, knots, heights in pattern.terms:
             value = row[slot]
             above = bisect_right(knots, value)
@@ -143,15 +146,15 @@ class AdditiveScorer(Scorer):
         return pattern, terms
 
     def predict(self, row: Sequence[float]) -> Prediction:
-        pattern, terms = self._terms(row)
+        pattern, terms = self._terms(tuple(row))
         return _risk(pattern.shrink * (self.curves.intercept + sum(terms))), None, None
 
     def attribute(self, row: Sequence[float]) -> Attribution:
-        pattern, terms = self._terms(row)
+        pattern, terms = self._terms(tuple(row))
         return "log-odds", pattern.shrink * self.curves.intercept, [pattern.shrink * term for term in terms]
 
     def spread(self, row: Sequence[float]) -> Spread:
-        pattern, terms = self._terms(row)
+        pattern, terms = self._terms(tuple(row))
         log_odds = self.curves.intercept + sum(terms)
         ends = log_odds - pattern.margin, log_odds + pattern.margin, pattern.shrink * log_odds
         return (_risk(min(ends)), _risk(max(ends))), pattern.next_test

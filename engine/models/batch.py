@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -94,6 +95,13 @@ class Columns:
         self.size: int = next(iter(shapes.values()), (0,))[0]
         self.refused: dict[str, Mask] = {}
 
+    def within(self, name: str, low: float, high: float) -> NDArray[Any] | None:
+        """A column of canonical numbers that all lie in a range. Finding its ends is much quicker than marking rows."""
+        column, unit = self._given.get(name, (None, None))
+        if column is None or unit is not None or column.dtype.kind not in "fiu" or not self.size:
+            return None
+        return column if low <= float(column.min()) and float(column.max()) <= high else None
+
     def given(self, name: str) -> Floats:
         if name not in self._given:
             return np.full(self.size, np.nan)
@@ -146,9 +154,26 @@ def _one_by_one(analyte: Analyte, column: NDArray[Any], unit: str | None) -> Flo
             return np.inf
         return np.nan if measured is None else measured[0]
 
-    cells = column.tolist()
+    values, rest = np.zeros(len(column)), np.ones(len(column), dtype=bool)
+    with suppress(TypeError, ValueError):  # pandas' NA cannot be compared
+        if analyte.choices and column.dtype.kind in "UO":
+            is_first, is_second = (_equal(column, word) for word in analyte.choices)
+            values, rest = is_second.astype(np.float64), ~(is_first | is_second)
+    cells = column[rest].tolist() if rest.any() else []
     words = {word: read(word) for word in {cell for cell in cells if type(cell) is str}}
-    return np.array([words[cell] if type(cell) is str else read(cell) for cell in cells], dtype=np.float64)
+    if cells:
+        values[rest] = [words[cell] if type(cell) is str else read(cell) for cell in cells]
+    return values
+
+
+def _equal(column: NDArray[Any], word: str) -> Mask:
+    """numpy compares fixed-width text several times faster as numbers."""
+    width = column.dtype.itemsize // 4
+    if column.dtype.kind != "U" or len(word) > width or not column.flags.c_contiguous:
+        return np.asarray(column == word, dtype=bool)
+    kind = np.uint32 if width % 2 else np.uint64
+    letters, wanted = column.view(kind).reshape(len(column), -1), np.array([word], column.dtype).view(kind)
+    return np.asarray(np.logical_and.reduce([letters[:, n] == each for n, each in enumerate(wanted)]))
 
 
 def score_many(model: Model, given: Mapping[str, Any]) -> Assessments:
@@ -158,6 +183,9 @@ def score_many(model: Model, given: Mapping[str, Any]) -> Assessments:
     outside: dict[str, Mask] = {}
     lacking, gap_count = np.zeros(columns.size, dtype=bool), np.zeros(columns.size, dtype=np.int16)
     for slot, spec in enumerate(manifest.inputs):
+        if (plain := columns.within(*model.usual[slot])) is not None:
+            rows[:, slot] = plain
+            continue
         rows[:, slot] = values = columns.given_or_derived(spec.name)
         if spec.training_range:
             outside[spec.name] = (values < spec.training_range[0]) | (values > spec.training_range[1])
@@ -182,8 +210,8 @@ def score_many(model: Model, given: Mapping[str, Any]) -> Assessments:
     probability, points, fired = _predict(model, rows, ~(lacking | child))
     band = _band_positions(model, probability if manifest.banded_by == "probability" else points, fired)
     scored = (band >= 0) & ~((probability < 0) | (probability > 1))
-    if not scored.all():
-        probability[~scored], points[~scored], band[~scored], fired[~scored] = np.nan, np.nan, -1, -1
+    if len(unscored := np.flatnonzero(~scored)):
+        probability[unscored], points[unscored], band[unscored], fired[unscored] = np.nan, np.nan, -1, -1
     marks = _marked(blocking, lacking), _marked(gaps, scored), columns.refused, _marked(outside, scored)
     return Assessments(model, probability, points, *marks, rows, lacking, band, fired)
 
@@ -196,7 +224,7 @@ def _predict(model: Model, rows: Floats, wanted: Mask) -> tuple[Floats, Floats, 
 
     def spread(values: NDArray[Any] | None, blank: float, kind: type) -> NDArray[Any]:
         if values is not None and everyone:
-            return np.require(values, kind, "W")
+            return np.require(values, kind if kind is float else None, "W")
         whole: NDArray[Any] = np.full(len(rows), blank, dtype=kind)
         if values is not None:
             whole[wanted] = values
@@ -213,7 +241,8 @@ def _band_positions(model: Model, score: Floats, fired: NDArray[Any]) -> NDArray
     bands = model.manifest.bands
     if model.manifest.banded_by == "rule":
         positions = {band.name: position for position, band in enumerate(bands)}
-        return np.take([*(positions[rule.band] if rule.band else -1 for rule in model.scorer.rules), -1], fired)
+        by_rule = np.array([*(positions[rule.band] if rule.band else -1 for rule in model.scorer.rules), -1], np.int8)
+        return by_rule.take(fired)
     # NaN reaches no band, not even the first.
     reached = np.full(len(score), -1, dtype=np.int8)
     for band in bands:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from math import inf, nan
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from wardwatch.engine.models.batch import Assessments
 
 
+_CHOICES = {(each.name, word): float(n) for each in ANALYTES.values() for n, word in enumerate(each.choices or ())}
+
+
 class Model:
     """Immutable, and safe to share between threads."""
 
@@ -27,12 +31,15 @@ class Model:
         "_banded_by",
         "_bands",
         "_edges",
-        "_usual",
+        "_fills",
+        "_gaps",
+        "_plan",
         "card",
         "inputs",
         "manifest",
         "name",
         "scorer",
+        "usual",
         "version",
     )
 
@@ -42,7 +49,10 @@ class Model:
     name: str
     version: str
     inputs: tuple[str, ...]
-    _usual: tuple[tuple[str, float, float], ...]
+    usual: tuple[tuple[str, float, float], ...]
+    _fills: tuple[float, ...]
+    _plan: Callable[[tuple[str, ...]], tuple[tuple[int, ...], set[int]]]
+    _gaps: Callable[[tuple[int, ...]], tuple[tuple[str, ...], str]]
     _bands: tuple[Band, ...]
     _edges: tuple[float, ...]
     _banded_by: str
@@ -60,7 +70,11 @@ class Model:
             "name": manifest.name,
             "version": manifest.version,
             "inputs": manifest.input_names,
-            "_usual": tuple(_usual_range(spec, manifest) for spec in manifest.inputs),
+            "usual": tuple(_usual_range(spec, manifest) for spec in manifest.inputs),
+            "_fills": tuple(nan if spec.fill is None else spec.fill for spec in manifest.inputs),
+            # Callers give few different sets of names.
+            "_plan": lru_cache(maxsize=4096)(partial(_plan, manifest.input_names)),
+            "_gaps": lru_cache(maxsize=4096)(partial(_gaps, manifest)),
             "_bands": tuple(band.name for band in manifest.bands),
             "_edges": tuple(band.lowest for band in manifest.bands[1:]),
             "_banded_by": manifest.banded_by,
@@ -72,11 +86,14 @@ class Model:
     def score(self, values: Mapping[str, Any]) -> Assessment:
         """Takes numbers in canonical units, `(number, unit)` pairs, or text like `"<5"`. None and NaN are missing."""
         # Mostly the values are just the model's inputs, as numbers that pass every check with nothing to remark.
-        if len(values) == len(self._usual):
+        if len(values) == len(self.usual):
             row = []
-            for name, low, high in self._usual:
+            for name, low, high in self.usual:
                 value: Any = values.get(name)
                 if type(value) is not float and type(value) is not int:
+                    if type(value) is str and (name, value) in _CHOICES:
+                        row.append(_CHOICES[name, value])
+                        continue
                     value = _converted(name, value)
                 if not low <= value <= high:
                     break
@@ -101,39 +118,36 @@ class Model:
 
     def filled(self, row: Sequence[float | None]) -> list[float]:
         """A row as the scorer gets it."""
-        specs = self.manifest.inputs
-        return [
-            value if value is not None else nan if spec.fill is None else spec.fill
-            for spec, value in zip(specs, row, strict=True)
-        ]
+        return [fill if value is None else value for value, fill in zip(row, self._fills, strict=True)]
 
     def _score_with_remarks(self, values: Mapping[str, Any]) -> Assessment:
-        values = dict(values)
-        for name in values:
-            analyte_named(name)
+        row: list[float | None] = [None] * len(self.inputs)
+        warnings, unusual, usual = list[str](), [], self.usual
+        slots, derivable = self._plan(tuple(values.keys()))
+        for slot in slots:
+            name, low, high = usual[slot]
+            value = values.get(name)
+            if (type(value) is not float and type(value) is not int) or not low <= value <= high:
+                value = (_given_or_derived if slot in derivable else _given)(name, values, warnings)
+                unusual.append(slot)
+            row[slot] = value
         manifest = self.manifest
-        warnings: list[str] = []
-        row = [
-            _given_or_derived(name, values, warnings) if name in values or name in DERIVATIONS else None
-            for name in self.inputs
-        ]
         age = row[self.inputs.index("age")] if "age" in self.inputs else _given("age", values, [])
         if age is not None and age < manifest.population.min_age:
             reason = f"the model is for patients aged {short(manifest.population.min_age)} and over"
             return Assessment(self, row, "not_applicable", reason=reason)
-        gaps = []
-        for spec, value in zip(manifest.inputs, row, strict=True):
+        has_gap = False
+        for slot in unusual:
+            spec, value = manifest.inputs[slot], row[slot]
             if value is None:
-                gaps.append(spec)
+                has_gap = True
             elif spec.training_range and not spec.training_range[0] <= value <= spec.training_range[1]:
                 (low, high), show = spec.training_range, ANALYTES[spec.name].show
                 warnings.append(
                     f"{spec.name} {show(value)} is outside the training range ({short(low)} to {show(high)})"
                 )
-        names = tuple(spec.name for spec in gaps)
-        lab_gaps = [spec for spec in gaps if ANALYTES[spec.name].kind == "lab"]
-        if len(lab_gaps) > manifest.max_missing or any(spec.required for spec in gaps):
-            names, reason = _shortfall(gaps, lab_gaps, manifest.max_missing)
+        names, reason = self._gaps(tuple(slot for slot in slots if row[slot] is not None) if has_gap else slots)
+        if reason:
             return Assessment(self, row, "insufficient_data", missing=names, warnings=tuple(warnings), reason=reason)
         return self._assess(row, self.filled(row), names, (*warnings, *self._assumed))
 
@@ -179,6 +193,15 @@ def _usual_range(spec: InputSpec, manifest: Manifest) -> tuple[str, float, float
     return spec.name, max(low, analyte.low, youngest), min(high, analyte.high)
 
 
+def _plan(inputs: tuple[str, ...], names: tuple[str, ...]) -> tuple[tuple[int, ...], set[int]]:
+    """The slots that these names could fill, and those of them that they could fill by derivation."""
+    given = {analyte_named(name).name for name in names}
+    derivable = {
+        slot for slot, name in enumerate(inputs) if name in DERIVATIONS and DERIVATIONS[name].could_apply(given)
+    }
+    return tuple(slot for slot, name in enumerate(inputs) if name in given or slot in derivable), derivable
+
+
 def _converted(name: str, given: Any) -> float:
     """The canonical number of a `(number, unit)` pair. NaN for anything else."""
     if type(given) is tuple and len(given) == 2 and type(given[0]) in (float, int) and type(given[1]) is str:
@@ -205,11 +228,9 @@ def _given(name: str, values: Mapping[str, Any], warnings: list[str]) -> float |
 
 def _given_or_derived(name: str, values: Mapping[str, Any], warnings: list[str]) -> float | None:
     value = _given(name, values, warnings)
-    if value is not None or name not in DERIVATIONS:
+    if value is not None:
         return value
     derivation = DERIVATIONS[name]
-    if not derivation.could_apply(values):
-        return None
     known = {source: given for source in derivation.sources if (given := _given(source, values, warnings)) is not None}
     value = derivation.derive(known)
     if value is None and len(known) == len(derivation.sources):
@@ -217,11 +238,13 @@ def _given_or_derived(name: str, values: Mapping[str, Any], warnings: list[str])
     return value
 
 
-def _shortfall(gaps: list[InputSpec], lab_gaps: list[InputSpec], allowed: int) -> tuple[tuple[str, ...], str]:
-    """The gaps that stand in the way of a score, and the same in words."""
+def _gaps(manifest: Manifest, known: tuple[int, ...]) -> tuple[tuple[str, ...], str]:
+    """The gaps that the model fills. Or those that stand in the way of a score, and the same in words."""
+    gaps, allowed = [spec for slot, spec in enumerate(manifest.inputs) if slot not in known], manifest.max_missing
+    lab_gaps = [spec for spec in gaps if ANALYTES[spec.name].kind == "lab"]
     too_many = len(lab_gaps) > allowed
     names = tuple(spec.name for spec in gaps if spec.required or (too_many and spec in lab_gaps))
+    if not names:
+        return tuple(spec.name for spec in gaps), ""
     optional = too_many and not all(spec.required for spec in lab_gaps)
-    return names, f"missing {', '.join(names)}" + (
-        f"; the model can do without {allowed} labs at most" if optional else ""
-    )
+    return names, f"missing {', '.join(names)}" + f"; the model can do without {allowed} labs at most" * optional

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from math import exp, inf, nan
-from operator import mul, sub
+from operator import getitem, mul, sub
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field, TypeAdapter
@@ -35,7 +35,7 @@ class Formula(Schema):
 
 
 class Step(Threshold):
-    points: int
+    points: int = Field(ge=-10_000, le=10_000)
 
 
 class PointsChart(Schema):
@@ -78,10 +78,15 @@ class FormulaScorer(Scorer):
     def predict_many(self, rows: Floats) -> Predictions:
         import numpy as np
 
-        logit = rows @ np.array(self._slopes) + self._intercept
+        # In place, since a new array of this size costs more than the arithmetic.
+        against = rows @ -np.array(self._slopes)
+        against -= self._intercept
         with np.errstate(over="ignore"):
-            probability = (np.exp(-logit) + 1) ** -1
-        return Predictions(probability, logit * self._per_logit + self._at_even_odds)
+            odds = np.exp(against)
+        odds += 1
+        against *= -self._per_logit
+        against += self._at_even_odds
+        return Predictions(np.reciprocal(odds, out=odds), against)
 
     def attribute(self, row: Sequence[float]) -> Attribution:
         return "log-odds", self._baseline, list(map(mul, self._slopes, map(sub, row, self._references)))
@@ -99,8 +104,10 @@ class ChartScorer(Scorer):
                 raise ValueError(f"the steps of {name} must start without a threshold, and then rise")
             self._terms.append((edges[1:], [float(step.points) for step in chart.steps[name]]))
 
+        self._edges, self._awards = zip(*self._terms, strict=True)
+
     def _points(self, row: Sequence[float]) -> list[float]:
-        return [points[bisect_right(edges, value)] for (edges, points), value in zip(self._terms, row, strict=True)]
+        return list(map(getitem, self._awards, map(bisect_right, self._edges, row)))
 
     def predict(self, row: Sequence[float]) -> Prediction:
         total = sum(self._points(row))
@@ -109,13 +116,14 @@ class ChartScorer(Scorer):
     def predict_many(self, rows: Floats) -> Predictions:
         import numpy as np
 
-        total = np.zeros(len(rows))
+        lowest, highest = (int(sum(pick(points) for _, points in self._terms)) for pick in (min, max))
+        kind = np.min_scalar_type(lowest - highest - 1).type
+        above = np.full(len(rows), sum(points[0] for _, points in self._terms) - lowest, kind)
         for (edges, points), column in zip(self._terms, rows.T, strict=True):
-            total += np.take(points, np.searchsorted(edges, column, side="right"))
-        probability = np.full(len(rows), nan)
-        for listed, risk in self.chart.probabilities.items():
-            probability[total == listed] = risk
-        return Predictions(probability, total)
+            for edge, (before, after) in zip(edges, pairwise(points), strict=True):
+                above += (column >= edge) * kind(after - before)
+        risks = np.array([self.chart.probabilities.get(total, nan) for total in range(lowest, highest + 1)])
+        return Predictions(risks.take(above), np.add(above, lowest, dtype=np.float64))
 
     def attribute(self, row: Sequence[float]) -> Attribution:
         return "points", 0.0, self._points(row)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _PRECISIONS = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 # Rows per run. It bounds the memory of a wide network, and keeps its layers in the processor's cache.
 _CHUNK = 4096
+_MOST_THREADS = 4
 
 
 def open_session(graph: bytes) -> Any:
@@ -42,6 +44,7 @@ class OnnxScorer(Scorer):
 
     def __init__(self, manifest: Manifest, weights: bytes) -> None:
         super().__init__(manifest)
+        self._weights = weights
         try:
             self._session = open_session(weights)
         except Exception as error:  # ONNX Runtime's errors share no narrower base
@@ -55,6 +58,9 @@ class OnnxScorer(Scorer):
             raise ValueError("the graph needs a float output named 'probabilities' (in skl2onnx, set zipmap to False)")
         self._additive = "contributions" in outputs
         self._try_out()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.manifest, self._weights)
 
     def _try_out(self) -> None:
         """Finds a graph that cannot score now, not at the first patient."""
@@ -80,9 +86,17 @@ class OnnxScorer(Scorer):
 
     def predict_many(self, rows: Floats) -> Predictions:
         probability = np.empty(len(rows))
-        for start in range(0, len(rows), _CHUNK):
+
+        def fill(start: int) -> None:
             chunk = rows[start : start + _CHUNK]
             probability[start : start + _CHUNK] = self._run("probabilities", chunk).reshape(len(chunk), -1)[:, -1]
+
+        starts = range(0, len(rows), _CHUNK)
+        if len(starts) > 1:
+            with ThreadPoolExecutor(min(len(starts), os.cpu_count() or 1, _MOST_THREADS)) as pool:
+                list(pool.map(fill, starts))
+        elif starts:
+            fill(0)
         # A forest's votes, summed in single precision, can come to a hair over 1.
         clipped = probability.clip(0, 1)
         return Predictions(np.where(np.abs(clipped - probability) < 1e-5, clipped, np.nan))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from math import inf, nan, nextafter
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -18,6 +18,7 @@ from wardwatch.engine.terminology.analytes import ANALYTES
 if TYPE_CHECKING:
     from wardwatch.engine.models.scorer import Floats
 
+_MOST_REMEMBERED = 64
 _OPPOSITES = {"above": "at_most", "at_most": "above", "at_least": "below", "below": "at_least"}
 
 
@@ -168,14 +169,28 @@ class RuleScorer(Scorer):
     def predict_many(self, rows: Floats) -> Predictions:
         import numpy as np
 
-        fired = np.full(len(rows), -1)
+        # By arithmetic on small numbers, which is far quicker than assigning through a mask.
+        fired = np.full(len(rows), -1, np.min_scalar_type(-len(self._tests) - 1))
+        unanswered, passes = np.ones(len(rows), dtype=bool), dict[tuple[int, float, float], Any]()
         for position, tests in enumerate(self._tests):
-            fits = fired < 0
-            for slot, low, high in tests:
-                fits &= (low <= rows[:, slot]) & (rows[:, slot] <= high)
-            fired[fits] = position
+            fits = unanswered.copy()
+            for test in tests:
+                if test not in passes:
+                    column, (_, low, high) = rows[:, test[0]], test
+                    passes[test] = (
+                        column >= low
+                        if high == inf
+                        else column <= high
+                        if low == -inf
+                        else (column >= low) & (column <= high)
+                    )
+                fits &= passes[test]
+            unanswered ^= fits
+            fired += fits * fired.dtype.type(position + 1)
+            if len(passes) > _MOST_REMEMBERED:
+                passes.clear()
         probabilities = np.array([*(answer[0] for answer in self._answers), nan], dtype=np.float64)
-        return Predictions(probabilities[fired], rule=fired)
+        return Predictions(probabilities.take(fired), rule=fired)
 
     def attribute(self, row: Sequence[float]) -> Attribution | None:
         return self._attributions[self._first_fit(row)]

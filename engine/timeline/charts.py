@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
-from itertools import chain
 from math import isclose
 from operator import attrgetter
 
@@ -81,10 +80,6 @@ class Charts:
             touched += survivors.difference(touched, [""])
         return set(touched)
 
-    def ids(self) -> Iterable[str]:
-        """Of the records whose versions could belong to different patients."""
-        return chain(self._results.ids(), self._stays.ids())
-
     def versions_of(self, ids: Iterable[str]) -> list[Result | Stay]:
         held: list[Result | Stay] = []
         for name in ids:
@@ -99,11 +94,11 @@ class Charts:
         """Everyone with an inpatient stay, whether or not they have a result."""
         return {stay.patient for own in self._stays.by_patient.values() for stay in own if stay.setting == "inpatient"}
 
-    def records_of_the_merged(self) -> list[Record]:
-        """All that the charts of their survivors need."""
-        kinds = self._patients, self._stays, self._results
-        merged = set[str]().union(*self._claims.values())
-        return [record for patient in merged for kind in kinds for record in kind.by_patient.get(patient, ())]
+    def records_of(self, patient: str) -> list[Record]:
+        """All that the chart of a survivor needs, if this patient is merged into it."""
+        own = (*self._results.by_patient.get(patient, ()), *self._stays.by_patient.get(patient, ()))
+        issuers = (Registration(patient, issuer) for issuer in self._issuers.get(patient, ()))
+        return [*self._patients.versions_of(patient), *self.versions_of({record.id for record in own}), *issuers]
 
     def emptied(self) -> "Charts":
         """New charts that keep what these have learnt of the site's codes and units."""
@@ -127,8 +122,7 @@ class Charts:
         joined._patients = self._patients
         joined._issuers[patient] = max((self._issuers[member] for member in family), key=len)
         for member in family:
-            own = (*self._results.by_patient.get(member, ()), *self._stays.by_patient.get(member, ()))
-            joined.add(_moved(each, family) for each in self.versions_of({record.id for record in own}))
+            joined.add(_moved(each, family) for each in self.records_of(member) if isinstance(each, Result | Stay))
         return joined._chart(patient)
 
     def _survivor(self, patient: str) -> str:

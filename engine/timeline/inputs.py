@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
+from math import nan
 
 from msgspec import Struct
 
@@ -82,19 +83,16 @@ def _preference(reading: Reading) -> tuple[object, ...]:
 
 
 def derive(derivation: Derivation, known: Mapping[str, Input]) -> Input | None:
-    used = {name: known[name] for name in derivation.sources if name in known}
-    value = derivation.derive({name: source.number for name, source in used.items()})
-    if value is None:
+    numbers, sources, time, preliminary, first = [], {}, UNDATED, False, None
+    notes: tuple[str, ...] = ()
+    for name in derivation.sources:
+        numbers.append(given.number if (given := known.get(name)) else nan)
+        if given:
+            first, sources[given.source], notes = first or given, True, notes + given.notes
+            time, preliminary = max(time, given.time or UNDATED), preliminary or given.preliminary
+    value, valid = derivation.apply(*numbers)
+    if not (valid and first):
         return None
-    inputs = list(used.values())
-    partial = len(used) < len(derivation.sources)
-    return Input(
-        value,
-        ANALYTES[derivation.target].unit,
-        dated(max(source.time or UNDATED for source in inputs)),
-        inputs[0].source,
-        ">=" if partial else inputs[0].comparator,
-        any(source.preliminary for source in inputs),
-        tuple(note for source in inputs for note in source.notes),
-        tuple(dict.fromkeys(source.source for source in inputs)),
-    )
+    comparator = ">=" if nan in numbers else first.comparator
+    unit = ANALYTES[derivation.target].unit
+    return Input(value, unit, dated(time), first.source, comparator, preliminary, notes, tuple(sources))

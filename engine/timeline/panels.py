@@ -3,6 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -14,6 +16,8 @@ from wardwatch.engine.timeline.inputs import Input, Newest, derive
 from wardwatch.engine.timeline.readings import Reading
 from wardwatch.engine.timeline.traits import Traits
 from wardwatch.engine.times import UNDATED
+
+_TIME, _STAY = attrgetter("time"), attrgetter("stay")
 
 
 class Panel(Struct, gc=False):
@@ -38,9 +42,11 @@ class Timeline:
         self._lab_life = timedelta(hours=windows.lab_hours)
         self._vital_life = timedelta(hours=windows.vital_hours)
         self._labs = [name for name in names if ANALYTES[name].kind == "lab"]
-        self._others = [name for name in names if ANALYTES[name].kind != "lab"]
+        self._others = [(name, ANALYTES[name].kind) for name in names if ANALYTES[name].kind != "lab"]
         sources = (source for name in names if name in DERIVATIONS for source in DERIVATIONS[name].sources)
         self._wanted = frozenset((*names, *sources))
+        # A site orders few different sets of tests.
+        self._reached = lru_cache(maxsize=4096)(self._labs_among)
         self._needs_flags = any(ANALYTES[name].kind in ("condition", "symptom") for name in self._wanted)
 
     def panels(self, chart: Chart) -> Iterator[Panel]:
@@ -60,12 +66,16 @@ class Timeline:
             panel = Panel(readings[0].time, time, _stay_of(readings), {}, traits.warnings.copy(), [], drawn)
             self._fill_others(panel, others, traits)
             oldest = time - self._lab_life
-            for name in self._labs:
-                _fill(panel, name, labs.get(name), refusals.get(name), oldest)
+            for name in self._reached((*labs, *refusals)):
+                value = labs.get(name)
+                if value and name in drawn and not (value.notes or name in refusals):
+                    panel.inputs[name] = value
+                else:
+                    _fill(panel, name, value, refusals.get(name), oldest)
             yield panel
 
     def _groups(self, labs: list[Reading]) -> Iterator[list[Reading]]:
-        times = [reading.time for reading in labs]
+        times = list(map(_TIME, labs))
         start = 0
         while start < len(labs):
             end = bisect_right(times, times[start] + self._panel_span, start)
@@ -75,15 +85,20 @@ class Timeline:
     def _take_labs(self, readings: list[Reading], labs: dict[str, Input], refusals: dict[str, Reading]) -> list[str]:
         """Updates the newest labs and refusals from one panel, and gives the wanted labs that it holds."""
         newest, wanted, drawn = Newest(), self._wanted, []
+        valid, refused = newest.valid, newest.refused
         for reading in readings:
-            if reading.analyte and reading.analyte.name in wanted:
-                newest.offer(reading.analyte.name, reading)
-        for name in self._labs:
-            value = newest.input(name) if name in newest.valid else None
-            refusal = newest.refused.get(name)
-            if value is None and name in DERIVATIONS:
-                value, refused_source = _derive_in_panel(name, newest)
-                refusal = refusal or refused_source
+            if (analyte := reading.analyte) and (name := analyte.name) in wanted:
+                if name in valid or reading.value is None:
+                    newest.offer(name, reading)
+                else:
+                    valid[name] = reading
+        for name in self._reached((*valid, *refused)):
+            value: Input | None
+            if name in valid:
+                value, refusal = newest.input(name), refused.get(name)
+            else:
+                value, refusal = _derive_in_panel(name, newest) if name in DERIVATIONS else (None, None)
+                refusal = refused.get(name) or refusal
             if value:
                 labs[name] = value
             if refusal:
@@ -92,11 +107,18 @@ class Timeline:
                 drawn.append(name)
         return drawn
 
+    def _labs_among(self, names: tuple[str, ...]) -> list[str]:
+        """The wanted labs that these are or could give, in order."""
+        return [
+            lab for lab in self._labs if lab in names or (lab in DERIVATIONS and DERIVATIONS[lab].sources[0] in names)
+        ]
+
     def _fill_others(self, panel: Panel, others: Newest, traits: Traits) -> None:
         flags = traits.flags(panel.last) if self._needs_flags else {}
-        for name in self._others:
+        for name, kind in self._others:
+            if kind == "vital" and name not in others.valid and name not in others.refused:
+                continue
             value, oldest = others.input(name) if name in others.valid else None, UNDATED
-            kind = ANALYTES[name].kind
             if name == "age":
                 value = traits.age(panel.last, value)
             elif name == "sex":
@@ -128,19 +150,19 @@ def _derive_in_panel(name: str, newest: Newest) -> tuple[Input | None, Reading |
     """A lab worked out from others of its panel, or the refused result that prevents it."""
     derivation = DERIVATIONS[name]
     main = derivation.sources[0]
-    if main not in newest.valid:
-        return None, newest.refused.get(main)
-    absent = [source for source in derivation.sources if source not in newest.valid]
-    if absent:
-        return None, newest.refused.get(absent[0])
-    if value := derive(derivation, {source: newest.input(source) for source in derivation.sources}):
+    known = {}
+    for source in derivation.sources:
+        if source not in newest.valid:
+            return None, newest.refused.get(source)
+        known[source] = newest.input(source)
+    if value := derive(derivation, known):
         return value, None
     reading = newest.valid[main]
     return None, Reading(reading.result, reading.analyte, reading.time, reason=derivation.impossible)
 
 
 def _stay_of(readings: list[Reading]) -> str:
-    stays = {reading.stay for reading in readings}
+    stays: set[str] = set(map(_STAY, readings))
     if len(stays) == 1:
         return stays.pop()
     return max((reading.time, reading.stay) for reading in readings if reading.stay)[1]

@@ -29,10 +29,11 @@ class Versions(Generic[Versioned]):
     def add(self, records: Iterable[Versioned]) -> None:
         firsts, by_patient = self._first, self.by_patient
         for record in records:
-            known = len(firsts)
-            first = firsts.setdefault(record.id, record)
-            if len(firsts) > known or self._add_rival(record, first):
-                by_patient[record.patient].append(record)
+            if record.id not in firsts:
+                firsts[record.id] = record
+            elif not self._add_rival(record, firsts[record.id]):
+                continue
+            by_patient[record.patient].append(record)
 
     def _add_rival(self, record: Versioned, first: Versioned) -> bool:
         content, first_content = _content(record), _content(first)
@@ -41,9 +42,6 @@ class Versions(Generic[Versioned]):
         self._rivals.setdefault(record.id, {first_content: first})[content] = record
         self._winners.pop(record.id, None)
         return True
-
-    def ids(self) -> Iterable[str]:
-        return self._first.keys()
 
     def versions_of(self, name: str) -> Iterable[Versioned]:
         if name in self._rivals:
@@ -62,8 +60,7 @@ class Versions(Generic[Versioned]):
                 undisputed.append(record)
                 continue
             if record.id not in self._winners:
-                versions = self._rivals[record.id].values()
-                self._winners[record.id] = {each: _completed(each, versions) for each in _standing(versions)}
+                self._winners[record.id] = _standing(self._rivals[record.id].values())
             if winner := self._winners[record.id].get(record):
                 ties[record.id, isinstance(record, Result) and record.recurs and record.time].append(winner)
             else:
@@ -103,23 +100,26 @@ _CLUES: tuple[Callable[[Any], Any], ...] = (
 )
 
 
-def _standing(versions: Collection[Any]) -> Iterable[Any]:
+def _standing(versions: Collection[Any]) -> dict[Any, Any]:
     """An order that is filled again gives a result for each time. A correction may also correct the time."""
     if not getattr(next(iter(versions)), "recurs", False):
-        return latest(versions)
+        return {each: _completed(each, versions) for each in latest(versions)}
     by_time = defaultdict(list)
     for each in versions:
         by_time[each.time].append(each)
     measured = {each.time for each in versions if _is_measurement(each)}
     # These match no measurement's time, so they may be about any of them.
-    loose = latest([each for each in versions if each.time not in measured and _is_correction(each)])
-    finals = latest([each for each in versions if _is_measurement(each) and each.status == "final"])
-    standing = []
+    loose = _one_of_each(latest([each for each in versions if each.time not in measured and _is_correction(each)]))
+    finals = _one_of_each(latest([each for each in versions if _is_measurement(each) and each.status == "final"]))
+    standing: dict[Result, Result] = {}
     for time, own in by_time.items():
-        is_final = any(each.status == "final" for each in own)
-        rivals = loose if is_final else loose + finals
-        standing += [each for each in latest({*own, *rivals}) if each.time == time]
+        rivals = loose if any(each.status == "final" for each in own) else loose + finals
+        standing |= {each: _completed(each, own) for each in latest({*own, *rivals}) if each.time == time}
     return standing
+
+
+def _one_of_each(equally_late: list[Result]) -> list[Result]:
+    return list({(each.version, each.updated, each.issued, each.status): each for each in equally_late}.values())
 
 
 def _is_measurement(result: Result) -> bool:
@@ -135,7 +135,7 @@ def _completed(record: Any, versions: Collection[Any]) -> Any:
     if not record.states:
         return record
     if isinstance(record, Result):  # it says only that an earlier value is now final
-        earlier = latest([each for each in versions if not each.states and each.time == record.time])
+        earlier = latest([each for each in versions if not each.states])
         if len(earlier) != 1:
             return record
         return replace(earlier[0], status=record.status) if earlier[0].status in PRELIMINARY else earlier[0]

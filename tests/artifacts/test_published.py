@@ -1,5 +1,6 @@
 """The shipped models against the numbers that their papers publish."""
 
+import pickle
 from collections import Counter
 from math import log
 
@@ -120,3 +121,10 @@ def test_serial_tongji_gives_each_patient_a_trajectory(tongji_fhir, died):
     ever_high = Counter(died[patient] for patient in {row["patient"] for row in scored if row["band"] == "high"})
     assert Counter(died[patient] for patient in {row["patient"] for row in scored}) == {True: 157, False: 192}
     assert (len(scored), ever_high) == (838, {True: 152, False: 18})
+
+
+@pytest.mark.parametrize("name", shipped_models())
+def test_a_model_can_be_sent_to_another_process(name):
+    model = load(name)
+    (patient,) = made_up_patients(model, 1)
+    assert pickle.loads(pickle.dumps(model)).score(patient).probability == model.score(patient).probability
