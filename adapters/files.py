@@ -24,7 +24,7 @@ JSON_SUFFIXES = NDJSON_SUFFIXES | {".json"}
 TABLE_SUFFIXES = frozenset((".csv", ".tsv", ".xlsx", ".xlsm", ".parquet"))
 # A folder's other files are skipped. These are opened, if only to say why they cannot be read.
 _DATA_SUFFIXES = JSON_SUFFIXES | TABLE_SUFFIXES | {".xml", ".xls", ".ods", ".zip", ".hl7", ".tar", ".tgz"}
-_PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -32,9 +32,6 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 BROKEN = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, UnreadableError)
 _BUFFER = 2**16
-_BYTES_PER_TASK = 96 * 2**20
-_STRIPED = NDJSON_SUFFIXES | {".hl7", ".csv", ".tsv"}
-_DENSITY = dict.fromkeys(JSON_SUFFIXES, 1) | dict.fromkeys(TABLE_SUFFIXES, 60) | {".parquet": 200}
 
 Item = TypeVar("Item")
 
@@ -62,7 +59,7 @@ class Source:
 
     @property
     def suffix(self) -> str:
-        return _suffix(self.name)
+        return suffix_of(self.name)
 
     @property
     def head(self) -> bytes:
@@ -82,9 +79,9 @@ def too_large() -> str:
     return f"over the limit of {MAX_BYTES // 2**20} MiB; split it, or send FHIR as NDJSON, a resource a line"
 
 
-def _suffix(name: str) -> str:
+def suffix_of(name: str) -> str:
     path = PurePath(name.lower())
-    return path.with_suffix("").suffix if path.suffix in _PACKED_SUFFIXES else path.suffix
+    return path.with_suffix("").suffix if path.suffix in PACKED_SUFFIXES else path.suffix
 
 
 def find_files(paths: Iterable[str | os.PathLike[str]], report: Report) -> Iterator[str]:
@@ -110,43 +107,6 @@ def _at_url(url: str, report: Report) -> list[str]:
     return [f"{url.rstrip('/')}/{name}" for name in inside if "/." not in f"/{name}" and _holds_data(name, report)]
 
 
-def size_of(path: str) -> int:
-    """Roughly, once unpacked. Nothing for a pipe, and for a file that will turn out to be unreadable."""
-    try:
-        storage, inner = filesystem(path) if is_url(path) else (None, path)
-        size = (storage.size(inner) or 0) if storage else Path(path).stat().st_size
-    except (OSError, ValueError):
-        return 0
-    return size * (10 if path.lower().endswith((*_PACKED_SUFFIXES, ".zip")) else 1)
-
-
-def effort(path: str, size: int) -> int:
-    """The size of about as many results in FHIR."""
-    return size * _DENSITY.get(_suffix(path), 10)
-
-
-def share_out(sized_paths: Iterable[tuple[str, int]], workers: int, eager: bool = False) -> list[list[Portion]]:
-    """Tasks for readers. A large file is cut into stripes, if its format allows, and small ones go together."""
-    tasks: list[list[Portion]] = []
-    gathered, load = list[Portion](), 0.0
-    for path, size in sized_paths:
-        suffix = _suffix(path)
-        share, stripes = effort(path, size) / _BYTES_PER_TASK, 1
-        if suffix in _STRIPED and size and (share > 0.1 or eager):
-            # Only in plain NDJSON can a reader jump over the others' stripes.
-            can_jump = suffix in NDJSON_SUFFIXES and not path.lower().endswith(_PACKED_SUFFIXES)
-            stripes = workers * (int(share / workers) + 1) if can_jump else min(workers, int(10 * share) + 1 + eager)
-        if stripes > 1:
-            tasks += ([Portion(path, stripe, stripes)] for stripe in range(stripes))
-            continue
-        gathered.append(Portion(path))
-        load += share + eager
-        if load >= 1:
-            tasks.append(gathered)
-            gathered, load = [], 0
-    return [*tasks, gathered] if gathered else tasks
-
-
 def read_portions(
     portions: Iterable[Portion], read: Callable[[Source], Iterable[Item]], report: Report
 ) -> Iterator[Item]:
@@ -163,7 +123,7 @@ def read_bytes(data: bytes, name: str, read: Callable[[Source], Iterable[Item]],
 
 
 def _holds_data(name: str, report: Report) -> bool:
-    if PurePath(name).name.startswith((".", "~$")) or _suffix(name) not in _DATA_SUFFIXES:
+    if PurePath(name).name.startswith((".", "~$")) or suffix_of(name) not in _DATA_SUFFIXES:
         report.skip(name, "not named like a data file")
         return False
     return True

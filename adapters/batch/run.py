@@ -8,13 +8,13 @@ from itertools import chain, starmap
 from operator import itemgetter
 from typing import Any
 
+from wardwatch.adapters.batch.shares import effort, share_out, size_of
 from wardwatch.adapters.batch.spool import Ticket
-from wardwatch.adapters.batch.stages import Job, Part, Scattered, Stages
+from wardwatch.adapters.batch.stages import Job, Part, Scattered, Stages, pieces_in
 from wardwatch.adapters.batch.workers import Outcome, Task, Workers
-from wardwatch.adapters.files import effort, share_out, size_of
 from wardwatch.adapters.report import Report
 
-_BYTES_PER_BUCKET, _USUAL_BUCKETS, _MOST_BUCKETS = 2**23, 256, 8192
+_BYTES_PER_BUCKET, _USUAL_BUCKETS, _MOST_BUCKETS = 2**23, 768, 8192
 _RECORDS_PER_PART = 8000
 
 
@@ -28,7 +28,7 @@ class Run:
             sum(starmap(effort, sizes.items())) / _BYTES_PER_BUCKET if all(sizes.values()) else None
         )  # a pipe has no size
         buckets = _USUAL_BUCKETS if total is None else min(int(total) + 1, _USUAL_BUCKETS)
-        buckets = max(buckets, min(int((total or 0) / 32), _MOST_BUCKETS), workers.count * eager)
+        buckets = max(buckets, min(int((total or 0) / 8), _MOST_BUCKETS), workers.count * eager)
         self._workers, self._progress, self._eager = workers, progress, eager
         self._stages = Stages(job, workers.spool, buckets)
         self._shares = share_out([(path, sizes[path]) for path in paths], workers.count, eager)
@@ -46,7 +46,7 @@ class Run:
             self._lend(parts, self._stages.lend_versions, self._contested(holder))
             self._lend(parts, self._stages.lend_merged, self._families(holder))
         done, spool = self._do("Scoring", self._stages.work, parts), self._workers.spool
-        streams = [chain.from_iterable(pickle.loads(spool.get(each)) for each in tickets) for tickets in done]
+        streams = [chain.from_iterable(pieces_in(spool.get(each)) for each in tickets) for tickets in done]
         return map(itemgetter(1), heapq.merge(*streams, key=itemgetter(0)))
 
     def _do(self, doing: str, work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:

@@ -1,6 +1,7 @@
 """The tasks of a run. Each can be done anywhere, and again."""
 
 import gc
+import io
 import pickle
 from array import array
 from collections import defaultdict
@@ -21,8 +22,9 @@ from wardwatch.engine.records import Patient, Record, Result, Stay
 from wardwatch.engine.timeline.charts import Chart, Charts
 
 # Records are packed several times faster while they are still in the processor's cache.
-_PARCEL_RECORDS, _MOST_HELD = 128, 200_000
-_PIECES_AT_ONCE = 32
+_PARCEL_RECORDS, _MOST_HELD = 64, 200_000
+# One bundle from every part is in memory while the output is put in order.
+_BUNDLE_BYTES, _BUNDLES_AT_ONCE = 2**15, 256
 _MOST_PROBLEMS = 1000
 
 
@@ -139,14 +141,13 @@ class Stages:
         return dict(zip(lent, self.spool.put(list(map(pack, lent.values()))), strict=True))
 
     def work(self, part: Part) -> list[Ticket]:
-        """Lists of pieces, in order of patient."""
+        """Bundles of pieces, in order of patient."""
         tickets = []
         with uncollected():
             charts = self._charts(part)
             own = (patient for patient in charts.patients() if self.bucket(patient) in part.buckets)
-            pieces = self.job.work(part.number, map(charts.chart, own))
-            bundles = iter(lambda: list(islice(pieces, _PIECES_AT_ONCE)), [])
-            while some := [pickle.dumps(each, pickle.HIGHEST_PROTOCOL) for each in islice(bundles, 64)]:
+            bundles = _bundles(self.job.work(part.number, map(charts.chart, own)))
+            while some := list(islice(bundles, _BUNDLES_AT_ONCE)):
                 tickets += self.spool.put(some)
         return tickets
 
@@ -155,3 +156,20 @@ class Stages:
         for parcel in part.parcels:
             charts.add(unpack(self.spool.get(parcel)))
         return charts
+
+
+def _bundles(pieces: Iterator[tuple[str, Any]]) -> Iterator[bytes]:
+    bundle = io.BytesIO()
+    for piece in pieces:
+        pickle.dump(piece, bundle, pickle.HIGHEST_PROTOCOL)
+        if bundle.tell() >= _BUNDLE_BYTES:
+            yield bundle.getvalue()
+            bundle = io.BytesIO()
+    if bundle.tell():
+        yield bundle.getvalue()
+
+
+def pieces_in(bundle: bytes) -> Iterator[tuple[str, Any]]:
+    stream = io.BytesIO(bundle)
+    while stream.tell() < len(bundle):
+        yield pickle.load(stream)

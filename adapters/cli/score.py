@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -110,6 +111,13 @@ def _check_output(chosen: Format, out: str | None, on_cluster: bool, paths: list
         raise InputError("Parquet and --cluster need --out, which every worker must be able to reach")
     if out and locations.is_taken(out):
         raise InputError("--out is already there; choose a new name, so that nothing is overwritten")
+    if (
+        out
+        and chosen is not Format.PARQUET
+        and not locations.is_url(out)
+        and (Path(out).is_dir() or not Path(out).parent.is_dir())
+    ):
+        raise InputError("--out must name a file in a folder that is there")
     if on_cluster and "-" in paths:
         raise InputError("a cluster cannot read standard input")
     if chosen is Format.PARQUET and not find_spec("pyarrow"):

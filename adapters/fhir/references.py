@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field
-from functools import lru_cache
 from urllib.parse import unquote
 
 from msgspec import Struct
@@ -21,11 +20,16 @@ class Address(Struct, frozen=True, gc=False):
     version: str = ""
 
 
-@lru_cache(maxsize=2**15)
 def address(url: str) -> Address | None:
     """Parses `Patient/1`, with or without a server before it and a version after it."""
     match = _RESTFUL.fullmatch(url) if len(url) < 4096 else None
     return match and Address(match[2], match[3], (match[1] or "").split("://")[-1].lower(), match[4] or "")
+
+
+def plain_id(reference: Reference | None, kind: str) -> str:
+    """Of `Patient/1`, which is nearly every reference, and means the same everywhere. Empty for any other form."""
+    before, _, name = ((reference and reference.reference) or "").partition("/")
+    return name if before == kind and not ("/" in name or "?" in name or "#" in name) else ""
 
 
 def identifier_key(identifier: Identifier) -> str:
@@ -45,14 +49,15 @@ class Scope:
     def resolve(self, reference: Reference, expected: str) -> Address | None:
         """None unless the reference is to the `expected` type, or does not say."""
         text = reference.reference or ""
-        if conditional := _CONDITIONAL.fullmatch(text):
+        if "?" in text and (conditional := _CONDITIONAL.fullmatch(text)):
             key = unquote(conditional[2])
             found = self.find(f"{conditional[1]}?{key}") or Address(conditional[1], key)
         elif text.startswith("#"):
             found = self.find(text) or Address("", "")
         elif text:
-            bare = Address(reference.type or expected, text.removeprefix("urn:uuid:"))
-            found = address(text) or self.find(text) or bare
+            found = (
+                address(text) or self.find(text) or Address(reference.type or expected, text.removeprefix("urn:uuid:"))
+            )
         elif reference.identifier and (key := identifier_key(reference.identifier)):
             kind = reference.type or expected
             found = self.find(f"{kind}?{key}") or Address(kind, key)

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from wardwatch.adapters.fhir import shapes
-from wardwatch.adapters.fhir.references import Scope, address
+from wardwatch.adapters.fhir.references import Scope, address, plain_id
 from wardwatch.engine.records import ENDED, Codes, Patient, Record, Registration, Result, Setting, Stay
 from wardwatch.engine.terminology.codes import FINDINGS, SNOMED
 from wardwatch.engine.times import UNDATED
@@ -14,6 +14,7 @@ from wardwatch.engine.times import UNDATED
 UCUM = "http://unitsofmeasure.org"
 
 _CONCEPT = msgspec.json.Decoder(shapes.Concept | None)
+_MOST_KNOWN = 20_000
 _NO_META = shapes.Meta()
 _MODIFIED = "a modifier extension may change its meaning"
 _FOCUS = "it is about its focus, not the patient"
@@ -233,19 +234,22 @@ class Translator:
         self.records.append(Result("", None, (), None, id=name, status=status, version=version, updated=updated))
 
     def _patient(self, reference: shapes.Reference | None, scope: Scope) -> str:
-        found = reference and scope.resolve(reference, "Patient")
-        if not (reference and found):
-            return ""
-        if found.base:
-            self.records.append(Registration(found.id, found.base))
-        if reference.reference and address(reference.reference):
-            self._patients[reference.reference] = found.id
-        return found.id
+        return self._target(reference, "Patient", self._patients, scope)
 
     def _encounter(self, reference: shapes.Reference | None, scope: Scope) -> str:
-        found = reference and scope.resolve(reference, "Encounter")
-        if not (reference and found):
+        return self._target(reference, "Encounter", self._encounters, scope)
+
+    def _target(self, reference: shapes.Reference | None, kind: str, known: dict[str | None, str], scope: Scope) -> str:
+        if reference is None:
             return ""
-        if reference.reference and address(reference.reference):
-            self._encounters[reference.reference] = found.id
-        return found.id
+        if not (name := plain_id(reference, kind)):
+            found = scope.resolve(reference, kind)
+            if found and found.base and kind == "Patient":
+                self.records.append(Registration(found.id, found.base))
+            name = found.id if found else ""
+            if not address(reference.reference or ""):
+                return name
+        if len(known) > _MOST_KNOWN:
+            known.clear()
+        known[reference.reference] = name
+        return name

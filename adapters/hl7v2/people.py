@@ -14,6 +14,7 @@ EVENTS = MERGES | VISIT_EVENTS | {"A05", "A28", "A31"}
 # Within one second, an admission comes first and a cancellation last.
 RANKS = {"A01": 1, "A04": 0, "A03": 3, "A11": 4, "A12": 4, "A13": 4}
 
+_STILL_HERE: dict[str, Any] = {"end": None, "finished": False, "died": False}
 _SEXES = {"M": "male", "F": "female", "MALE": "male", "FEMALE": "female"}
 _CLASSES: dict[str, Setting] = {"I": "inpatient", "E": "emergency", "O": "outpatient", "R": "outpatient"}
 _CLASSES |= {"P": "unknown", "INPATIENT": "inpatient", "EMERGENCY": "emergency", "OUTPATIENT": "outpatient"}
@@ -63,6 +64,8 @@ def stay_of_event(
     visit = next((each for each in (first(pv1, 19), first(pid, 18)) if each not in ("", NULL)), "")
     if event in ("A01", "A04"):
         fields = {"start": happened, "status": "final"} | fields
+    if event in ("A01", "A06"):  # it may follow the emergency department's discharge of the same visit
+        fields = _STILL_HERE | fields
     if event == "A06" or (event == "A01" and fields.get("setting") != "outpatient"):
         fields["setting"] = "inpatient"
     elif event == "A07" and fields.get("setting") != "emergency":
@@ -72,9 +75,8 @@ def stay_of_event(
         fields["end"] = fields["end"] or happened
     elif event == "A11":
         fields["status"] = "cancelled"
-    # Without a visit number, a patient has one stay, which each admission starts afresh.
-    if event == "A13" or (event == "A01" and not visit):
-        fields |= {"end": None, "finished": False, "died": False}
+    elif event == "A13":
+        fields |= _STILL_HERE
     if not visit and event != "A01" and fields.get("setting") in ("outpatient", "emergency") and event != "A07":
         visit = fields["setting"]
     return _stay(context, name, visit or "stay", version, fields)

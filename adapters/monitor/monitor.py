@@ -170,7 +170,10 @@ class Monitor(AlertDesk):
         """Holds no patient data."""
         faults, now = dict(self._faults), self.clock().timestamp()
         try:
-            marks, (waiting, failing) = queries.read_marks(self.database), queries.undelivered(self.database)
+            marks, (waiting, failing) = (
+                queries.read_marks(self.database),
+                queries.undelivered(self.database, self._sinks),
+            )
             alarms = self.drift().alarms
         except StoreError as error:
             return {"status": "failing", "ready": False, "faults": faults | {"database": str(error)}}

@@ -81,15 +81,13 @@ def watched_records(database: Database) -> Iterator[list[codec.Kept]]:
         yield from (codec.decode(list(some)) for some in bodies.partitions())
 
 
-def undelivered(database: Database) -> tuple[int, int]:
-    """How many events wait, and how many of those have been tried."""
+def undelivered(database: Database, sinks: Iterable[str]) -> tuple[int, int]:
+    """How many events wait for these, and how many of those have been tried."""
     table = schema.outbox.c
+    query = select(func.count(), func.count().filter(table.attempts > 0)).where(table.sink.in_(list(sinks)))
     with database.reading() as connection:
-        return tuple(
-            connection.execute(
-                select(func.count(), func.count().filter(table.attempts > 0)).select_from(schema.outbox)
-            ).one()
-        )  # type: ignore[return-value]
+        waiting, tried = connection.execute(query).one()
+    return waiting, tried
 
 
 def merged_into(connection: Connection, patient: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import codecs
 from asyncio import get_running_loop
+from collections import Counter
 from concurrent.futures import Executor
 from typing import Annotated, Any
 
@@ -18,7 +19,8 @@ from wardwatch.adapters.web.access import needs
 from wardwatch.adapters.web.exchange import FHIR_JSON, body_of, decoded, outcome, takes
 from wardwatch.adapters.web.metrics import Metrics
 from wardwatch.adapters.wording import iso_time
-from wardwatch.engine.records import Patient, Record, Result, Stay
+from wardwatch.engine.records import WITHDRAWN, Patient, Record, Result, Stay
+from wardwatch.engine.timeline.readings import Examiner, Reading
 
 _ER7 = "x-application/hl7-v2+er7"
 _MOST_ISSUES = 100
@@ -41,8 +43,20 @@ def read_fhir(body: bytes) -> tuple[list[Record], Report]:
     return FhirReader(report).document(body, "body"), report
 
 
+def _unused(readings: list[Reading]) -> list[tuple[str, str, str]]:
+    """What the sender can mend."""
+    reasons = Counter(
+        f"{each.analyte.name}: {each.reason}" if each.analyte else each.reason
+        for each in readings
+        if each.reason and each.result.status not in WITHDRAWN
+    )
+    return [("warning", "value", f"{count} not used: {reason}") for reason, count in reasons.most_common(_MOST_ISSUES)]
+
+
 def feed_routes(monitor: Monitor, metrics: Metrics, writers: Executor) -> APIRouter:
     router, limit = APIRouter(dependencies=[Depends(needs("write"))], tags=["Feed"]), monitor.settings.http.max_bytes
+
+    examiner = Examiner(monitor.settings)
 
     def start_poll() -> Response:
         if not monitor.poll_soon():
@@ -66,6 +80,7 @@ def feed_routes(monitor: Monitor, metrics: Metrics, writers: Executor) -> APIRou
         issues = [("error", "invalid", str(problem)) for problem in report.unreadable[:_MOST_ISSUES]]
         if issues and all(isinstance(each, Result) and each.is_placeholder for each in kept):
             return outcome(issues, 400)
+        issues += _unused(examiner.read(each for each in kept if isinstance(each, Result) and not each.is_placeholder))
         return outcome([*issues, ("information", "informational", f"Stored. Patients rescored: {len(rescored)}")], 200)
 
     async def stored(body: bytes, history: bool = False) -> Response:

@@ -1,7 +1,7 @@
 """Pictures of how predictions did."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,8 +9,10 @@ from matplotlib.figure import Figure
 
 from wardwatch.training.arrays import Floats, Mask, Rows
 from wardwatch.training.evaluation.metrics import auroc, net_benefit, roc, wilson
-from wardwatch.training.evaluation.similarity import Estimate
 from wardwatch.training.report.canvas import BLUE, COLOURS, GREY, RED, canvas, legend, name, plain
+
+if TYPE_CHECKING:  # it needs scikit-learn, and a local report does not
+    from wardwatch.training.evaluation.similarity import Estimate
 
 # By label: who died, and their risks, with NaN for those not scored.
 Curves: TypeAlias = Mapping[str, tuple[Mask, Floats]]
@@ -128,7 +130,7 @@ def risk_histogram(died: Mask, risk: Floats, cut_offs: Sequence[float]) -> Figur
     return figure
 
 
-def external_picture(tests: Mapping[str, tuple[int, float, Mapping[str, Estimate]]]) -> Figure:
+def external_picture(tests: Mapping[str, tuple[int, float, Mapping[str, "Estimate"]]]) -> Figure:
     """Each test has its number of patients, its similarity to the training patients, and its estimates."""
     figure, grid = canvas(3, height=3.6, sharey=True)
     spans = {"AUROC": (0.5, 1.0), "Standardised net benefit": (0.0, 1.0), "Brier score": (0.3, 0.0)}

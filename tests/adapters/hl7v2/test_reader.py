@@ -152,6 +152,7 @@ def test_the_course_of_a_stay():
     assert stays(admit, adt("A03", 9, f36="20", person={"f29": stamp(9), "f30": "Y"}), adt("A13", 9)).ongoing()
     assert not stays(admit, adt("A11", 1), adt("A08", 2)).admissions
     assert stays(adt("A04", 0, f2="E"), adt("A06", 3)).ongoing()
+    assert stays(adt("A04", 0, f2="E"), adt("A03", 2, f2="E", f36="09"), adt("A01", 3)).ongoing()
     assert not stays(admit, adt("A07", 3, f2="O")).ongoing()
     assert not stays(adt("A01", 0, f19=""), adt("A03", 9, f19="")).ongoing()
     assert stays(adt("A01", 0, f19=""), adt("A03", 9, f19=""), adt("A01", 50, f19="")).ongoing()

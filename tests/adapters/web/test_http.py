@@ -128,6 +128,8 @@ def test_a_bad_entry_is_reported_and_the_rest_is_stored(client):
     answer = client.post("/fhir", json=bundle([*admitted("c"), *labs(WELL, 2, "c"), observation(valueQuantity=[])]))
     assert [each["severity"] for each in answer.json()["issue"]] == ["error", "information"]
     assert risks(client, "c")[0]
+    warning = client.post("/fhir", json=observation(id="nobodys", subject=None)).json()["issue"][0]
+    assert (warning["severity"], warning["diagnostics"]) == ("warning", "1 not used: ldh: no patient")
 
 
 def test_one_id_from_two_servers_is_refused(client):
