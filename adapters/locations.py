@@ -27,6 +27,7 @@ def filesystem(location: str) -> tuple[Any, str]:
         storage, path = fsspec.core.url_to_fs(location)
     except (ImportError, ValueError) as error:
         raise InputError(f"cannot open this kind of URL: {error}") from None
+    storage.invalidate_cache()  # a worker outlives a run, and an old size would cut a file short
     return storage, path
 
 

@@ -33,7 +33,7 @@ class SharedSpool:
 
     def get(self, ticket: Ticket) -> bytes:
         (storage, path), (name, start, size, digest) = filesystem(self.folder), ticket
-        parcel: bytes = storage.cat_file(f"{path}/{name}", start, start + size)
+        parcel: bytes = storage.cat_file(f"{path}/{name}", start=start, end=start + size)
         if _digest(parcel) != digest:  # it is about to be unpickled
             raise WardwatchError("a scratch file has changed since it was written")
         return parcel
