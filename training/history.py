@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wardwatch.adapters.batch.stages import uncollected
 from wardwatch.adapters.files import Portion, find_files
+from wardwatch.adapters.locations import is_url
 from wardwatch.adapters.report import Report, in_order
 from wardwatch.adapters.sources import ReadOptions, read_files
 from wardwatch.engine.errors import InvalidValueError, MissingExtraError
@@ -19,7 +20,7 @@ from wardwatch.training.cohorts import PUBLIC, load_cohort
 from wardwatch.training.cohorts.cohort import AgeBand
 from wardwatch.training.dataset import TrainingError
 
-_STORES = ("postgresql://", "postgres://", "postgresql+psycopg://", "sqlite:///", "env:", "file:")
+_STORES = ("postgresql://", "postgres://", "postgresql+psycopg://", "sqlite:///")
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,11 @@ def load_history(
         public = load_cohort(cohort, data)
         charts, everyone = _charts(None, [public.records()]), [patient.id for patient in public.patients]
         return History(charts, everyone, public.hospitals, public.age_bands, public.credit, is_timed=public.is_timed)
-    if cohort.startswith(_STORES) or _is_sqlite(Path(cohort)):
+    names_secret = cohort.startswith(("env:", "file:")) and not is_url(cohort)
+    if cohort.startswith(_STORES) or names_secret or _is_sqlite(Path(cohort)):
         return _from_store(cohort, site)
-    if cohort != "-" and not Path(cohort).exists():
-        named = "this URL" if "://" in cohort else cohort  # it may hold a password
-        raise TrainingError(f"{named} is neither a file, a folder, a store, nor a public cohort ({', '.join(PUBLIC)})")
+    if cohort != "-" and not is_url(cohort) and not Path(cohort).exists():
+        raise TrainingError(f"{cohort} is neither a file, a folder, a store, nor a public cohort ({', '.join(PUBLIC)})")
     report, site = Report(), site or Site()
     charts = _charts(
         site, read_files(map(Portion, find_files([cohort], report)), report, site, options or ReadOptions())

@@ -21,6 +21,7 @@ _CHARACTER_SETS = {f"8859/{n}": f"iso8859-{n}" for n in (*range(1, 10), 15)} | {
     "KS X 1001": "euc-kr",
     "BIG-5": "big5",
 }
+_COMMON_NAME = re.compile(r"UTF-?8|ISO-?8859-\d+|(WINDOWS-|CP)125\d")
 
 
 class Fault(Enum):
@@ -77,7 +78,8 @@ class Message:
         """By MSH-18, or else in `encoding`."""
         header = cls.outline(data)
         named = header.first(header.header, 18).upper()
-        encoding = _CHARACTER_SETS.get(named, encoding if named in ("", "ASCII", "UNICODE") else named)
+        if named not in ("", "ASCII", "UNICODE"):
+            encoding = _CHARACTER_SETS.get(named) or (named if _COMMON_NAME.fullmatch(named) else "unknown")
         try:
             return cls(data.decode(encoding))
         except (LookupError, ValueError) as error:

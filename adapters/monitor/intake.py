@@ -170,20 +170,8 @@ class Intake:
                 continue
             if as_of and not any(each.version or each.updated for each in versions):
                 versions = _stamped(versions, list(known.values()), as_of)
-            bodies = {digest: body for (_, digest), body in known.items()}
-            for each in versions:
-                digest, body = codec.keyed(each)
-                if bodies.setdefault(digest, body) != body and latest([each, *codec.decode([bodies[digest]])]) == [
-                    each
-                ]:
-                    bodies[digest] = body
-            owners = {patient for patient, _ in known} | {each.patient for each in versions}
-            new = [
-                (owner, digest) for owner in owners for digest in bodies if known.get((owner, digest)) != bodies[digest]
-            ]
-            rows += (
-                {"patient": owner, "digest": digest, "name": name, "body": bodies[digest]} for owner, digest in new
-            )
+            new = _new_rows(name, known, versions)
+            rows += new
             if new and isinstance(result := versions[0], Result):
                 earlier = codec.decode(list(known.values())) if known else []
                 # After a merge, a correction is the first of its id.
@@ -213,6 +201,22 @@ class Intake:
             connection.execute(_ARRIVAL, rows)
 
 
+def _new_rows(name: str, known: Mapping[tuple[str, str], str], versions: list[codec.Kept]) -> list[dict[str, str]]:
+    """`known` is by patient and digest. Every patient whom a version names holds all the versions."""
+    bodies = {digest: body for (_, digest), body in known.items()}
+    for each in versions:
+        digest, body = codec.keyed(each)
+        held = bodies.setdefault(digest, body)
+        if held != body and latest([each, *codec.decode([held])]) == [each]:
+            bodies[digest] = body
+    return [
+        {"patient": owner, "digest": digest, "name": name, "body": body}
+        for owner in {patient for patient, _ in known} | {each.patient for each in versions}
+        for digest, body in bodies.items()
+        if known.get((owner, digest)) != body
+    ]
+
+
 def _could_matter(reading: Reading) -> bool:
     """Unmapped results are most of a hospital's, and are not kept. A deletion is, for a copy that may come late."""
     result = reading.result
@@ -225,8 +229,8 @@ def _stamped(versions: list[codec.Kept], bodies: list[str], as_of: datetime) -> 
     """Gives a changed copy the time at which it was seen, and an unchanged one the time that it already has."""
     earlier = codec.decode(bodies)
     last = max((str(each.updated or "") for each in earlier), default="")
-    latest = {codec.encode(each) for each in earlier if str(each.updated or "") == last}
-    if last and latest == {codec.encode(replace(each, updated=last)) for each in versions}:
+    newest = {codec.encode(each) for each in earlier if str(each.updated or "") == last}
+    if last and newest == {codec.encode(replace(each, updated=last)) for each in versions}:
         return []
     stamp = max(as_of, span(last, UTC)[0] + datetime.resolution) if last else as_of
     return [replace(each, updated=stamp.astimezone(UTC).isoformat(timespec="microseconds")) for each in versions]

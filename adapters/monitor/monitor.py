@@ -19,7 +19,7 @@ from wardwatch.adapters.monitor.drift import DriftWatcher, Findings, findings
 from wardwatch.adapters.monitor.events import Event, Sink, enqueue
 from wardwatch.adapters.monitor.intake import Intake
 from wardwatch.adapters.monitor.messages import Answer, answer
-from wardwatch.adapters.monitor.polling import Poller
+from wardwatch.adapters.monitor.polling import Poller, UnreadChartsError
 from wardwatch.adapters.monitor.rescoring import Rescorer
 from wardwatch.adapters.monitor.sinks import CALLBACK_ROUTE, CallbackSink, FhirSink, WebhookSink, configured_routes
 from wardwatch.adapters.settings import Settings
@@ -81,6 +81,7 @@ class Monitor(AlertDesk):
         self._running = {name: threading.Lock() for name in self._jobs}
         self._poll_wanted = threading.Event()
         self._faults: dict[str, str] = {}
+        self._only_some_charts = False
         self._scheduler: Any = None
         self._created = clock()
 
@@ -137,6 +138,8 @@ class Monitor(AlertDesk):
                     if fault != self._faults.get(name) and not self._stopping.is_set():
                         log.error("The job '%s' failed, and will be tried again: %s", name, fault)
                     self._faults[name] = fault
+                    if name == "poll":
+                        self._only_some_charts = isinstance(error, UnreadChartsError)
                 else:
                     if self._faults.pop(name, None):
                         log.warning("The job '%s' works again", name)
@@ -177,6 +180,8 @@ class Monitor(AlertDesk):
             alarms = self.drift().alarms
         except StoreError as error:
             return {"status": "failing", "ready": False, "faults": faults | {"database": str(error)}}
+        if "poll" in faults and self._only_some_charts:  # which must not pass for, or hide, a lost feed
+            faults["charts"] = faults.pop("poll")
         if silence := self._silence(marks):
             faults["feed"] = silence
         if failing:

@@ -34,6 +34,10 @@ _PATIENCE = 3
 _MOST_HELD = 50_000
 
 
+class UnreadChartsError(ServerError):
+    """The server works, but does not give some patients' records."""
+
+
 def feed_client(settings: Settings, stopping: threading.Event | None = None) -> FhirClient:
     assert settings.fhir
     group = settings.ward.group
@@ -72,7 +76,11 @@ class Poller:
             due = patients_where(self._database, joined, _PATIENTS.reconciled.is_(None))
         else:
             due = patients_where(self._database, self._of_interest())
-        whole = self._read_each(due, quiet, self._feed.poll_seconds / 2, in_full=False)
+        try:
+            whole = self._read_each(due, quiet, self._feed.poll_seconds / 2, in_full=False)
+        except UnreadChartsError:
+            self._intake.take([], marks={"last poll": self._clock().timestamp()} if ours else {})
+            raise
         if ours:
             now = self._clock().timestamp()
             self._intake.take([], marks={"last poll": now} | ({"loaded": now} if quiet and whole else {}))
@@ -138,7 +146,8 @@ class Poller:
             # A chart that the server never gives must not keep the whole ward silent.
             if quiet and whole and (fault.is_refusal or failed < len(patients)):
                 self._intake.take([], marks={"loaded": self._clock().timestamp()})
-            raise ServerError(f"some patients could not be read: {fault}")
+            answers = self._mode == "ward" or failed < len(patients)
+            raise (UnreadChartsError if answers else ServerError)(f"some patients could not be read: {fault}")
         return whole
 
     def _read_patient(self, patient: str, quiet: bool, fresh_seconds: float, in_full: bool) -> None:

@@ -55,7 +55,6 @@ def _unused(readings: list[Reading]) -> list[tuple[str, str, str]]:
 
 def feed_routes(monitor: Monitor, metrics: Metrics, writers: Executor) -> APIRouter:
     router, limit = APIRouter(dependencies=[Depends(needs("write"))], tags=["Feed"]), monitor.settings.http.max_bytes
-
     examiner = Examiner(monitor.settings)
 
     def start_poll() -> Response:

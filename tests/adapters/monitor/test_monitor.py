@@ -288,7 +288,9 @@ def test_a_chart_that_always_fails_does_not_silence_the_ward(ehr, tmp_path, stat
         ehr.put(*resources)
         assert not watch.monitor.run()
     assert "alert.raised" in [event.type for event in watch.events]
-    assert "could not be read" in watch.monitor.health()["faults"]["poll"]
+    health = watch.monitor.health()
+    assert ("could not be read" in health["faults"]["charts"], health["ready"]) == (True, True)
+    assert "seconds_since_last_poll" in health
     watch.monitor.stop()
 
 

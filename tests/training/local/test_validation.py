@@ -96,7 +96,7 @@ def test_outcomes_from_fhir_and_from_the_store(database, tmp_path):
     )
     monitor.stop()
     figures = validated(tmp_path / "export.ndjson")
-    assert validated(database) == figures
+    assert validated(database) == validated(f"file://{tmp_path}/export.ndjson") == figures
     assert figures["left_out"] == {"still in hospital": 1, "without a known outcome": 1}
     own = figures["models"]["lnlca"]
     assert (own["eligible"], own["children"], own["deaths_among_unscored"]) == (4, 1, 1)
