@@ -12,6 +12,7 @@ _FEWEST_PATIENTS, _FEWEST_BASELINE, _FULL_BASELINE = 8, 40, 300
 # A new unit moves all of these by one factor. A sicker or healthier ward does not, and the lower half of many tests
 # is held up by a limit of detection.
 _QUANTILES = (0.5, 0.7, 0.9)
+_BACK_FILL, _MOST_LATE = 2 * 86400, 0.25
 _MANY_IMPOSSIBLE = 5
 _LEAST_SHIFT, _SURE_SHIFT = 0.3, log(3)
 # These range over several powers of ten from one week's patients to the next.
@@ -46,8 +47,20 @@ class UnitWatch(Struct):
     # The recent median over the baseline's.
     ratio: float | None = None
     alarm: str = ""
+    # Of collection, in seconds since 1970.
+    newest: float = 0.0
+    # Of the last results, those that were collected long before it.
+    late_share: float = 0.0
 
-    def add(self, patient: int, value: float | None) -> None:
+    def add(self, patient: int, value: float | None, collected: float) -> None:
+        # A back-fill comes a patient at a time, perhaps the dead last, and would look like a change.
+        is_late = collected < self.newest - _BACK_FILL
+        self.newest, self.late_share = (
+            max(self.newest, collected),
+            self.late_share + (is_late - self.late_share) / WINDOW,
+        )
+        if is_late or self.late_share > _MOST_LATE:
+            return
         self.recent.append((patient, value))
         if len(self.recent) > WINDOW:
             _, oldest = self.recent.pop(0)

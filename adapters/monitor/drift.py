@@ -135,8 +135,8 @@ class DriftWatcher:
         query = select(schema.arrivals, _PATIENTS.scored).outerjoin(schema.patients, _PATIENTS.id == _ARRIVALS.patient)
         rows = connection.execute(query.order_by(_ARRIVALS.position).limit(_ARRIVALS_AT_ONCE)).all()
         for row in rows:
-            for name, value in msgspec.json.decode(row.body) if row.scored else ():
-                watches.setdefault(name, UnitWatch(name)).add(patient_mark(row.patient), value)
+            for name, value, collected in msgspec.json.decode(row.body) if row.scored else ():
+                watches.setdefault(name, UnitWatch(name)).add(patient_mark(row.patient), value, collected)
         if rows:
             connection.execute(delete(schema.arrivals).where(_ARRIVALS.position.in_([row.position for row in rows])))
         return len(rows)

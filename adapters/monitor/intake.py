@@ -87,7 +87,7 @@ class Intake:
             with self._database.writing() as connection:
                 now = self._clock()
                 news, retracted, own_marks = self._store(
-                    connection, [each for own in group for each in own], as_of, now
+                    connection, [each for own in group for each in own], as_of, now, quiet
                 )
                 self._register(connection, {own[0].patient: issuers.get(own[0].patient) for own in group})
                 touched |= self.rescore(connection, news, now, quiet, retracted)
@@ -148,7 +148,7 @@ class Intake:
                     connection.execute(UPDATE_PATIENT, {"patient": patient, "issuer": min(claimed)})
 
     def _store(
-        self, connection: Connection, records: list[codec.Kept], as_of: datetime | None, now: datetime
+        self, connection: Connection, records: list[codec.Kept], as_of: datetime | None, now: datetime, quiet: bool
     ) -> tuple[set[str], set[str], dict[str, float]]:
         """The patients with news, the sources that have a new version, and marks of the feed's health."""
         by_name: defaultdict[str, list[codec.Kept]] = defaultdict(list)
@@ -188,14 +188,18 @@ class Intake:
             self.enrol(connection, patients, now)
             connection.execute(self._database.upsert(schema.records, "body"), rows)
             connection.execute(UPDATE_PATIENT, [{"patient": each, "changed": now.timestamp()} for each in patients])
-            self._note_arrivals(connection, arrivals)
+            self._note_arrivals(connection, {} if quiet else arrivals, now)
         return patients, retracted, {"last result": now.timestamp()} | _lag(last, now) if last else {}
 
-    def _note_arrivals(self, connection: Connection, arrivals: Mapping[str, list[Reading]]) -> None:
+    def _note_arrivals(self, connection: Connection, arrivals: Mapping[str, list[Reading]], now: datetime) -> None:
         """For the watch on drift."""
         rows = []
         for patient, readings in arrivals.items():
-            if labs := list(filter(None, map(self._examiner.as_sent, sorted(readings, key=attrgetter("time"))))):
+            # One that is dated in the future would make all that follow look like a back-fill.
+            timed = (
+                (self._examiner.as_sent(each), min(each.time, now)) for each in sorted(readings, key=attrgetter("time"))
+            )
+            if labs := [(*sent, time.timestamp()) for sent, time in timed if sent]:
                 rows.append({"patient": patient, "body": msgspec.json.encode(labs).decode()})
         if rows:
             connection.execute(_ARRIVAL, rows)

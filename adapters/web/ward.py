@@ -30,12 +30,14 @@ def ward_routes(monitor: Monitor, views: Views) -> APIRouter:
 
     @router.get("/patients/{id:path}/assessments", dependencies=read)
     def assessments(
-        request: Request, id: str, model: Annotated[str, Query(description="A silent model")] = ""
+        request: Request, id: str, model: Annotated[str, Query(description="A silent or earlier model")] = ""
     ) -> Response:
         """The patient's current assessments, oldest first."""
-        if model and model not in monitor.models:
-            raise HTTPException(422, f"The model must be one of {', '.join(monitor.models)}")
         found = monitor.assessments(id, model)
+        if model and model not in monitor.models and not found:
+            raise HTTPException(
+                422, f"The model must be one that scored this patient, or one of {', '.join(monitor.models)}"
+            )
         if found is None:
             raise HTTPException(404, "This patient is not known")
         views.record(caller_of(request).who, "assessments", id)

@@ -72,7 +72,7 @@ class Replay:
     def __init__(self, history: History, model: Model, delay: timedelta = timedelta(0)) -> None:
         self._history, self._delay, self._feeding = history, delay, model.feeding | {"age", "sex"}
         self._ward, self._examiner = Ward(model, history.charts.site), Examiner(history.charts.site)
-        self._arrivals: list[tuple[datetime, int, str, float | None]] = []
+        self._arrivals: list[tuple[datetime, int, str, float | None, float]] = []
         self.results = self.without_issue_time = self.without_end = 0
         self.episodes = Episodes(history)
         self.courses = (
@@ -90,7 +90,7 @@ class Replay:
         for reading, time in self._timed(episode):
             arriving[time].append(reading.result)
             if reading.time != UNDATED and (sent := self._examiner.as_sent(reading)):
-                self._arrivals.append((time, patient_mark(chart.patient), *sent))
+                self._arrivals.append((time, patient_mark(chart.patient), *sent, reading.time.timestamp()))
         drawn = [each.time for each in chart.labs if each.time != UNDATED and episode.covers(each.time)]
         start, end = (
             episode.admitted or min(drawn, default=None),
@@ -193,10 +193,10 @@ class Replay:
     def unit_alarms(self) -> dict[str, datetime]:
         """When the live ward's watch on units would first have gone off."""
         watches, alarms = dict[str, UnitWatch](), dict[str, datetime]()
-        for time, patient, name, value in sorted(self._arrivals, key=lambda each: each[0]):
+        for time, patient, name, value, collected in sorted(self._arrivals, key=lambda each: each[0]):
             if name not in alarms:
                 watch = watches.setdefault(name, UnitWatch(name))
-                watch.add(patient, value)
+                watch.add(patient, value, collected)
                 if watch.alarm:
                     alarms[name] = time
         return alarms

@@ -2,6 +2,7 @@ import re
 from collections import defaultdict
 from copy import deepcopy
 from datetime import timedelta
+from itertools import groupby
 from random import Random
 
 import pytest
@@ -22,7 +23,7 @@ def test_real_results_raise_no_alarm_until_crp_shifts_tenfold(cohort, data):
     examiner, streams = Examiner(Site()), defaultdict(list)
     for reading in sorted(examiner.read(load_cohort(cohort, data).results), key=lambda each: each.time):
         if sent := examiner.as_sent(reading):
-            streams[sent[0]].append((patient_mark(reading.result.patient), sent[1]))
+            streams[sent[0]].append((patient_mark(reading.result.patient), sent[1], reading.time.timestamp()))
     waits = []
     for name in load().feeding & streams.keys():
         watch, stream = UnitWatch(name), streams[name]
@@ -33,7 +34,9 @@ def test_real_results_raise_no_alarm_until_crp_shifts_tenfold(cohort, data):
                 for factor in (10, 0.1):
                     shifted, later = deepcopy(watch), enumerate(stream[position + 1 :], 1)
                     alarmed = (
-                        n for n, (who, value) in later if shifted.add(who, value and value * factor) or shifted.alarm
+                        n
+                        for n, (who, value, at) in later
+                        if shifted.add(who, value and value * factor, at) or shifted.alarm
                     )
                     waits.append(next(alarmed, len(stream)))
     print(
@@ -45,6 +48,18 @@ def test_real_results_raise_no_alarm_until_crp_shifts_tenfold(cohort, data):
         sorted(waits)[-4:],
     )
     assert max(waits) <= 50
+
+
+def test_a_back_fill_by_patient_raises_no_alarm(data, tmp_path):
+    """Tongji's file has all its survivors first."""
+    cohort = load_cohort("tongji", data)
+    monitor = Monitor(Settings(ward={"cohort": "all", "database": str(tmp_path / "w.db")}))
+    monitor.receive([*cohort.patients, *cohort.stays])
+    for _, results in groupby(cohort.results, lambda each: each.patient):
+        monitor.receive(results)
+        assert monitor.run("drift")
+        assert not monitor.drift().alarms
+    monitor.stop()
 
 
 def test_the_ward_says_so_everywhere_and_the_baseline_can_be_renewed(database, tmp_path):
@@ -78,7 +93,7 @@ def test_an_alarm_lasts_as_long_as_the_shift():
     chance, watch, states = Random(0), UnitWatch("crp"), []
     for factor, count in ((1, 100), (0.1, 60), (0.1, 2000), (1, 60), (None, 30)):
         for number in range(count):
-            watch.add(number % 256, factor and factor * 60 * chance.lognormvariate(0, 0.8))
+            watch.add(number % 256, factor and factor * 60 * chance.lognormvariate(0, 0.8), 0)
         states.append(bool(watch.alarm))
     assert states == [False, True, True, False, True]
 
