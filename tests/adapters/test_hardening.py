@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import resource
 import subprocess
 import tomllib
@@ -139,6 +140,7 @@ def capped(name, chunks, tmp_path, megabytes=1000):
         capture_output=True,
         text=True,
         timeout=60,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # or numpy reserves memory for every core
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (megabytes * MIB,) * 2),
     )
     assert "Traceback" not in done.stderr

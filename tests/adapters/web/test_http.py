@@ -199,6 +199,7 @@ def test_host_and_form_checks(client):
         assert browser.post("/board/alert", data=form, headers={"Origin": "null"}).status_code == 403
         assert not client.get("/alerts?patient=e").json()[0]["acknowledged_by"]
         assert browser.post("/board/alert", data=form).status_code == 303
+        assert browser.post("/board/sign-out", data=form, follow_redirects=True).status_code == 401
     assert client.get("/alerts?patient=e").json()[0]["acknowledged_by"] == "nurse"
 
 
@@ -258,3 +259,24 @@ def test_schemathesis_finds_no_server_error(database, tmp_path):
         assert client.get("/").status_code == 200
         process.terminate()
         assert "ERROR" not in process.stderr.read()
+
+
+def test_a_real_servers_subscription(sekmet, tmp_path):
+    with serving(configure(tmp_path)) as (_, client, _), httpx.Client(base_url=sekmet) as server:
+        channel = {
+            "type": "rest-hook",
+            "endpoint": str(client.base_url.join("/fhir")),
+            "payload": "application/fhir+json",
+        }
+        for kind in ("Patient", "Encounter", "Observation"):
+            asked = {"resourceType": "Subscription", "status": "requested", "reason": "test", "criteria": f"{kind}?"}
+            server.post(
+                "/Subscription", json=asked | {"channel": channel | {"header": ["Authorization: Bearer token"]}}
+            ).raise_for_status()
+        resources = [*admitted()[:2], *labs(ILL, 2)]
+        for each in resources:
+            server.put(f"/{each['resourceType']}/{each['id']}", json=each).raise_for_status()
+        assert (
+            wait_for(lambda: client.get("/alerts").json(), 20)[0]["probability"]
+            == score("-", stdin=ndjson(resources)).rows[0]["probability"]
+        )
