@@ -36,7 +36,7 @@ class History:
 
     def died(self, chart: Chart, stay: str) -> bool | None:
         """None for a patient who is still in hospital, or whose outcome is not known."""
-        by_stay = {"died": True, "discharged": False}.get(chart.stays.outcome(stay))
+        by_stay = chart.stays.died(stay)
         try:
             stated = self.charts.outcomes.get(chart.patient, ())
             answers = [measured[0] for each in stated if (measured := measure(ANALYTES["fever"], each.died, None))]

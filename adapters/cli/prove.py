@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wardwatch.adapters.cli import intake, terminal
-from wardwatch.adapters.cli.serve import DEFAULT_CONFIG, Config
+from wardwatch.adapters.cli.serve import Config, saved_settings
 from wardwatch.adapters.cli.train import Data, check_destination
 from wardwatch.adapters.settings import Settings
 from wardwatch.engine.errors import InputError, MissingExtraError
@@ -42,7 +42,7 @@ def _settings(config: Path | None, timezone: str | None) -> Settings:
     """The live ward's, since its store cannot be understood without its codes."""
     if not find_spec("matplotlib"):
         raise MissingExtraError("A report (no matplotlib)", "reports")
-    return intake.site_from(config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None), timezone)
+    return saved_settings(config, timezone)
 
 
 def _history(

@@ -45,11 +45,14 @@ def require_extra() -> None:
         raise MissingExtraError(f"The live ward (no {lacking[0]})", "serve")
 
 
+def saved_settings(config: Path | None, timezone: str | None) -> Settings:
+    return intake.site_from(config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None), timezone)
+
+
 def ward_settings(config: Path | None, timezone: str | None = None, **sections: dict[str, Any]) -> Settings:
     """The file's settings, with the flags that were given on top."""
     require_extra()
-    path = config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
-    fields = intake.site_from(path, timezone).model_dump(exclude_unset=True)
+    fields = saved_settings(config, timezone).model_dump(exclude_unset=True)
     for section, flags in sections.items():
         if given := {name: value for name, value in flags.items() if value is not None}:
             fields[section] = fields.get(section, {}) | given

@@ -68,7 +68,7 @@ def admission_of(chart: Chart, trajectory: Sequence[PanelAssessment]) -> dict[st
     first = next(
         (each for each in trajectory if each.band and each.time and each.time - start <= LEAD_IN), trajectory[0]
     )
-    died = {"died": True, "discharged": False}.get(chart.stays.outcome(first.encounter or ""))
+    died = chart.stays.died(first.encounter or "")
     lacking = [name for name in first.scored_by.inputs if name not in first.inputs]
     is_high = first.band in ("high", "very_high") if first.band else None
     admission = Admission(repr(first.scored_by), first.probability, is_high, lacking, died)

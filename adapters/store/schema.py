@@ -4,6 +4,11 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Meta
 
 metadata = MetaData()
 
+
+def _position() -> Column[int]:
+    return Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
 patients = Table(
     "patients",
     metadata,
@@ -75,7 +80,7 @@ alerts = Table(
 outbox = Table(
     "outbox",
     metadata,
-    Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    _position(),
     Column("sink", Text, nullable=False),
     Column("patient", Text, nullable=False),
     # Events with one subject are delivered in order.
@@ -91,7 +96,7 @@ outbox = Table(
 audit = Table(
     "audit",
     metadata,
-    Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    _position(),
     Column("time", Double, nullable=False),
     Column("who", Text, nullable=False),
     Column("action", Text, nullable=False),
@@ -105,7 +110,7 @@ audit = Table(
 arrivals = Table(
     "arrivals",
     metadata,
-    Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    _position(),
     Column("patient", Text, nullable=False),
     Column("body", Text, nullable=False),
 )

@@ -114,6 +114,10 @@ class Stays:
             return "died"
         return "discharged" if period.finished and period.setting != "emergency" else ""
 
+    def died(self, encounter: str) -> bool | None:
+        """None where there is no outcome."""
+        return {"died": True, "discharged": False}.get(self.outcome(encounter))
+
     def leaving(self, encounter: str) -> datetime | None:
         """When the time in hospital that includes a stay ended, if that is known."""
         period = self._periods.get(encounter)

@@ -54,6 +54,10 @@ class Course:
         return [alert for alert in alerts if alert.paged]
 
 
+def first_warning(paged: Sequence[Alert]) -> datetime | None:
+    return min((alert.paged for alert in paged if alert.paged and alert.state != "withdrawn"), default=None)
+
+
 class Burden(Struct):
     alerts: int
     alerts_per_100_patient_days: float
@@ -139,7 +143,7 @@ class Replay:
 
     def burden(self, policy: AlertPolicy) -> Burden:
         paged = [course.paged(policy) for course in self.courses]
-        warned = [min((a.paged for a in own if a.paged and a.state != "withdrawn"), default=None) for own in paged]
+        warned = list(map(first_warning, paged))
         return self._burden(list(map(len, paged)), warned)
 
     def burden_of_every_high_result(self, policy: AlertPolicy) -> Burden:

@@ -11,7 +11,7 @@ from wardwatch.engine.models.model import Model
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.training.dataset import TrainingError
 from wardwatch.training.history import History
-from wardwatch.training.local.replay import Burden, Replay
+from wardwatch.training.local.replay import Burden, Replay, first_warning
 from wardwatch.training.local.report import Report, left_out
 from wardwatch.training.local.verdict import ENOUGH
 from wardwatch.training.report.blocks import Block, Picture, Section, Table
@@ -163,9 +163,7 @@ def _table(title: str, burdens: Mapping[str, Burden]) -> Table:
 def _lead_picture(replay: Replay, policy: AlertPolicy) -> Figure:
     deaths = sorted(replay.deaths, key=lambda course: course.start - course.end)
     deaths = deaths[:: -(-len(deaths) // _MOST_LINES)]
-    firsts = (
-        min((a.paged for a in c.paged(policy) if a.paged and a.state != "withdrawn"), default=None) for c in deaths
-    )
+    firsts = (first_warning(course.paged(policy)) for course in deaths)
     alerted = np.array([(first - c.end) / _DAY if first else np.nan for first, c in zip(firsts, deaths, strict=True)])
     admitted, row = np.array([(c.start - c.end) / _DAY for c in deaths]), np.arange(len(deaths))
     missed, (figure, (axes,)) = np.isnan(alerted), canvas(width=9, height=min(2.5 + len(deaths) / 30, 8))
