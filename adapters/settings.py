@@ -212,6 +212,8 @@ class Hl7(Schema):
     processing_ids: tuple[str, ...] = ("P",)
     # The values of PV1-36 that mean death.
     death_dispositions: tuple[str, ...] = ("20", "40", "41", "42", "EXP", "EXPIRED")
+    # False for senders that write a wrong zone in MSH-7. Their times that have no zone are then in the site's.
+    zone_from_msh7: bool = True
     # The site's word that those numbers are also the FHIR server's Patient ids.
     numbers_are_fhir_ids: bool = False
 

@@ -1,6 +1,7 @@
 """The standard codes that wardwatch knows: LOINC for results, ICD-10 and SNOMED CT for conditions."""
 
 import csv
+from collections.abc import Iterable
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -54,6 +55,12 @@ def meaning(system: str, code: str) -> Meaning | None:
         if (system == SNOMED and code in snomed) or (system in _ICD10_SYSTEMS and _within(code, icd10)):
             return Meaning(name)
     return None
+
+
+def coded_answer(codings: Iterable[tuple[str, str]], words: Iterable[str]) -> str | None:
+    """Return a coded value as the text to read: the meaning of a known code, or else the first of its `words`."""
+    known = (FINDINGS.get(code) for system, code in codings if system == SNOMED)
+    return next(filter(None, chain(known, words)), None)
 
 
 @cache

@@ -92,6 +92,15 @@ class Stays:
     def ongoing(self) -> list[Period]:
         return [] if self.has_died else [stay for stay in self.admissions if not stay.finished]
 
+    def departures(self) -> list[datetime]:
+        """Return the times at which the patient left hospital, oldest first. A transfer is not among them."""
+        ends = {stay.end for stay in self.admissions if stay.end != _OPEN}
+        return sorted(
+            end
+            for end in ends
+            if not any(stay.start - end <= timedelta(hours=6) and stay.end > end for stay in self.admissions)
+        )
+
     def location(self) -> tuple[str, str]:
         """The ward and bed of the latest stay, or leg of one, that has not ended and says."""
         known = [(p.start, p.location) for p in self._periods.values() if not p.finished and any(p.location)]

@@ -9,10 +9,10 @@ from typing import Any, Generic, TypeVar
 from msgspec.structs import replace
 
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import PRELIMINARY, STAGES, WITHDRAWN, Patient, Result, Stay
-from wardwatch.engine.times import Moment, span
+from wardwatch.engine.records import PRELIMINARY, STAGES, WITHDRAWN, Patient, Result, Specimen, Stay
+from wardwatch.engine.times import UNDATED, Moment, span
 
-Versioned = TypeVar("Versioned", Result, Patient, Stay)
+Versioned = TypeVar("Versioned", Result, Specimen, Patient, Stay)
 
 
 class Versions(Generic[Versioned]):
@@ -97,6 +97,7 @@ _CLUES: tuple[Callable[[Any], Any], ...] = (
     lambda record: _number(str(record.version)),
     lambda record: _instant(record.updated),
     lambda record: _instant(getattr(record, "issued", None)),
+    lambda record: _instant(record.received) or UNDATED,
 )
 
 

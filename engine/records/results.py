@@ -1,23 +1,13 @@
-"""What a feed says, in the ward's words and before any check. Adapters translate into these."""
+"""Measurements and diagnoses, and the specimens behind them."""
 
-from datetime import UTC
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 from msgspec import Struct
 
-from wardwatch.engine.times import Moment, span
+from wardwatch.engine.times import Moment
 
 # (system, code) pairs
 Codes: TypeAlias = tuple[tuple[str, str], ...]
-Setting = Literal["inpatient", "emergency", "outpatient", "unknown"]
-
-WITHDRAWN = frozenset(("cancelled", "deleted", "entered-in-error"))
-PRELIMINARY = frozenset(("preliminary", "unknown"))
-# The fault of a condition that was true, and ended at an unknown time.
-ENDED = "no longer active"
-# Where versions cannot be told apart otherwise, the later stage wins.
-STAGES = {"registered": 0, **dict.fromkeys(PRELIMINARY, 1), "final": 2, "amended": 3, "corrected": 3}
-STAGES |= dict.fromkeys(WITHDRAWN, 4)
 
 
 class Result(Struct, frozen=True, gc=False):
@@ -55,6 +45,12 @@ class Result(Struct, frozen=True, gc=False):
     recurs: bool = False
     # The only fields that this version states; the others stay as they were. Empty for a whole version.
     states: tuple[str, ...] = ()
+    # What the sender says that it was measured in. A word that is no code has an empty system.
+    specimen: Codes = ()
+    # The `Specimen` that says so, where that comes apart from the result.
+    specimen_id: str = ""
+    # When a live ward took this copy in. It orders the copies that nothing else does.
+    received: Moment | None = None
 
     @property
     def source(self) -> str:
@@ -67,6 +63,27 @@ class Result(Struct, frozen=True, gc=False):
 
     @property
     def place(self) -> str:
+        return place(self.origin, self.position)
+
+
+class Specimen(Struct, frozen=True, gc=False):
+    """One version of a sample that results refer to by id."""
+
+    id: str
+    patient: str
+    # As in `Result.specimen`.
+    kind: Codes = ()
+    # Why no result from it may be used.
+    fault: str = ""
+    collected: Moment | None = None
+    status: str = "final"
+    version: str = ""
+    updated: Moment | None = None
+    received: Moment | None = None
+    states: tuple[str, ...] = ()
+
+
+def place(self) -> str:
         return place(self.origin, self.position)
 
 
@@ -141,9 +158,3 @@ def own_id(patient: str, name: str) -> str:
 
 def place(origin: str, position: int) -> str:
     return f"{origin} {position}" if position else origin
-
-
-def _check_times(*moments: Moment | None) -> None:
-    for moment in moments:
-        if moment is not None:
-            span(moment, UTC)
