@@ -1,52 +1,65 @@
-"""What the segments of one message share: its times, its order among others, and whose numbers it uses."""
+"""What the segments of one message share: its times, and its order among other messages."""
 
 from datetime import tzinfo
 
-from wardwatch.adapters.hl7v2.message import NULL, Fault, Message, MessageError, Segment, iso_moment
+from wardwatch.adapters.hl7v2.message import NULL, Fault, Message, MessageError, Segment
+from wardwatch.adapters.hl7v2.timestamps import iso_moment, second_occurrence, stated_instant
 from wardwatch.adapters.settings import Hl7
-from wardwatch.engine.records import Record, Registration
+from wardwatch.engine.records import Record
 from wardwatch.engine.times import span
-
-_RECORD_NUMBERS = ("MR", "MRN")
 
 
 class Context:
+    """One message while it is translated, and the records that it has given so far."""
+
     def __init__(self, message: Message, zone: tzinfo, settings: Hl7, origin: str, position: int) -> None:
-        self.message, self.zone, self.settings = message, zone, settings
-        self.origin, self.position = origin, position
+        self.message = message
+        # The site's zone.
+        self.zone = zone
+        self.settings = settings
+        self.origin = origin
+        self.position = position
         self.records: list[Record] = []
-        self.sent = self.time(message.header, 7)
+        self._stated_sent = stated_instant(self._time_text(message.header, 7)) if settings.zone_from_msh7 else None
+        self._default_zone = self._zone_of_other_times()
+        # MSH-7, or None if it is empty or malformed.
+        self.sent = self.optional_time(message.header, 7)
 
     def time(self, segment: Segment, number: int) -> str | None:
-        text = self.message.first(segment, number).partition(self.message.subcomponent)[0]
-        # Zeros are how some systems write "none".
-        if text == NULL or not text.strip("0"):
+        """Return a field's time in UTC, or its date, or None if it is empty. Raise MessageError if it is malformed."""
+        text = self._time_text(segment, number)
+        if not text:
             return None
         try:
-            return iso_moment(text, self.zone)
+            return iso_moment(text, self._default_zone, self._stated_sent)
         except ValueError:
             raise MessageError(Fault.DATA, f"{segment[0]}-{number} is not a time such as 20200301080000") from None
 
+    def optional_time(self, segment: Segment, number: int) -> str | None:
+        """Return a time that the message can do without. A malformed one counts as empty."""
+        try:
+            return self.time(segment, number)
+        except MessageError:
+            return None
+
+    def second_occurrence(self, segment: Segment, number: int) -> str | None:
+        """Return the later instant that a field may mean in the repeated autumn hour, where no zone says which."""
+        if self._stated_sent or not self.optional_time(segment, number):
+            return None
+        return second_occurrence(self._time_text(segment, number), self.zone)
+
     def version(self, moment: str | None, rank: int) -> str:
-        """Orders by time and, within one second, by `rank`."""
+        """Return a record's version, which orders by time and, within one second, by `rank` (0 to 9)."""
         return str(max(int(span(moment, self.zone)[0].timestamp()), 0) * 10 + rank) if moment else ""
 
-    def patient_number(self, segment: Segment, field: int) -> str:
-        """The site's own number among a field's repeats. A number without an authority is its sender's."""
-        message, ours = self.message, self.settings.authority
-        sender = [name for name in message.components(message.header, 4)[:2] if name]
-        candidates = []
-        for repeat in segment.field(field).split(message.repeat):
-            number, _, _, authority, kind, *_ = message.parts(repeat)
-            names = [name.strip() for name in authority.split(message.subcomponent)[:2] if name.strip()] or sender
-            if number not in ("", NULL) and (not ours or not set(ours).isdisjoint(names)):
-                candidates.append((number, kind, names))
-        where = f"{segment[0]}-{field}"
-        if not candidates:
-            if ours:
-                raise MessageError(Fault.IDENTITY, f"{where} holds no number from the authority in hl7.authority")
-            raise MessageError(Fault.MISSING, f"{where} holds no patient number")
-        number, _, names = next((each for each in candidates if each[1] in _RECORD_NUMBERS), candidates[0])
-        if not ours:
-            self.records.append(Registration(number, f"HL7 v2 {''.join(names[:1])}"))
-        return number
+    def _time_text(self, segment: Segment, number: int) -> str:
+        text = self.message.first(segment, number).partition(self.message.subcomponent)[0]
+        # Zeros are how some systems write "none".
+        return "" if text == NULL or not text.strip("0") else text
+
+    def _zone_of_other_times(self) -> tzinfo:
+        """Return MSH-7's zone. If that is the site's own offset, use the site's zone, which knows its clock changes."""
+        sent = self._stated_sent
+        if sent is None or sent.tzinfo is None or sent.utcoffset() == sent.astimezone(self.zone).utcoffset():
+            return self.zone
+        return sent.tzinfo

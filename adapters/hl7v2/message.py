@@ -1,9 +1,7 @@
-"""The syntax of HL7 v2: delimiters, escapes, character sets and times."""
+"""The syntax of HL7 v2: delimiters, escapes and character sets."""
 
 import re
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from enum import Enum
-from functools import lru_cache
 
 from wardwatch.engine.errors import InputError
 
@@ -13,7 +11,6 @@ MAX_DELIMITERS = 2_000_000
 
 _HEADER = re.compile(r"MSH([^\w\s])([^\w\s]{3,6}?)\1", re.ASCII)
 _LINE_ENDS = re.compile(r"[\r\n]+")
-_TIME = re.compile(r"(\d{4})(\d\d)?(\d\d)?(\d\d)?(\d\d)?(\d\d)?(?:\.(\d+)|0*)(?:([-+])(\d\d):?(\d\d))?", re.ASCII)
 # HL7's table 0211. ASCII is left out: senders that claim it use the site's own encoding for the odd name.
 _CHARACTER_SETS = {f"8859/{n}": f"iso8859-{n}" for n in (*range(1, 10), 15)} | {
     "UNICODE UTF-8": "utf-8",
@@ -49,6 +46,15 @@ class Segment(list[str]):
 
     def field(self, number: int) -> str:
         return self[number].strip() if number < len(self) else ""
+
+
+# Stands for a segment that was not sent. All its fields are empty.
+NO_SEGMENT = Segment([""])
+
+
+def find_segment(segments: list[Segment], name: str) -> Segment:
+    """Return the first segment of that name, or else `NO_SEGMENT`."""
+    return next((segment for segment in segments if segment[0] == name), NO_SEGMENT)
 
 
 class Message:
@@ -119,19 +125,3 @@ class Message:
         if re.fullmatch(r"X(?:[0-9A-Fa-f]{2})+", sequence):
             return bytes.fromhex(sequence[1:]).decode(errors="replace")
         return self._plain.get(sequence, "" if sequence in ("H", "N") else " ")
-
-
-@lru_cache(maxsize=1024)
-def iso_moment(text: str, zone: tzinfo) -> str:
-    """A time in UTC, or a date as it is. Raises ValueError for anything else."""
-    match = _TIME.fullmatch(text)
-    if not match:
-        raise ValueError
-    year, month, day, hour, minute, second, fraction, sign, zone_hours, zone_minutes = match.groups()
-    clock = int(hour or 0), int(minute or 0), int(second or 0), int((fraction or "").ljust(6, "0")[:6])
-    local = datetime(int(year), int(month or 1), int(day or 1), *clock)
-    if hour is None or not 1 < local.year < 9999:
-        return "-".join(filter(None, (year, month, day)))
-    if sign:
-        zone = timezone(timedelta(hours=int(sign + zone_hours), minutes=int(sign + zone_minutes)))
-    return local.replace(tzinfo=zone).astimezone(UTC).isoformat()

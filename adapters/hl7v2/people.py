@@ -5,8 +5,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from wardwatch.adapters.hl7v2.context import Context
-from wardwatch.adapters.hl7v2.message import NULL, Fault, MessageError, Segment, iso_moment
-from wardwatch.engine.records import Patient, Setting, Stay, own_id
+from wardwatch.adapters.hl7v2.message import NULL, Fault, MessageError, Segment
+from wardwatch.adapters.hl7v2.timestamps import iso_moment
+from wardwatch.engine.records import Patient, Registration, Setting, Stay, own_id
 
 MERGES = frozenset(("A18", "A34", "A40", "A47"))
 VISIT_EVENTS = frozenset(("A01", "A02", "A03", "A04", "A06", "A07", "A08", "A11", "A12", "A13"))
@@ -14,10 +15,32 @@ EVENTS = MERGES | VISIT_EVENTS | {"A05", "A28", "A31"}
 # Within one second, an admission comes first and a cancellation last.
 RANKS = {"A01": 1, "A04": 0, "A03": 3, "A11": 4, "A12": 4, "A13": 4}
 
+_RECORD_NUMBERS = ("MR", "MRN")
 _STILL_HERE: dict[str, Any] = {"end": None, "finished": False, "died": False}
 _SEXES = {"M": "male", "F": "female", "MALE": "male", "FEMALE": "female"}
 _CLASSES: dict[str, Setting] = {"I": "inpatient", "E": "emergency", "O": "outpatient", "R": "outpatient"}
 _CLASSES |= {"P": "unknown", "INPATIENT": "inpatient", "EMERGENCY": "emergency", "OUTPATIENT": "outpatient"}
+
+
+def patient_number(context: Context, segment: Segment, field: int) -> str:
+    """The site's own number among a field's repeats. A number without an authority is its sender's."""
+    message, ours = context.message, context.settings.authority
+    sender = [name for name in message.components(message.header, 4)[:2] if name]
+    candidates = []
+    for repeat in segment.field(field).split(message.repeat):
+        number, _, _, authority, kind, *_ = message.parts(repeat)
+        names = [name.strip() for name in authority.split(message.subcomponent)[:2] if name.strip()] or sender
+        if number not in ("", NULL) and (not ours or not set(ours).isdisjoint(names)):
+            candidates.append((number, kind, names))
+    where = f"{segment[0]}-{field}"
+    if not candidates:
+        if ours:
+            raise MessageError(Fault.IDENTITY, f"{where} holds no number from the authority in hl7.authority")
+        raise MessageError(Fault.MISSING, f"{where} holds no patient number")
+    number, _, names = next((each for each in candidates if each[1] in _RECORD_NUMBERS), candidates[0])
+    if not ours:
+        context.records.append(Registration(number, f"HL7 v2 {''.join(names[:1])}"))
+    return number
 
 
 def patient(context: Context, pid: Segment, name: str, event: str, version: str, updated: str | None) -> Patient:
@@ -42,7 +65,7 @@ def patient(context: Context, pid: Segment, name: str, event: str, version: str,
 
 
 def merged(context: Context, mrg: Segment, survivor: str, version: str) -> list[Patient]:
-    name = context.patient_number(mrg, 1)
+    name = patient_number(context, mrg, 1)
     record = Patient(name, version=version, updated=context.sent, replaced_by=survivor, states=("replaced_by",))
     return [] if name == survivor else [record]
 

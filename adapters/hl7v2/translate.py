@@ -3,21 +3,18 @@
 from collections.abc import Iterator
 from datetime import tzinfo
 
-from wardwatch.adapters.hl7v2 import people, results
+from wardwatch.adapters.hl7v2 import people, reports
 from wardwatch.adapters.hl7v2.context import Context
-from wardwatch.adapters.hl7v2.message import Fault, Message, MessageError, Segment
+from wardwatch.adapters.hl7v2.message import NO_SEGMENT, Fault, Message, MessageError, Segment, find_segment
 from wardwatch.adapters.settings import Hl7
 from wardwatch.engine.records import Record
-
-_RESULTS = (("ORU", "R01"), ("ORU", "R30"), ("ORU", ""), ("OUL", "R22"))
-_NONE = Segment([""])
 
 
 def translate(message: Message, zone: tzinfo, settings: Hl7, origin: str = "", position: int = 0) -> list[Record]:
     kind, event = message.components(message.header, 9)[:2]
     if kind == "ADT":  # before version 2.2, only EVN names the event
-        event = event or message.first(_find(message.segments, "EVN"), 1)
-    if (kind, event) not in _RESULTS and not (kind == "ADT" and event in people.EVENTS):
+        event = event or message.first(find_segment(message.segments, "EVN"), 1)
+    if (kind, event) not in reports.MESSAGE_TYPES and not (kind == "ADT" and event in people.EVENTS):
         named = f"{kind}^{event}" if len(kind + event) <= 6 and (kind + event).isalnum() else "this type of message"
         raise MessageError(Fault.UNSUPPORTED, f"{named} is not read")
     context = Context(message, zone, settings, origin, position)
@@ -28,12 +25,8 @@ def translate(message: Message, zone: tzinfo, settings: Hl7, origin: str = "", p
         if kind == "ADT":
             _admission(context, group, event)
         else:
-            _report(context, group, specimen_first=kind == "OUL")
+            reports.add_report(context, group)
     return context.records
-
-
-def _find(segments: list[Segment], name: str) -> Segment:
-    return next((segment for segment in segments if segment[0] == name), _NONE)
 
 
 def _by_patient(segments: list[Segment]) -> Iterator[list[Segment]]:
@@ -45,30 +38,9 @@ def _by_patient(segments: list[Segment]) -> Iterator[list[Segment]]:
     return (segments[start:end] for start, end in zip(starts, [*starts[1:], None], strict=False))
 
 
-def _report(context: Context, segments: list[Segment], specimen_first: bool) -> None:
-    pid, pv1 = segments[0], _find(segments, "PV1")
-    name = context.patient_number(pid, 3)
-    stay = None if pv1 is _NONE else people.stay_of_result(context, pv1, name)
-    order, specimen, ordered = results.Order(), _NONE, []
-    for segment in segments:
-        if segment[0] == "OBX":
-            ordered.append((segment, order))
-        elif segment[0] == "OBR":
-            order = results.order(context, segment)
-            results.add_specimen(context, specimen, order)
-        elif segment[0] == "SPM":
-            if specimen_first:
-                order, specimen = results.Order(), segment
-            results.add_specimen(context, segment, order)
-    reported = max((each.reported for _, each in ordered if each.reported), default=None)
-    context.records.append(people.patient(context, pid, name, "", context.version(context.sent, 0), reported))
-    context.records += [stay] if stay else []
-    context.records += (results.observation(context, obx, of, name, stay.id if stay else "") for obx, of in ordered)
-
-
 def _admission(context: Context, segments: list[Segment], event: str) -> None:
-    pid, pv1, evn = segments[0], _find(segments, "PV1"), _find(context.message.segments[:8], "EVN")
-    name = context.patient_number(pid, 3)
+    pid, pv1, evn = segments[0], find_segment(segments, "PV1"), find_segment(context.message.segments[:8], "EVN")
+    name = people.patient_number(context, pid, 3)
     recorded = context.time(evn, 2)
     if not recorded or (len(recorded) <= 10 and context.sent):  # a bare date cannot order a day's events
         recorded = context.sent
@@ -78,17 +50,13 @@ def _admission(context: Context, segments: list[Segment], event: str) -> None:
     context.records.append(people.patient(context, pid, name, event, version, context.sent))
     encounter = ""
     if event in people.MERGES:
-        if (mrg := _find(segments, "MRG")) is _NONE:
+        if (mrg := find_segment(segments, "MRG")) is NO_SEGMENT:
             raise MessageError(Fault.SEGMENT, "a merge needs an MRG segment after each PID")
         context.records += people.merged(context, mrg, name, version)
-    elif event in people.VISIT_EVENTS and (pv1 is not _NONE or event != "A08"):
-        if pv1 is _NONE:
+    elif event in people.VISIT_EVENTS and (pv1 is not NO_SEGMENT or event != "A08"):
+        if pv1 is NO_SEGMENT:
             raise MessageError(Fault.SEGMENT, "it has no PV1 segment")
         stay = people.stay_of_event(context, pid, pv1, name, event, happened, version)
         context.records.append(stay)
         encounter = stay.id
-    for segment in segments:
-        if segment[0] == "DG1":
-            context.records.append(results.diagnosis(context, segment, name, happened, version))
-        elif segment[0] == "OBX":
-            context.records.append(results.observation(context, segment, results.Order(), name, encounter))
+    reports.add_clinical_segments(context, segments, name, encounter=encounter, happened=happened, version=version)
