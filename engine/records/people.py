@@ -75,6 +75,11 @@ class Outcome(Struct, frozen=True, gc=False):
     hospital: str = ""
 
 
+def own_id(patient: str, name: str) -> str:
+    """An id that means something only within one patient's record, and so follows it through a merge."""
+    return f"{patient}:{name}"
+
+
 def _check_times(*moments: Moment | None) -> None:
     for moment in moments:
         if moment is not None:
