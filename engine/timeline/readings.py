@@ -13,6 +13,7 @@ from wardwatch.engine.records import STAGES, WITHDRAWN, Codes, Result, own_id
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import ANALYTES, Analyte
 from wardwatch.engine.terminology.codes import meaning
+from wardwatch.engine.terminology.specimens import wrong_specimen
 from wardwatch.engine.terminology.values import COMPARATORS, Scale, measure, scale
 from wardwatch.engine.times import UNDATED, Moment, span
 
@@ -73,7 +74,7 @@ class Examiner:
         moment: Moment | None = None
         time, date_only, no_time = self._timed("")
         for result in results:
-            identity = identify(result.code, result.unit, result.unit_text)
+            identity = identify(result.code, result.unit, result.unit_text, result.specimen)
             # The results of a panel mostly come together. Equal datetimes can differ by a daylight-saving fold.
             if result.time is not moment and (type(moment) is not str or result.time != moment):
                 moment = result.time
@@ -106,13 +107,13 @@ class Examiner:
         if not (analyte and analyte.kind == "lab" and reading.on_timeline) or result.value is None:
             return None
         if reading.value is None and type(result.value) is float and isfinite(result.value):
-            in_unit = self._identify(result.code, result.unit, result.unit_text).scale
+            in_unit = self._identify(result.code, result.unit, result.unit_text, result.specimen).scale
             return analyte.name, in_unit.convert(result.value) if in_unit else None
         return analyte.name, reading.value
 
     def name_for(self, result: Result) -> str:
         """An id for a result that has none, the same however its code, unit and time are written."""
-        identity = self._identify(result.code, result.unit, result.unit_text)
+        identity = self._identify(result.code, result.unit, result.unit_text, result.specimen)
         what = identity.analyte.name if identity.analyte and identity.genuine else show_code(result.code)
         return own_id(result.patient, what + self._stamped(str(result.time or "")))
 
@@ -134,7 +135,7 @@ class Examiner:
             return UNDATED, False, "a placeholder for a collection time"
         return first, first is not last, ""
 
-    def _identity(self, code: str | Codes, unit: str | None, unit_text: str) -> _Identity:
+    def _identity(self, code: str | Codes, unit: str | None, unit_text: str, specimen: Codes) -> _Identity:
         codes = (("", code),) if isinstance(code, str) else code
         local = [self._local[coding] for coding in codes if coding in self._local]
         default_unit = next((entry.unit for entry in local if entry.unit), None)
@@ -152,6 +153,8 @@ class Examiner:
         if not names:
             return _Identity(None, refusal="unmapped code" if codes else "no code")
         analyte = ANALYTES[names[0]]
+        if refusal := wrong_specimen(analyte, specimen):
+            return _Identity(analyte, refusal=refusal, genuine=False)
         if len(set(names)) > 1 and set(names) != {"crp", "hs_crp"} and not analyte.choices:
             return _Identity(analyte, refusal=f"its codes disagree: {' and '.join(sorted(set(names)))}")
         if unit is not None or code != analyte.name:
