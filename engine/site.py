@@ -4,7 +4,7 @@ import tomllib
 from datetime import UTC, tzinfo
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
@@ -50,6 +50,8 @@ class Site(Schema):
     unit_spellings: dict[str, str] = Field(default_factory=dict)
     # The site's word that its feed carries every diagnosis, so that an unrecorded condition is absent.
     complete_problem_list: bool = False
+    # What the site's own codes or names in PV1-2 and Encounter.class mean.
+    patient_classes: dict[str, Literal["inpatient", "emergency", "outpatient"]] = Field(default_factory=dict)
 
     def __init__(self, **settings: Any) -> None:
         try:

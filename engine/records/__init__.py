@@ -2,11 +2,21 @@
 
 from typing import TypeAlias
 
-from wardwatch.engine.records.people import Outcome, Patient, Registration, Setting, Stay, own_id
+from wardwatch.engine.records.people import (
+    Location,
+    Outcome,
+    Patient,
+    Registration,
+    Setting,
+    Stay,
+    VisitEvent,
+    linked_patients,
+    own_id,
+)
 from wardwatch.engine.records.results import Codes, Result, Specimen, place
 from wardwatch.engine.records.statuses import ENDED, PRELIMINARY, STAGES, WITHDRAWN
 
-Record: TypeAlias = Result | Specimen | Patient | Stay | Registration | Outcome
+Record: TypeAlias = Result | Specimen | Patient | Stay | Location | Registration | Outcome
 
 __all__ = [
     "ENDED",
@@ -14,6 +24,7 @@ __all__ = [
     "STAGES",
     "WITHDRAWN",
     "Codes",
+    "Location",
     "Outcome",
     "Patient",
     "Record",
@@ -22,6 +33,8 @@ __all__ = [
     "Setting",
     "Specimen",
     "Stay",
+    "VisitEvent",
+    "linked_patients",
     "own_id",
     "place",
 ]

@@ -8,6 +8,24 @@ from msgspec import Struct
 from wardwatch.engine.times import Moment, span
 
 Setting = Literal["inpatient", "emergency", "outpatient", "unknown"]
+# What an admissions feed says has happened. `result` is the copy of a visit that comes with a laboratory's results.
+VisitEvent = Literal[
+    "",
+    "result",
+    "update",
+    "register",
+    "admit",
+    "transfer",
+    "cancel transfer",
+    "change to outpatient",
+    "discharge",
+    "cancel discharge",
+    "cancel visit",
+    "renumber",
+    "merge visits",
+    "move away",
+    "delete person",
+]
 
 
 class Patient(Struct, frozen=True, gc=False):
@@ -25,6 +43,12 @@ class Patient(Struct, frozen=True, gc=False):
     states: tuple[str, ...] = ()
     # When a live ward took this copy in. It orders the copies that nothing else does.
     received: Moment | None = None
+    # Stated to be alive.
+    alive: bool = False
+    # The patients whose records were merged into this one.
+    replaces: tuple[str, ...] = ()
+    # These details came with a laboratory's results, and not from the registry.
+    from_result: bool = False
 
     def __post_init__(self) -> None:
         _check_times(self.birth_date, self.died)
@@ -54,9 +78,44 @@ class Stay(Struct, frozen=True, gc=False):
     states: tuple[str, ...] = ()
     # When a live ward took this copy in. It orders the copies that nothing else does.
     received: Moment | None = None
+    # The codes and names of its class, as sent. A site's `patient_classes` and the standard ones may overrule `setting`.
+    classes: tuple[str, ...] = ()
+    # The sender says that it is still going on, so `end` is only a plan.
+    ongoing: bool = False
+    # The ids of the `Location` records that say where the patient is.
+    places: tuple[str, ...] = ()
+    # Set where this is one event of the stay, and not all that is known of it. `states` then names what it says.
+    event: VisitEvent = ""
+    account: str = ""
+    # The id or the account that the stay had before it was renumbered or moved.
+    earlier_id: str = ""
+    earlier_account: str = ""
+    # The other patient, where a stay was filed under the wrong one.
+    moved_from: str = ""
+    moved_to: str = ""
 
     def __post_init__(self) -> None:
         _check_times(self.start, self.end)
+
+
+class Location(Struct, frozen=True, gc=False):
+    """One version of a ward, room or bed that stays refer to by id."""
+
+    id: str
+    name: str = ""
+    # Empty where the sender does not say. `other` is a building, a floor or the like.
+    kind: Literal["", "ward", "room", "bed", "other"] = ""
+    part_of: str = ""
+    status: str = "final"
+    version: str = ""
+    updated: Moment | None = None
+    received: Moment | None = None
+    states: tuple[str, ...] = ()
+
+    @property
+    def patient(self) -> str:
+        """A location belongs to nobody."""
+        return ""
 
 
 class Registration(Struct, frozen=True, gc=False):
@@ -78,6 +137,15 @@ class Outcome(Struct, frozen=True, gc=False):
 def own_id(patient: str, name: str) -> str:
     """An id that means something only within one patient's record, and so follows it through a merge."""
     return f"{patient}:{name}"
+
+
+def linked_patients(record: object) -> tuple[str, ...]:
+    """Return the other patients whose charts a merge or a moved stay ties to this record's."""
+    if isinstance(record, Patient):
+        return tuple(filter(None, (record.replaced_by, *record.replaces)))
+    if isinstance(record, Stay):
+        return tuple(filter(None, (record.moved_from, record.moved_to)))
+    return ()
 
 
 def _check_times(*moments: Moment | None) -> None:

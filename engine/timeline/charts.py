@@ -10,7 +10,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from wardwatch.engine.errors import InputError
-from wardwatch.engine.records import WITHDRAWN, Outcome, Patient, Record, Registration, Result, Stay, own_id
+from wardwatch.engine.records import (
+    WITHDRAWN,
+    Location,
+    Outcome,
+    Patient,
+    Record,
+    Registration,
+    Result,
+    Specimen,
+    Stay,
+    own_id,
+)
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.readings import Examiner, Reading
 from wardwatch.engine.timeline.stays import Stays
@@ -63,7 +74,7 @@ class Charts:
                 self._issuers[record.patient].add(record.issuer)
             elif isinstance(record, Outcome):
                 self.outcomes[record.patient].add(record)
-            else:
+            elif not isinstance(record, Specimen | Location):
                 raise InputError(
                     f"expected a Result, Patient or Stay, not a {type(record).__name__}; "
                     "wardwatch.adapters.fhir.read() makes them from FHIR"
