@@ -1,23 +1,25 @@
 """From paths to open, decompressed streams."""
 
-import bz2
-import gzip
 import io
 import lzma
 import os
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path, PurePath
 from typing import IO, Any, TypeVar
 
 from wardwatch.adapters.locations import filesystem, is_url, opened
-from wardwatch.adapters.report import Report, UnreadableError
+from wardwatch.adapters.report import Report, TooManyProblemsError, UnreadableError
+from wardwatch.adapters.unpacking import UNPACKERS, open_member
 
 # For what must be held whole: one JSON document, one line, one table. Measured after decompression.
 MAX_BYTES = 512 * 2**20
+BLOCK_BYTES = 2**20
 
 NDJSON_SUFFIXES = frozenset((".ndjson", ".jsonl"))
 JSON_SUFFIXES = NDJSON_SUFFIXES | {".json"}
@@ -25,13 +27,9 @@ TABLE_SUFFIXES = frozenset((".csv", ".tsv", ".xlsx", ".xlsm", ".parquet"))
 # A folder's other files are skipped. These are opened, if only to say why they cannot be read.
 _DATA_SUFFIXES = JSON_SUFFIXES | TABLE_SUFFIXES | {".xml", ".xls", ".ods", ".zip", ".hl7", ".tar", ".tgz"}
 PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
-_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ\x00": lzma.open,
-}
 BROKEN = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, UnreadableError)
 _BUFFER = 2**16
+_GATHERED_IN_MEMORY = 64 * 2**20
 
 Item = TypeVar("Item")
 
@@ -66,13 +64,27 @@ class Source:
         return self.stream.peek(1024)[:1024]
 
     def whole(self, start: bytes = b"") -> bytes:
-        buffer = io.BytesIO(start)
-        buffer.seek(0, os.SEEK_END)
-        while buffer.tell() <= MAX_BYTES:
-            if not (block := self.stream.read(2**22)):
-                return buffer.getvalue()
-            buffer.write(block)
-        raise UnreadableError(too_large())
+        return gather(chain([start], blocks_of(self.stream)), lambda _: None)
+
+
+def blocks_of(stream: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(stream.read, BLOCK_BYTES), b"")
+
+
+def gather(blocks: Iterable[bytes], check: Callable[[bytes], None]) -> bytes:
+    """Join blocks, up to MAX_BYTES. `check` sees each block, and may raise UnreadableError.
+
+    A large input waits in a nameless temporary file until all of it has passed, so a refusal takes little memory.
+    """
+    with tempfile.SpooledTemporaryFile(_GATHERED_IN_MEMORY) as held:
+        for block in blocks:
+            if held.tell() + len(block) > MAX_BYTES:
+                raise UnreadableError(too_large())
+            check(block)
+            held.write(block)
+        size = held.tell()
+        held.seek(0)
+        return held.read(size)
 
 
 def too_large() -> str:
@@ -150,11 +162,11 @@ def _read(
     try:
         with opener() as file:
             source = Source(portion, io.BufferedReader(file, _BUFFER))
-            for magic, unpack in _UNPACKERS.items():
+            for magic, unpack in UNPACKERS.items():
                 if source.head.startswith(magic):
                     source = Source(portion, io.BufferedReader(unpack(source.stream), _BUFFER))
             if source.suffix != ".zip":
-                yield from read(source)
+                yield from report.while_readable(read(source))
                 return
             if in_archive:
                 raise UnreadableError("an archive inside an archive; unpack it first")
@@ -162,13 +174,7 @@ def _read(
                 for member in archive.infolist():
                     inner = f"{name}/{member.filename}"
                     if not member.is_dir() and _holds_data(inner, report):
-                        yield from _read(Portion(inner), partial(_open, archive, member), read, report, in_archive=True)
-    except BROKEN as error:
-        report.cannot_read(name, getattr(error, "strerror", None) or error)
-
-
-def _open(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
-    try:
-        return archive.open(member)
-    except RuntimeError as error:  # encrypted, or packed by an unknown method
-        raise UnreadableError(f"cannot be unpacked: {error}") from None
+                        open_inner = partial(open_member, archive, member)
+                        yield from _read(Portion(inner), open_inner, read, report, in_archive=True)
+    except (*BROKEN, TooManyProblemsError) as error:
+        report.cannot_finish(name, getattr(error, "strerror", None) or error)

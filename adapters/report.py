@@ -1,14 +1,18 @@
 """What a reader could not use, so that nothing is dropped silently."""
 
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import TypeVar
 
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.records import Record
+
+MAX_PROBLEMS = 100_000
+
+Batch = TypeVar("Batch")
 
 _IN_BLOCK = re.compile(r"(.*) line\0(\d+) (\d+)(.*)", re.DOTALL)
 
@@ -20,6 +24,10 @@ def block_origin(name: str, block: int) -> str:
 
 class UnreadableError(InputError):
     """A file, or the rest of it, cannot be read."""
+
+
+class TooManyProblemsError(Exception):
+    """Ends the reading of a file. It is no InputError, so that a reader does not take it for one more problem."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,13 +53,38 @@ class Report:
     # For each file that was read in blocks: the lines in each.
     block_lines: dict[str, dict[int, int]] = field(default_factory=dict)
     # How many problems of each kind are kept, and whether there were more.
-    most: int = sys.maxsize
+    most: int = MAX_PROBLEMS
     is_cut_short: bool = False
     _noted: set[Problem] = field(default_factory=set)
     _lines_before: dict[str, list[int]] = field(default_factory=dict)
+    # The unreadable parts since the last records. None while no file is being read.
+    _problems_in_a_row: int | None = None
+
+    def while_readable(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Pass on a file's batches. Raise TooManyProblemsError if it holds nothing but problems for too long."""
+        self._problems_in_a_row = 0
+        try:
+            for batch in batches:
+                if batch:
+                    self._problems_in_a_row = 0
+                yield batch
+        finally:
+            self._problems_in_a_row = None
 
     def cannot_read(self, place: str, reason: object) -> None:
         self._note(self.unreadable, Problem(place, str(reason)))
+        if self._problems_in_a_row is None:
+            return
+        self._problems_in_a_row += 1
+        if self._problems_in_a_row > MAX_PROBLEMS:
+            raise TooManyProblemsError(
+                f"over the limit of {MAX_PROBLEMS:,} unreadable parts with nothing usable between them; "
+                "the rest was not read"
+            )
+
+    def cannot_finish(self, name: str, reason: object) -> None:
+        """Note why the rest of a file was not read. It is kept however many problems there already are."""
+        self.unreadable.append(Problem(name, str(reason)))
 
     def skip(self, place: str, reason: str) -> None:
         self._note(self.skipped, Problem(place, reason))
