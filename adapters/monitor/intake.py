@@ -16,7 +16,7 @@ from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.store.queries import patients_where, write_marks
 from wardwatch.engine.errors import InputError, InvalidValueError
-from wardwatch.engine.records import STAGES, Patient, Record, Registration, Result, Stay
+from wardwatch.engine.records import STAGES, Record, Registration, Result
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.readings import Examiner, Reading
 from wardwatch.engine.timeline.versions import latest
@@ -74,7 +74,7 @@ class Intake:
         for record in records:
             if isinstance(record, Registration) and not as_of:  # one server may go by several names
                 issuers[record.patient].add(codec.digest(record.issuer.encode()))
-            elif isinstance(record, Result | Patient | Stay) and can_be_stored(record):
+            elif isinstance(record, codec.Kept) and can_be_stored(record):
                 named = (
                     replace(record, id=self._examiner.name_for(record))
                     if isinstance(record, Result) and not record.id

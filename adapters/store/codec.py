@@ -1,16 +1,18 @@
 """Records as stored: JSON by field name, without defaults, so that a later release can add fields."""
 
 from hashlib import blake2b
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import msgspec
 
-from wardwatch.engine.records import Patient, Result, Stay
+from wardwatch.engine.records import Location, Patient, Result, Specimen, Stay
 
-Kept: TypeAlias = Result | Patient | Stay
+Kept: TypeAlias = Result | Specimen | Patient | Stay | Location
 
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Result, Patient, Stay)}
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in get_args(Kept)}
 _DEFAULTS = {kind: {field.name: field.default for field in msgspec.structs.fields(kind)} for kind in _KINDS.values()}
+# These say where and how a record was read, which is no part of what it says.
+_NOT_STORED = frozenset(("origin", "position", "label"))
 _ENCODER = msgspec.json.Encoder(enc_hook=lambda value: value.item())
 
 
@@ -21,9 +23,9 @@ def digest(data: bytes) -> str:
 def encode(record: Kept) -> bytes:
     defaults = _DEFAULTS[type(record)]
     fields = {
-        k: v
-        for k, v in msgspec.structs.asdict(record).items()
-        if v != defaults[k] and k not in ("origin", "position", "label")
+        name: value
+        for name, value in msgspec.structs.asdict(record).items()
+        if value != defaults[name] and name not in _NOT_STORED
     }
     return _ENCODER.encode([type(record).__name__, fields])
 
@@ -40,18 +42,21 @@ def keyed(record: Kept) -> tuple[str, str]:
 def decode(bodies: list[str]) -> list[Kept]:
     kept = []
     for kind, fields in msgspec.json.decode(f"[{','.join(bodies)}]"):
-        if type(fields.get("code")) is list:
-            fields["code"] = tuple(map(tuple, fields["code"]))
-        if "states" in fields:
-            fields["states"] = tuple(fields["states"])
+        for name, value in fields.items():
+            if type(value) is list:
+                fields[name] = _as_tuple(value)
         kept.append(_KINDS[kind](**fields))
     return kept
 
 
+def _as_tuple(items: list[Any]) -> tuple[Any, ...]:
+    """JSON has only lists, and a record must be hashable."""
+    return tuple([_as_tuple(item) if type(item) is list else item for item in items])
+
+
 def name_of(record: Kept) -> str:
-    """What all its versions share."""
-    return (
-        record.id
-        if isinstance(record, Result)
-        else f"{'Patient' if isinstance(record, Patient) else 'Encounter'}/{record.id}"
-    )
+    """Return the name that all versions of a record share."""
+    if isinstance(record, Result):
+        return record.id
+    kind = "Encounter" if isinstance(record, Stay) else type(record).__name__
+    return f"{kind}/{record.id}"

@@ -10,6 +10,7 @@ from wardwatch.adapters.glance import Glance
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.engine.alerts import Alert
+from wardwatch.engine.records import Location
 
 decode_alert = msgspec.json.Decoder(Alert).decode
 _GLANCE = msgspec.json.Decoder(Glance)
@@ -79,6 +80,21 @@ def watched_records(database: Database) -> Iterator[list[codec.Kept]]:
             query.where(table.scored | table.merged_into.is_not(None))
         )
         yield from (codec.decode(list(some)) for some in bodies.partitions())
+
+
+def locations(connection: Connection, ids: Iterable[str]) -> list[Location]:
+    """Return every stored version of these locations, and of those that they are part of."""
+    table = schema.records.c
+    found: list[Location] = []
+    asked = {""}
+    wanted = set(ids) - asked
+    while wanted:
+        asked |= wanted
+        names = [codec.name_of(Location(each)) for each in wanted if "\0" not in each]
+        bodies = connection.scalars(select(table.body).where(table.name.in_(names)))
+        found += (each for each in codec.decode(list(bodies)) if isinstance(each, Location))
+        wanted = {each.part_of for each in found} - asked
+    return found
 
 
 def undelivered(database: Database, sinks: Iterable[str]) -> tuple[int, int]:
