@@ -1,6 +1,6 @@
 """A model's input with its provenance, and the choice of one among several results."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from math import nan
 
@@ -38,17 +38,23 @@ def stated(analyte: Analyte, value: float, time: datetime | None, source: str) -
 class Newest:
     """The newest valid and the newest refused reading of each analyte, among those offered in time order."""
 
-    __slots__ = ("_disputed", "refused", "valid")
+    __slots__ = ("_disputed", "_earlier", "refused", "valid")
 
     def __init__(self) -> None:
         self.valid: dict[str, Reading] = {}
         self.refused: dict[str, Reading] = {}
         self._disputed: dict[str, datetime] = {}
+        # Where the newest reading is a bound: the readings before it, back to the last exact one.
+        self._earlier: dict[str, list[Reading]] = {}
 
     def offer(self, name: str, reading: Reading) -> None:
         held = self.refused if reading.value is None else self.valid
         rival = held.get(name)
         if rival is None or rival.time != reading.time:
+            if rival and reading.comparator and held is self.valid:
+                if not rival.comparator:
+                    self._earlier.pop(name, None)
+                self._earlier.setdefault(name, []).append(rival)
             held[name] = reading
             return
         held[name] = max(rival, reading, key=_preference)
@@ -56,8 +62,21 @@ class Newest:
             self._disputed[name] = reading.time
 
     def input(self, name: str) -> Input:
-        reading = self.valid[name]
-        analyte, value, result = reading.analyte, reading.value, reading.result
+        """Return the newest valid value, even if it is a bound."""
+        return self._input(name, self.valid[name])
+
+    def inputs(self, name: str, oldest: datetime = UNDATED) -> list[Input]:
+        """Return the newest valid value. If it is a bound, the values since `oldest` that may agree precede it."""
+        newest = self.valid[name]
+        if not newest.comparator:
+            return [self._input(name, newest)]
+        earlier = [reading for reading in self._earlier.get(name, ()) if reading.time >= oldest]
+        return [self._input(name, reading) for reading in (*earlier, newest)]
+
+    def _input(self, name: str, reading: Reading) -> Input:
+        analyte = reading.analyte
+        value = reading.value
+        result = reading.result
         assert analyte is not None
         assert value is not None
         preliminary = result.status in PRELIMINARY
@@ -76,23 +95,58 @@ class Newest:
 
 
 def _preference(reading: Reading) -> tuple[object, ...]:
-    """Among results of one instant: exact before bound, final before preliminary, then any fixed order."""
+    """Among results of one instant: exact before bound, tight before loose, and final before preliminary."""
     result = reading.result
+    tightness = _direction(reading.comparator) * (reading.value or 0)
     tiebreak = (result.source, reading.value or 0, reading.comparator, reading.reason, result.status, reading.date_only)
-    return not reading.comparator, result.status not in PRELIMINARY, tiebreak
+    return not reading.comparator, tightness, result.status not in PRELIMINARY, tiebreak
+
+
+def not_displaced(values: Iterable[Input]) -> list[Input]:
+    """Return those of one input's values, given oldest first, that no later one displaces. The first says the most.
+
+    A bound such as >10 does not displace an earlier 200 or >160, since these agree with it and say more.
+    """
+    standing: list[Input] = []
+    for value in values:
+        standing = [earlier for earlier in standing if _lies_within(earlier, value)]
+        standing.append(value)
+    return standing
+
+
+def _lies_within(value: Input, bound: Input) -> bool:
+    direction = _direction(bound.comparator)
+    return _direction(value.comparator) in (0, direction) and direction * (value.number - bound.number) > 0
+
+
+def _direction(comparator: str) -> int:
+    """Return 1 if the true value lies above the number, -1 if it lies below, and 0 if the number is exact."""
+    return comparator.startswith(">") - comparator.startswith("<")
 
 
 def derive(derivation: Derivation, known: Mapping[str, Input]) -> Input | None:
-    numbers, sources, time, preliminary, first = [], {}, UNDATED, False, None
-    notes: tuple[str, ...] = ()
-    for name in derivation.sources:
-        numbers.append(given.number if (given := known.get(name)) else nan)
-        if given:
-            first, sources[given.source], notes = first or given, True, notes + given.notes
-            time, preliminary = max(time, given.time or UNDATED), preliminary or given.preliminary
+    """Return the value that follows from the known ones, or None if it is unknown or impossible."""
+    numbers = [known[name].number if name in known else nan for name in derivation.sources]
+    given = [known[name] for name in derivation.sources if name in known]
     value, valid = derivation.apply(*numbers)
-    if not (valid and first):
+    if not (valid and given):
         return None
-    comparator = ">=" if nan in numbers else first.comparator
-    unit = ANALYTES[derivation.target].unit
-    return Input(value, unit, dated(time), first.source, comparator, preliminary, notes, tuple(sources))
+    return Input(
+        value=value,
+        unit=ANALYTES[derivation.target].unit,
+        time=dated(max(each.time or UNDATED for each in given)),
+        source=given[0].source,
+        comparator=">=" if len(given) < len(numbers) else _derived_comparator(derivation, given),
+        preliminary=any(each.preliminary for each in given),
+        notes=tuple(note for each in given for note in each.notes),
+        derived_from=tuple(dict.fromkeys(each.source for each in given)),
+    )
+
+
+def _derived_comparator(derivation: Derivation, sources: list[Input]) -> str:
+    """A value that is worked out from a bound is a bound too. Dividing by a bound turns it round."""
+    if sources[0].comparator or not any(each.comparator for each in sources):
+        return sources[0].comparator
+    at_bound = derivation.formula(*(each.number for each in sources))
+    past_bound = derivation.formula(*(each.number * (1 + _direction(each.comparator) / 100) for each in sources))
+    return ">" if past_bound > at_bound else "<" if past_bound < at_bound else ""

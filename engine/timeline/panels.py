@@ -7,12 +7,13 @@ from functools import lru_cache
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.derivations import DERIVATIONS
 from wardwatch.engine.timeline.charts import Chart
-from wardwatch.engine.timeline.inputs import Input, Newest, derive
+from wardwatch.engine.timeline.inputs import Input, Newest, derive, not_displaced
 from wardwatch.engine.timeline.readings import Reading
 from wardwatch.engine.timeline.traits import Traits
 from wardwatch.engine.times import UNDATED
@@ -51,9 +52,11 @@ class Timeline:
 
     def panels(self, chart: Chart) -> Iterator[Panel]:
         traits = Traits(chart, self._site, self._zone, self._wanted)
-        labs: dict[str, Input] = {}
+        # For each lab, the values that still stand, oldest first. There are several only where the newest is a bound.
+        labs: dict[str, list[Input]] = {}
         refusals: dict[str, Reading] = {}
-        others, offered = Newest(), 0
+        others = Newest()
+        offered = 0
         for readings in self._groups(chart.labs):
             if not (drawn := self._take_labs(readings, labs, refusals)):
                 continue
@@ -67,11 +70,11 @@ class Timeline:
             self._fill_others(panel, others, traits)
             oldest = time - self._lab_life
             for name in self._reached((*labs, *refusals)):
-                value = labs.get(name)
-                if value and name in drawn and not (value.notes or name in refusals):
-                    panel.inputs[name] = value
+                values = labs.get(name, ())
+                if len(values) == 1 and name in drawn and not (values[0].notes or name in refusals):
+                    panel.inputs[name] = values[0]
                 else:
-                    _fill(panel, name, value, refusals.get(name), oldest)
+                    _fill(panel, name, _most_telling(name, values, oldest), refusals.get(name), oldest)
             yield panel
 
     def _groups(self, labs: list[Reading]) -> Iterator[list[Reading]]:
@@ -82,28 +85,32 @@ class Timeline:
             yield labs[start:end]
             start = end
 
-    def _take_labs(self, readings: list[Reading], labs: dict[str, Input], refusals: dict[str, Reading]) -> list[str]:
+    def _take_labs(
+        self, readings: list[Reading], labs: dict[str, list[Input]], refusals: dict[str, Reading]
+    ) -> list[str]:
         """Updates the newest labs and refusals from one panel, and gives the wanted labs that it holds."""
-        newest, wanted, drawn = Newest(), self._wanted, []
-        valid, refused = newest.valid, newest.refused
+        newest = Newest()
+        valid = newest.valid
         for reading in readings:
-            if (analyte := reading.analyte) and (name := analyte.name) in wanted:
+            if (analyte := reading.analyte) and (name := analyte.name) in self._wanted:
                 if name in valid or reading.value is None:
                     newest.offer(name, reading)
                 else:
                     valid[name] = reading
-        for name in self._reached((*valid, *refused)):
-            value: Input | None
-            if name in valid:
-                value, refusal = newest.input(name), refused.get(name)
-            else:
-                value, refusal = _derive_in_panel(name, newest) if name in DERIVATIONS else (None, None)
-                refusal = refused.get(name) or refusal
-            if value:
-                labs[name] = value
+        drawn = []
+        for name in self._reached((*valid, *newest.refused)):
+            values = newest.inputs(name) if name in valid else []
+            refusal = newest.refused.get(name)
+            if name in DERIVATIONS and DERIVATIONS[name].sources[0] in valid and values:
+                values = _with_derived(name, values, newest)
+            elif name in DERIVATIONS and not values:
+                values, obstacle = _derive_in_panel(name, newest)
+                refusal = refusal or obstacle
+            if values:
+                labs[name] = not_displaced((*labs.get(name, ()), *values)) if values[-1].comparator else values[-1:]
             if refusal:
                 refusals[name] = refusal
-            if value or refusal:
+            if values or refusal:
                 drawn.append(name)
         return drawn
 
@@ -118,18 +125,30 @@ class Timeline:
         for name, kind in self._others:
             if kind == "vital" and name not in others.valid and name not in others.refused:
                 continue
-            value, oldest = others.input(name) if name in others.valid else None, UNDATED
+            value = others.input(name) if name in others.valid else None
+            oldest = UNDATED
             if name == "age":
                 value = traits.age(panel.last, value)
             elif name == "sex":
                 value = traits.sex(value)
             elif kind == "vital":
                 oldest = panel.last - self._vital_life
+                if value and value.comparator:
+                    value = _most_telling(name, not_displaced(others.inputs(name, oldest)), oldest)
             elif kind == "trait":
                 value = value or derive(DERIVATIONS[name], flags)
             else:
                 value = flags.get(name)
             _fill(panel, name, value, others.refused.get(name), oldest)
+
+
+def _most_telling(name: str, standing: Sequence[Input], oldest: datetime) -> Input | None:
+    """Return the first of the standing values that is not too old, or else the newest. Each keeps its own time."""
+    for value in standing[:-1]:
+        if (value.time or UNDATED) >= oldest:
+            bound = standing[-1].comparator + ANALYTES[name].show(standing[-1].number)
+            return replace(value, notes=(*value.notes, f"{name} is kept, because a bound ({bound}) agrees with it"))
+    return standing[-1] if standing else None
 
 
 def _fill(panel: Panel, name: str, value: Input | None, refusal: Reading | None, oldest: datetime) -> None:
@@ -146,19 +165,28 @@ def _fill(panel: Panel, name: str, value: Input | None, refusal: Reading | None,
         panel.stale.append(name)
 
 
-def _derive_in_panel(name: str, newest: Newest) -> tuple[Input | None, Reading | None]:
-    """A lab worked out from others of its panel, or the refused result that prevents it."""
+def _with_derived(name: str, measured: list[Input], newest: Newest) -> list[Input]:
+    """Return a lab's values in one panel, oldest first. Derived ones count beside measured ones only around a bound."""
+    if not (measured[-1].comparator or newest.valid[DERIVATIONS[name].sources[0]].comparator):
+        return measured
+    derived = _derive_in_panel(name, newest)[0]
+    # At one instant the measured value comes last, so that it wins unless it is a bound that the other agrees with.
+    return sorted((*derived, *measured), key=lambda value: value.time or UNDATED)
+
+
+def _derive_in_panel(name: str, newest: Newest) -> tuple[list[Input], Reading | None]:
+    """Return a lab's values as worked out from others of its panel, or the refused result that prevents it."""
     derivation = DERIVATIONS[name]
-    main = derivation.sources[0]
-    known = {}
     for source in derivation.sources:
         if source not in newest.valid:
-            return None, newest.refused.get(source)
-        known[source] = newest.input(source)
-    if value := derive(derivation, known):
-        return value, None
+            return [], newest.refused.get(source)
+    main, *others = derivation.sources
+    known = {source: not_displaced(newest.inputs(source))[0] for source in others}
+    values = [derive(derivation, known | {main: value}) for value in newest.inputs(main)]
+    if values[-1]:
+        return [value for value in values if value], None
     reading = newest.valid[main]
-    return None, Reading(reading.result, reading.analyte, reading.time, reason=derivation.impossible)
+    return [], Reading(reading.result, reading.analyte, reading.time, reason=derivation.impossible)
 
 
 def _stay_of(readings: list[Reading]) -> str:

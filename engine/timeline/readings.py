@@ -11,15 +11,17 @@ from msgspec import Struct
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import STAGES, WITHDRAWN, Codes, Result, own_id
 from wardwatch.engine.site import Site
-from wardwatch.engine.terminology.analytes import ANALYTES, Analyte
-from wardwatch.engine.terminology.codes import meaning
+from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.terminology.specimens import wrong_specimen
-from wardwatch.engine.terminology.values import COMPARATORS, Scale, measure, scale
+from wardwatch.engine.terminology.values import COMPARATORS, measure
+from wardwatch.engine.timeline.identities import Identifier, Identity
 from wardwatch.engine.times import UNDATED, Moment, span
 
 Verdict = Literal["used", "refused", "ignored"]
 
 _REPORTED = frozenset(STAGES) - WITHDRAWN - {"registered"}
+# Two clocks may differ by a change to or from summer time, and by a little drift.
+_CLOCK_ERROR = timedelta(hours=1, minutes=10)
 
 
 class Reading(Struct, gc=False):
@@ -43,78 +45,108 @@ class Reading(Struct, gc=False):
         return "ignored" if self.analyte is None else "refused" if self.reason else "used"
 
     def refuse(self, reason: str, *, on_timeline: bool = False) -> None:
-        self.value, self.reason, self.on_timeline = None, reason, on_timeline
-
-
-class _Identity(Struct, frozen=True):
-    """All that follows from a result's codes and units, which repeat far more than its values do."""
-
-    analyte: Analyte | None
-    unit: str | None = None
-    # Set when a plain number needs nothing more than this.
-    scale: Scale | None = None
-    refusal: str = ""
-    # Though refused, it is a result for this analyte.
-    genuine: bool = True
+        self.value = None
+        self.reason = reason
+        self.on_timeline = on_timeline
 
 
 class Examiner:
     """Checks results against the terminology and one site's settings."""
 
     def __init__(self, site: Site) -> None:
-        self._site = site
         self.zone = site.zone
-        self._local = {(code.system, code.code): code for code in site.codes}
-        self._identify = lru_cache(maxsize=20_000)(self._identity)
+        self._identities = lru_cache(maxsize=20_000)(Identifier(site).identities)
         self._timed = lru_cache(maxsize=4096)(self._time)
         self._stamped = lru_cache(maxsize=64)(self._stamp)
+        self._deadline = lru_cache(maxsize=4096)(self._latest_collection)
 
     def read(self, results: Iterable[Result]) -> list[Reading]:
-        identify, readings = self._identify, []
+        """Return a reading for each result. A diagnosis that names several conditions gives one for each."""
+        readings = []
         moment: Moment | None = None
         time, date_only, no_time = self._timed("")
         for result in results:
-            identity = identify(result.code, result.unit, result.unit_text, result.specimen)
             # The results of a panel mostly come together. Equal datetimes can differ by a daylight-saving fold.
             if result.time is not moment and (type(moment) is not str or result.time != moment):
                 moment = result.time
                 time, date_only, no_time = self._timed(str(moment or ""))
-            reading = Reading(result, identity.analyte, time, None, "", date_only, True)
-            readings.append(reading)
-            if identity.analyte is None or not identity.genuine:
-                reading.refuse(identity.refusal)
-                reading.look_alike = not identity.genuine
-            elif result.status not in _REPORTED:
-                reading.refuse(result.fault or _not_reported(result.status))
-            elif no_time or not result.patient:
-                reading.refuse(result.fault or no_time or "no patient")
-            elif identity.refusal or result.fault:
-                reading.refuse(result.fault or identity.refusal, on_timeline=True)
-            else:
-                try:
-                    value = result.value
-                    if type(value) is float and value == value and identity.scale and not result.comparator:
-                        reading.value = identity.scale.canonical(value)
-                    else:
-                        reading.value, reading.comparator = _measure(identity.analyte, identity.unit, result)
-                except InvalidValueError as error:
-                    reading.refuse(str(error), on_timeline=True)
+            for identity in self._identities(result.code, result.unit, result.unit_text):
+                reading = Reading(result, identity.analyte, time, None, "", date_only, True)
+                self._check(reading, identity, no_time)
+                readings.append(reading)
         return readings
+
+    def _check(self, reading: Reading, identity: Identity, no_time: str) -> None:
+        """Give a reading its value, or the reason to refuse it."""
+        result = reading.result
+        analyte = identity.analyte
+        if analyte is None or identity.look_alike:
+            reading.refuse(identity.refusal)
+            reading.look_alike = identity.look_alike
+        elif result.specimen and (other_specimen := wrong_specimen(analyte, result.specimen)):
+            reading.refuse(other_specimen)
+            reading.look_alike = True
+        elif result.status not in _REPORTED:
+            reading.refuse(result.fault or _not_reported(result.status))
+        elif no_time or not result.patient:
+            reading.refuse(result.fault or no_time or "no patient")
+        elif (result.issued or result.updated) and self._is_collected_after_sending(reading, analyte):
+            reading.refuse("collected after it was sent, so its date or time zone is wrong")
+        elif identity.refusal or result.fault:
+            reading.refuse(result.fault or identity.refusal, on_timeline=True)
+        else:
+            value = result.value
+            try:
+                if type(value) is float and value == value and identity.scale and not result.comparator:
+                    reading.value = identity.scale.canonical(value)
+                else:
+                    reading.value, reading.comparator = _measure(analyte, identity.unit, result)
+            except InvalidValueError as error:
+                reading.refuse(str(error), on_timeline=True)
+
+    def _is_collected_after_sending(self, reading: Reading, analyte: Analyte) -> bool:
+        # A diagnosis with a wrong date is kept, because it may be the reason that the patient is watched.
+        if analyte.kind not in ("lab", "vital"):
+            return False
+        is_after = False
+        for sent in (reading.result.issued, reading.result.updated):
+            if sent and (deadline := self._deadline(str(sent))):
+                if reading.time <= deadline:
+                    return False
+                is_after = True
+        return is_after
+
+    def _latest_collection(self, sent: str) -> datetime | None:
+        """Return the latest time of collection for a result that was sent then. None if `sent` is no real time."""
+        try:
+            last = span(sent, self.zone)[1]
+        except InvalidValueError:
+            return None
+        # A system whose clock was never set writes 1970 or earlier.
+        return last + _CLOCK_ERROR if 1970 < last.year < 3000 else None
 
     def as_sent(self, reading: Reading) -> tuple[str, float | None] | None:
         """The lab that a reported result feeds, and its converted value, even an impossible one. None for any other."""
-        result, analyte = reading.result, reading.analyte
+        result = reading.result
+        analyte = reading.analyte
         if not (analyte and analyte.kind == "lab" and reading.on_timeline) or result.value is None:
             return None
         if reading.value is None and type(result.value) is float and isfinite(result.value):
-            in_unit = self._identify(result.code, result.unit, result.unit_text, result.specimen).scale
+            identities = self._identities(result.code, result.unit, result.unit_text)
+            in_unit = next(each.scale for each in identities if each.analyte is analyte)
             return analyte.name, in_unit.convert(result.value) if in_unit else None
         return analyte.name, reading.value
 
     def name_for(self, result: Result) -> str:
         """An id for a result that has none, the same however its code, unit and time are written."""
-        identity = self._identify(result.code, result.unit, result.unit_text, result.specimen)
-        what = identity.analyte.name if identity.analyte and identity.genuine else show_code(result.code)
+        identity = self._identities(result.code, result.unit, result.unit_text)[0]
+        analyte = identity.analyte
+        what = analyte.name if analyte and not identity.look_alike else show_code(result.code)
+        # A result from another sample must not pass for a version of the blood result of the same time.
+        if analyte and wrong_specimen(analyte, result.specimen):
+            what += f" in {show_code(result.specimen)}"
+        elif result.specimen_id:
+            what += f" in {result.specimen_id}"
         return own_id(result.patient, what + self._stamped(str(result.time or "")))
 
     def _stamp(self, moment: str) -> str:
@@ -134,38 +166,6 @@ class Examiner:
         if first != UNDATED and not 1900 < first.year < 3000:
             return UNDATED, False, "a placeholder for a collection time"
         return first, first is not last, ""
-
-    def _identity(self, code: str | Codes, unit: str | None, unit_text: str, specimen: Codes) -> _Identity:
-        codes = (("", code),) if isinstance(code, str) else code
-        local = [self._local[coding] for coding in codes if coding in self._local]
-        default_unit = next((entry.unit for entry in local if entry.unit), None)
-        if local:
-            names = [entry.input for entry in local]
-        elif isinstance(code, str) and code in ANALYTES:
-            names = [code]
-        else:
-            meanings = [found for coding in codes if (found := meaning(*coding))]
-            names = [found.analyte for found in meanings]
-            if doubt := next((found for found in meanings if found.relation != "same"), None):
-                why = f"{doubt.why}; map its code to accept it" if doubt.why else f"it is not {doubt.analyte} itself"
-                refusal = f"coded as {doubt.name}: {why}"
-                return _Identity(ANALYTES[doubt.analyte], refusal=refusal, genuine=doubt.relation == "variant")
-        if not names:
-            return _Identity(None, refusal="unmapped code" if codes else "no code")
-        analyte = ANALYTES[names[0]]
-        if refusal := wrong_specimen(analyte, specimen):
-            return _Identity(analyte, refusal=refusal, genuine=False)
-        if len(set(names)) > 1 and set(names) != {"crp", "hs_crp"} and not analyte.choices:
-            return _Identity(analyte, refusal=f"its codes disagree: {' and '.join(sorted(set(names)))}")
-        if unit is not None or code != analyte.name:
-            unit = (unit or "").strip() or unit_text.strip()
-            unit = self._site.unit_spellings.get(unit, unit) or default_unit
-            unit = unit or self._site.default_units.get(analyte.name, "")
-        try:
-            return _Identity(analyte, unit, None if analyte.choices else scale(analyte, unit, unit_text))
-        except InvalidValueError:
-            # Not refused yet: a text value may bring its own unit.
-            return _Identity(analyte, unit)
 
 
 def _measure(analyte: Analyte, unit: str | None, result: Result) -> tuple[float, str]:

@@ -1,0 +1,94 @@
+"""Rule 1: what a result's codes and units say that it is, at one site."""
+
+import csv
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from wardwatch.engine.errors import InvalidValueError
+from wardwatch.engine.records import Codes
+from wardwatch.engine.site import Site
+from wardwatch.engine.terminology import codes as terminology
+from wardwatch.engine.terminology.analytes import ANALYTES, Analyte
+from wardwatch.engine.terminology.codes import Meaning, loinc_codes, meaning
+from wardwatch.engine.terminology.values import Scale, scale
+
+
+class Identity(Struct, frozen=True):
+    """All that follows from a result's codes and units, which repeat far more than its values do."""
+
+    analyte: Analyte | None
+    unit: str | None = None
+    # Set when a plain number needs nothing more than this.
+    scale: Scale | None = None
+    refusal: str = ""
+    # It only resembles its analyte. Any other refused result is still a result for that analyte.
+    look_alike: bool = False
+
+
+class Identifier:
+    """Looks up codes in the site's map and in the standard tables."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._local = {(code.system, code.code): code for code in site.codes}
+
+    def identities(self, code: str | Codes, unit: str | None, unit_text: str) -> tuple[Identity, ...]:
+        """Return what a result is: at most one quantity, and each condition or symptom that it names. Never empty."""
+        codings = (("", code),) if isinstance(code, str) else code
+        local = [self._local[coding] for coding in codings if coding in self._local]
+        mapped = _by_subject([Meaning(entry.input) for entry in local])
+        if isinstance(code, str) and code in ANALYTES and not local:
+            standard = [Meaning(code)]
+        else:
+            standard = [known for coding in codings if coding not in self._local and (known := meaning(*coding))]
+        # The site's map overrides whatever the standard codes say about the same subject.
+        subjects = _by_subject(_most_specific(standard)) | mapped
+        if not subjects:
+            return (Identity(None, refusal="unmapped code" if codings else "no code"),)
+        default_unit = next((entry.unit for entry in local if entry.unit), None)
+        return tuple(self._identity(meanings, code, unit, unit_text, default_unit) for meanings in subjects.values())
+
+    def _identity(
+        self, meanings: list[Meaning], code: str | Codes, unit: str | None, unit_text: str, default_unit: str | None
+    ) -> Identity:
+        if doubt := next((each for each in meanings if each.relation != "same"), None):
+            why = f"{doubt.why}; map its code to accept it" if doubt.why else f"it is not {doubt.analyte} itself"
+            refusal = f"coded as {doubt.name}: {why}"
+            return Identity(ANALYTES[doubt.analyte], refusal=refusal, look_alike=doubt.relation != "variant")
+        analyte = ANALYTES[meanings[0].analyte]
+        names = {each.analyte for each in meanings}
+        if len(names) > 1 and names != {"crp", "hs_crp"}:
+            return Identity(analyte, refusal=f"its codes disagree: {' and '.join(sorted(names))}")
+        if unit is not None or code != analyte.name:
+            unit = (unit or "").strip() or unit_text.strip()
+            unit = self._site.unit_spellings.get(unit, unit) or default_unit
+            unit = unit or self._site.default_units.get(analyte.name, "")
+        try:
+            return Identity(analyte, unit, None if analyte.choices else scale(analyte, unit, unit_text))
+        except InvalidValueError:
+            # It is not refused yet, because a text value may bring its own unit.
+            return Identity(analyte, unit)
+
+
+def _by_subject(meanings: list[Meaning]) -> dict[str, list[Meaning]]:
+    """Group the meanings that must agree. A result measures one quantity, but a diagnosis may name many conditions."""
+    subjects: dict[str, list[Meaning]] = {}
+    for each in meanings:
+        is_flag = ANALYTES[each.analyte].kind in ("condition", "symptom")
+        subjects.setdefault(each.analyte if is_flag else "quantity", []).append(each)
+    return subjects
+
+
+def _most_specific(meanings: list[Meaning]) -> list[Meaning]:
+    """Leave out a general code, such as saturation in any blood, where another code says what it leaves open."""
+    certain = {each.analyte for each in meanings if each.relation == "same"}
+    return [each for each in meanings if certain.isdisjoint(_general_codes().get(each, ()))]
+
+
+@cache
+def _general_codes() -> dict[Meaning, list[str]]:
+    """Return the meaning of each general code, with the analytes that it gives way to."""
+    with Path(terminology.__file__).with_name("general_codes.csv").open(encoding="utf-8", newline="") as file:
+        return {loinc_codes()[row["loinc"]]: row["gives_way_to"].split() for row in csv.DictReader(file)}
