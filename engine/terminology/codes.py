@@ -1,28 +1,51 @@
-"""The standard codes that wardwatch knows: LOINC for results, ICD-10 and SNOMED CT for conditions."""
+"""The standard codes that wardwatch knows: LOINC and IEEE 11073 (MDC) for results, and ICD-10 and SNOMED CT."""
 
 import csv
+import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
+import msgspec
 from msgspec import Struct
+
+from wardwatch.engine.terminology.answers import best_answer
+from wardwatch.engine.terminology.icd10 import Diagnosis, diagnoses
 
 LOINC = "http://loinc.org"
 SNOMED = "http://snomed.info/sct"
 ICD10 = "http://hl7.org/fhir/sid/icd-10"
+MDC = "urn:iso:std:iso:11073:10101"
+INTERPRETATION = "http://terminology.hl7.org/CodeSystem/v3-ObservationInterpretation"
 # SNOMED CT's answers to a test for an infection.
 FINDINGS = {"260373001": "detected", "10828004": "positive", "260415000": "not detected", "260385009": "negative"}
 
-_LOINC_SYSTEMS = frozenset((LOINC, "https://loinc.org", "http://loinc.org/", "urn:oid:2.16.840.1.113883.6.1"))
-_ICD10_SYSTEMS = frozenset(
-    (
-        ICD10,
-        "http://hl7.org/fhir/sid/icd-10-cm",
-        "http://fhir.de/CodeSystem/bfarm/icd-10-gm",
-    )
-)
+_HL7_OID = r"2\.16\.840\.1\.113883"
+# Each system's names in HL7 v2, its URIs and its OIDs, as patterns in lower case.
+_SYSTEM_NAMES = {
+    LOINC: ("ln", "loinc", r"loinc\.org", rf"{_HL7_OID}\.6\.1"),
+    SNOMED: ("sct", "snm3?", "snomed[-_ ]?(ct)?", r"snomed\.info/sct(/.*)?", rf"{_HL7_OID}\.6\.(96|5)"),
+    MDC: ("mdc", "urn:(iso:)?std:iso:11073:10101", rf"{_HL7_OID}\.6\.24"),
+    ICD10: (
+        r"i10(c|cm|g\d{4})?",
+        # Every country has its own URI, and French, Spanish and Portuguese their own initials. Procedures are left out.
+        r"(?!.*(pcs|proced|cms\.gov))(.*[^a-z]|.*dmd)?(icd|cim|cie|cid)[-_ ]?10.*",
+        r"id\.who\.int/icd/release/10(/.*)?",
+        rf"{_HL7_OID}\.6\.(3(\.\d+)?|90|94|135)",
+    ),
+    INTERPRETATION: ("hl70078", ".*/(v2[-/]0078|v3[-/]observationinterpretation)", rf"{_HL7_OID}\.(5\.83|12\.78)"),
+}
+_AROUND_A_NAME = re.compile(r"^(urn:oid:|https?://(www\.)?)|/?(\|.*)?$")
+# Germany and Austria give each year's ICD-10 a new OID, among those of other systems. Only a code's shape tells.
+_YEARLY_OID = re.compile(r"(urn:oid:)?(1\.2\.276\.0\.76|1\.2\.40\.0\.34)\.5\.\d+")
+_ICD10_SHAPE = re.compile(r"[A-Z]\d\d(?![\dA-Z])|U07\d(?!\d)")
+_GERMAN_ICD10 = re.compile(r"10[-_ ]?g|1\.2\.276\.", re.IGNORECASE)
+
+# What a value must look like under a code that covers more than one thing. `pair` is a pressure such as 132/84, and
+# `named` is an answer that names SARS-CoV-2.
+Form: TypeAlias = Literal["", "pair", "named"]
 
 
 class Meaning(Struct, frozen=True):
@@ -31,47 +54,101 @@ class Meaning(Struct, frozen=True):
     relation: Literal["same", "variant", "other"] = "same"
     why: str = ""
     name: str = ""
+    form: Form = ""
 
 
-def _table(name: str) -> list[list[str]]:
-    with Path(__file__).with_name(name).open(encoding="utf-8", newline="") as file:
-        return list(csv.reader(file))[1:]
-
-
-@cache
-def loinc_codes() -> dict[str, Meaning]:
-    return {code: Meaning(*fields) for code, *fields in _table("loinc.csv")}  # type: ignore[arg-type]
-
-
-@cache
-def _conditions() -> list[tuple[str, list[str], list[str]]]:
-    return [(name, icd10.replace(".", "").split(), snomed.split()) for name, icd10, snomed in _table("conditions.csv")]
+@lru_cache(maxsize=1024)
+def code_system(name: str) -> str:
+    """Return the one URI of a known code system, given any of its names. Any other name is returned as it is."""
+    bare = _AROUND_A_NAME.sub("", name.strip().lower()[:200])
+    known = (uri for uri, patterns in _SYSTEM_NAMES.items() if re.fullmatch("|".join(patterns), bare))
+    return next(known, name)
 
 
 def meaning(system: str, code: str) -> Meaning | None:
-    if system in _LOINC_SYSTEMS:
+    """Return the input that a code stands for, or None. The system may be named as the sender named it."""
+    uri = code_system(system)
+    code = code.strip().upper()
+    if uri == LOINC:
         return loinc_codes().get(code)
-    for name, icd10, snomed in _conditions():
-        if (system == SNOMED and code in snomed) or (system in _ICD10_SYSTEMS and _within(code, icd10)):
-            return Meaning(name)
-    return None
+    if uri == ICD10 or (_YEARLY_OID.fullmatch(system) and _ICD10_SHAPE.match(code)):
+        return _icd10_meaning(code, german=bool(_GERMAN_ICD10.search(system)))
+    return _other_codes().get((uri, code))
+
+
+def required_form(meanings: Iterable[Meaning]) -> Form:
+    """Return the form that a result's value must have. One code that needs none, such as a systolic one, settles it."""
+    forms = {found.form for found in meanings}
+    return forms.pop() if len(forms) == 1 else ""
 
 
 def coded_answer(codings: Iterable[tuple[str, str]], words: Iterable[str]) -> str | None:
-    """Return a coded value as the text to read: the meaning of a known code, or else the first of its `words`."""
-    known = (FINDINGS.get(code) for system, code in codings if system == SNOMED)
-    return next(filter(None, chain(known, words)), None)
+    """Return a coded value as the text to read, from its (system, code) pairs and its displays and texts."""
+    standard = []
+    local = []
+    for system, code in codings:
+        if answer := _answer_codes().get((code_system(system), code.strip().upper())):
+            standard.append(answer)
+        # A code of digits is not a measurement.
+        elif code.strip() and not code.strip().isdigit():
+            local.append(code)
+    return best_answer(standard=standard, words=[word for word in words if word and word.strip()], local=local)
 
 
 @cache
 def standard_code(name: str) -> tuple[str, str]:
-    """The first code that is listed for an input."""
+    """Return the first code that is listed for an input."""
     labs = ((LOINC, code) for code, known in loinc_codes().items() if (known.analyte, known.relation) == (name, "same"))
-    return next(chain(labs, ((SNOMED, snomed[0]) for condition, _, snomed in _conditions() if condition == name)))
+    conditions = ((SNOMED, row["snomed"].split()[0]) for row in _table("conditions.csv") if row["name"] == name)
+    return next(chain(labs, conditions))
 
 
-def _within(code: str, blocks: list[str]) -> bool:
-    """ICD-10 is a hierarchy: E11.9 is a kind of E11, which lies in the block E10-E14."""
-    digits = code.replace(".", "").upper()
-    ranges = (block.split("-") for block in blocks)
-    return any(ends[0] <= digits[: len(ends[0])] <= ends[-1] for ends in ranges)
+@cache
+def loinc_codes() -> dict[str, Meaning]:
+    return {row["code"]: msgspec.convert(row, Meaning) for row in _table("loinc.csv")}
+
+
+@cache
+def _other_codes() -> dict[tuple[str, str], Meaning]:
+    """Return the meaning of each SNOMED CT and MDC code."""
+    codes = {coding: msgspec.convert(row, Meaning) for row in _table("observations.csv") for coding in _codings(row)}
+    for row in _table("conditions.csv"):
+        codes |= {(SNOMED, code): Meaning(row["name"]) for code in row["snomed"].split()}
+    return codes
+
+
+@cache
+def _answer_codes() -> dict[tuple[str, str], str]:
+    return {coding: row["answer"] for row in _table("answers.csv") for coding in _codings(row)}
+
+
+def _codings(row: dict[str, str]) -> list[tuple[str, str]]:
+    return [(code_system(row["system"]), code) for code in row["codes"].split()]
+
+
+@cache
+def _table(name: str) -> list[dict[str, str]]:
+    with Path(__file__).with_name(name).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def _icd10_meaning(text: str, *, german: bool) -> Meaning | None:
+    meanings = [
+        _with_certainty(row["name"], diagnosis)
+        for diagnosis in diagnoses(text, german=german)
+        for row in _table("conditions.csv")
+        if diagnosis.lies_in(row["icd10"].split()) and not diagnosis.lies_in(row["icd10_except"].split())
+    ]
+    # COVID-19 is often the second code of a pair, and it decides who is watched.
+    return min(meanings, key=lambda found: (found.relation != "same", found.analyte != "covid"), default=None)
+
+
+def _with_certainty(condition: str, diagnosis: Diagnosis) -> Meaning:
+    if diagnosis.excluded:
+        return Meaning(condition, "other", name="an excluded diagnosis")
+    if diagnosis.past:
+        return Meaning(condition, "other", name="a past diagnosis")
+    # Suspected COVID-19 counts, as U07.2 does, because the patient should be watched until it is excluded.
+    if diagnosis.suspected and condition != "covid":
+        return Meaning(condition, "other", name="a suspected diagnosis")
+    return Meaning(condition)
