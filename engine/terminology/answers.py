@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import groupby
 from typing import Literal, TypeAlias
@@ -40,29 +41,38 @@ _OTHER_GERM = _any_of(
 )
 _GENE = _any_of(r"genes?|orf ?1[ab]*|rdrp|target ?\d")
 _POSITIVE = (
-    r"pos|positi[vf][eoa]?|positief|\+ve|\(\+\)|reactive|reaktiv|reagente|present|found|identified|isolated|confirmed"
+    r"pos|positi[vf][eoa]?|positief|\+ve|\(\+\)|\+$|reactive|reaktiv|reagente"
     r"|detect(ed|able|ee?|ad[oa]|avel)|nachgewiesen|nachweisbar|rilevato|aangetoond|陽性|阳性"
+)
+# These are a finding only beside a germ: "blood present" is none.
+_PRESENT = r"present|found|identified|isolated|confirmed"
+_NEGATIVE = r"neg|negati[vf][eoa]?|negatief|-ve|\(-\)|absent|absence|陰性|阴性"
+_NEGATED = rf"(not|non|un|in|nao|nicht|niet|pas)[-_ ]?(be |been )?({_POSITIVE}|{_PRESENT})"
+_UNRELIABLE = (
+    r"inconclusive|indetermin[a-z]+|equivocal|borderline|invalid|void|error|wrong|false|fail[a-z]*|inhibit[a-z]*|pooled"
+    r"|cancel+ed|rejected|insufficient|unsatisfactory|contaminat[a-z]*|grenzwertig|fraglich|douteux|\+/-"
 )
 # The order matters: at one place in the text, the first kind that matches is taken.
 _WORD_KINDS = {
     "covid": _any_of("COVID"),
     "other": _any_of("OTHER"),
-    "negative": _any_of(
-        rf"(not|non|un|in|nao|nicht|niet|pas)[-_ ]?(be |been )?({_POSITIVE})",
-        r"neg|negati[vf][eoa]?|negatief|-ve|\(-\)|absent|no|none|陰性|阴性",
-    ),
+    "negative": _any_of(_NEGATED, _NEGATIVE, r"none|no(?! (result|sample|specimen|swab|test))"),
     "inconclusive": _any_of(
-        r"inconclusive|indeterminate|equivocal|borderline|invalid|void|error|fail[a-z]*|inhibit[a-z]*|pooled",
-        r"pending|await[a-z]*|ordered|to follow|in progress|cancel+ed|rejected|insufficient|unsatisfactory",
-        r"false|possibl[ey]|suspected|exposure|contact|contaminat[a-z]*|unable|cannot|not|never|neither|nicht",
-        r"grenzwertig|fraglich|douteux|indetermin[a-z]+|\+/-",
+        _UNRELIABLE,
+        r"pending|await[a-z]*|ordered|to follow|in progress",
+        r"possibl[ey]|suspected|exposure|contact|unable|cannot|no|not|never|neither|nicht",
     ),
     "positive": _any_of(_POSITIVE),
+    "present": _any_of(_PRESENT),
 }
+# After the first clause, one without any of these is only a comment, such as "no further test needed".
+_BEARS_ON_RESULT = _any_of("COVID|OTHER", _NEGATED, _POSITIVE, _NEGATIVE, _UNRELIABLE)
 _WORDS = re.compile("|".join(f"(?P<{kind}>{words.pattern})" for kind, words in _WORD_KINDS.items()))
 _GERMS = frozenset(("covid", "other"))
 # "No SARS-CoV-2 RNA detected". It reaches over a comma only in a list that ends with "or".
-_NONE_FOUND = re.compile(rf"\b(?:no|none|neither|kein[a-z]*|aucun)\b((?:.*\bn?or\b)?[^,]*?)\b(?:{_POSITIVE})(?![a-z])")
+_NONE_FOUND = re.compile(
+    rf"\b(?:no|none|neither|kein[a-z]*|aucun)\b((?:.{{0,80}}\bn?or\b)?[^,]{{0,60}}?)\b(?:{_POSITIVE}|{_PRESENT})\b"
+)
 # The rest of the sentence gives the expected result, or says what the laboratory will do next.
 _REFERENCE = _any_of(r"(ref|reference|normal (range|value)|expected|(pending|awaiting) confirmation)\b.*")
 # A clause with one of these is not about this test's result, and nor is the rest of its sentence.
@@ -94,7 +104,7 @@ def covid_finding(text: str) -> Finding | None:
     if len(text) > _LONGEST:
         return None
     marked = _OTHER_GERM.sub(" OTHER ", _SARS_COV_2.sub(" COVID ", _plain(text)))
-    sentences = [_without_asides(" ".join(sentence.split())) for sentence in _SENTENCE_END.split(marked)]
+    sentences = list(_sentences(marked))
     statements = [statement for sentence in sentences for statement in _statements(sentence)]
     # Beside another virus, a finding that names none could be about either.
     subjects = {"covid"} if any("OTHER" in sentence for sentence in sentences) else {"covid", ""}
@@ -132,13 +142,18 @@ def _plain(text: str) -> str:
     return re.sub("[\u2010-\u2015\u2212]", "-", "".join(each for each in letters if not unicodedata.combining(each)))
 
 
-def _without_asides(sentence: str) -> str:
-    kept = ""
-    for clause in _CLAUSE_START.split(_REFERENCE.sub("", sentence)):
-        if _ASIDE.search(clause):
-            break
-        kept += clause
-    return _NONE_FOUND.sub(r"negative \1", kept)
+def _sentences(text: str) -> Iterator[str]:
+    """Yield each sentence without its comments and asides."""
+    is_first = True
+    for sentence in _SENTENCE_END.split(text):
+        kept = ""
+        for clause in _CLAUSE_START.split(_REFERENCE.sub("", " ".join(sentence.split()))):
+            if _ASIDE.search(clause):
+                break
+            if is_first or _BEARS_ON_RESULT.search(clause):
+                kept += clause
+            is_first = is_first and not clause
+        yield _NONE_FOUND.sub(r"negative \1", kept)
 
 
 def _statements(sentence: str) -> list[tuple[str, Finding]]:
@@ -160,7 +175,7 @@ def _paired(runs: list[set[str]]) -> list[tuple[str, Finding]]:
     germs = [run for run in runs if run <= _GERMS]
     findings = [_agreed(run) for run in runs if not run <= _GERMS]
     if not germs:
-        return [("", finding) for finding in findings]
+        return [("", _agreed(run)) for run in runs if run != {"present"}]
     if len(germs) == len(findings):
         return [(germ, finding) for run, finding in zip(germs, findings, strict=True) for germ in run]
     # The order of the words does not say which finding is whose, so only one that they all share can be taken.
@@ -170,6 +185,6 @@ def _paired(runs: list[set[str]]) -> list[tuple[str, Finding]]:
 
 
 def _agreed(kinds: set[str]) -> Finding:
-    if kinds == {"positive"}:
+    if kinds <= {"positive", "present"}:
         return "positive"
-    return "negative" if kinds == {"negative"} else "inconclusive"
+    return "negative" if kinds - {"present"} == {"negative"} else "inconclusive"

@@ -49,7 +49,7 @@ _REWRITES = [
         (r"\bper\b", "/"),
         (r"10\s*\((\d+)\)", r"10*\1"),
         (r"[\s()\[\]]", ""),
-        (r"^[-_,.]+|[-_,.]+$|[-_](?=/)", ""),
+        (r"^[-_,.]+|[-_,./]+$|[-_](?=/)", ""),
         (r"micro|mc(?=g|l|mol|kat)", "u"),
         (r"milli(?!on)", "m"),
         (r"deci", "d"),
@@ -70,13 +70,15 @@ _REWRITES = [
         (r"min(ute)?s?|mn$", "min"),
         (r"h(ou)?rs?$", "h"),
         (r"^sec(ond)?s?$", "s"),
-        (r"°|degrees?", "deg"),
+        (r"°|degrees?|^o(?=[cf]$)", "deg"),
         (r"^(deg)?(celsius|centigrade|cel)$", "cel"),
         (r"^(deg)?fahrenheit$", "degf"),
         (r"[./*]?(min|h|[dmun]?l)\^?-1$", r"/\1"),
         (r"/100ml$|(?<=g)%$", "/dl"),
         (r"^(1|#|counts?)/", "/"),
-        (r"m\^3", "m3"),
+        (r"\.mm-3$", "/mm3"),
+        (r"m[*^]3", "m3"),
+        (r"^b\.p\.m$", "bpm"),
     )
 ]
 
@@ -88,7 +90,7 @@ _MULTIPLES |= dict.fromkeys(("bil", "bill", "billion"), 9)
 _VOLUMES_IN_A_LITRE = {"l": 0, "dl": 1, "ml": 3, "cc": 3, "cm3": 3, "nl": 9, "pl": 12}
 _VOLUMES_IN_A_LITRE |= dict.fromkeys(("ul", "mm3", "cumm", "cu.mm", "cmm", "c.mm", "mmc", "cubicmm"), 6)
 _COUNT = re.compile(
-    r"[x*]?(?:1(?P<zeros>0+)|10(?:\*\*|[*^es]|exp)?\+?(?P<power>\d{1,2})|(?P<multiple>[a-z]*?))"
+    r"[x*]?(?:1(?P<zeros>0+)|(?:10(?:\*\*|[*^~s]|\.?e|exp)?|1?e)\+?(?P<power>\d{1,2})|(?P<multiple>[a-z]*?))"
     r"\.?(?:cells?)?/(?P<volume>.+)"
 )
 

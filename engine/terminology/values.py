@@ -12,7 +12,7 @@ from msgspec import Struct
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.terminology.analytes import ANALYTES, Analyte, short
 from wardwatch.engine.terminology.answers import covid_finding, names_sars_cov_2, yes_or_no
-from wardwatch.engine.terminology.codes import Form
+from wardwatch.engine.terminology.codes import LOINC, SNOMED, Form, coded_answer
 from wardwatch.engine.terminology.units import DOUBTFUL_CELLS, fold
 from wardwatch.engine.terminology.written import COMPARATORS as COMPARATORS
 from wardwatch.engine.terminology.written import parse
@@ -142,9 +142,16 @@ def _choice(analyte: Analyte, choices: tuple[str, str], value: Any) -> tuple[flo
     if analyte.name == "sex":
         answer = _SEXES.get(word)
     elif analyte.name == "covid":
-        answer = {"positive": True, "negative": False}.get(covid_finding(word) or "")
+        answer = _has_covid(word)
     else:
         answer = yes_or_no(word)
     if answer is None:
         raise InvalidValueError(f"neither {choices[1]!r} nor {choices[0]!r}")
     return float(answer), ""
+
+
+@lru_cache(maxsize=1024)
+def _has_covid(text: str) -> bool | None:
+    # An export may hold an answer's code in place of its words.
+    answer = coded_answer([(SNOMED, text), (LOINC, text)], [text]) or text
+    return {"positive": True, "negative": False}.get(covid_finding(answer) or "")

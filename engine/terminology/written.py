@@ -48,6 +48,7 @@ _NUMBER_FORMS = [
         (r"(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?(?![.,]{2})", "^$"),
     )
 ]
+_PLAIN_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 # What may follow a systolic pressure: the diastolic one or P for palpated, and then the mean.
 _REST_OF_PAIR = re.compile(
@@ -61,14 +62,14 @@ _REMARK_WORDS = (
     "see note notes comment comments report result value final verified confirmed checked rechecked reviewed",
     "repeat repeated rerun by on after and analysis testing dilution diluted called phoned to ward fasting random",
     "ra room air oxygen o2 nc nasal cannula mask oral axillary tympanic rectal temporal regular irregular",
-    "sitting lying supine left right arm manual",
+    "positive negative sitting lying supine left right arm manual",
 )
 _RANGE = r"\d[\d.,]*\s*-\s*\d[\d.,]*"
 _REMARK = "|".join(
     (
         rf"(?<![\w/])(?:{'|'.join(' '.join(_REMARK_WORDS).split())})(?![\w/])",
         r"\bsee (?:above|below)",
-        r"[*!↑↓]+(?!\s*\d)",
+        r"[*!↑↓°]+(?!\s*\d)",
         rf"[(\[](?:(?:ref|reference|normal)[a-z .:]*(?:{_RANGE}|[<>]=?\s*\d[\d.,]*)|{_RANGE})[)\]]",
         r"\bon \d+(?:\.\d)? ?l(?:/min|pm)?\b",
     )
@@ -91,6 +92,8 @@ def parse(text: str, units: Container[str]) -> Written:
     if len(text) >= _LONGEST:
         raise InvalidValueError("text that is not a number")
     text = text.strip()
+    if _PLAIN_NUMBER.fullmatch(text):  # Most are, so they skip the rest.
+        return Written(number=float(text), comparator="", unit="", paired=False)
     sign = _COMPARATOR.match(text)
     assert sign  # The empty comparator always matches.
     number, rest = _leading_number(text[sign.end() :].lstrip())

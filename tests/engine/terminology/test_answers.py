@@ -33,6 +33,14 @@ Negative for influenza A, B and RSV, positive for SARS-CoV-2
 Negative for influenza, SARS-CoV-2 detected
 No influenza, SARS-CoV-2 detected
 SARS-CoV-2 ORF1ab detected, S gene not detected
+COVID +
+260373001
+LA6576-8
+COVID-19 confirmed
+Detected, not quantified
+Detected. This test has not been cleared or approved.
+Positive. No further testing needed
+SARS-CoV-2 detected, no variant identified
 positiv
 Détecté
 陽性
@@ -62,6 +70,8 @@ Positive for influenza A, negative for SARS-CoV-2
 Positive for RSV, SARS-CoV-2 not detected
 No influenza A, B or SARS-CoV-2 detected
 Neither influenza nor SARS-CoV-2 detected
+Confirmed negative
+Absence of SARS-CoV-2 RNA
 nicht nachgewiesen
 No detectado
 Non détecté
@@ -77,6 +87,9 @@ Not done
 23.5
 Positive?
 False positive
+Detected - wrong patient
+No result
+Blood present in sample
 Positive/Negative
 Detected in pooled specimen
 Influenza A DETECTED
