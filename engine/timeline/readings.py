@@ -19,6 +19,9 @@ from wardwatch.engine.times import UNDATED, Moment, span
 
 Verdict = Literal["used", "refused", "ignored"]
 
+# The fault that a live ward gives to a result from its future. Such a result has no place on the timeline.
+AHEAD_OF_CLOCK = "collected over 24 hours after the ward's own clock"
+
 _REPORTED = frozenset(STAGES) - WITHDRAWN - {"registered"}
 # Two clocks may differ by a change to or from summer time, and by a little drift.
 _CLOCK_ERROR = timedelta(hours=1, minutes=10)
@@ -88,7 +91,7 @@ class Examiner:
             reading.look_alike = True
         elif result.status not in _REPORTED:
             reading.refuse(result.fault or _not_reported(result.status))
-        elif no_time or not result.patient:
+        elif no_time or not result.patient or result.fault == AHEAD_OF_CLOCK:
             reading.refuse(result.fault or no_time or "no patient")
         elif (result.issued or result.updated) and self._is_collected_after_sending(reading, analyte):
             reading.refuse("collected after it was sent, so its date or time zone is wrong")

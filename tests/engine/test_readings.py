@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from support import LOINC, SEVENTY, at, panel, result
 from wardwatch.engine import Result, Site, Ward
 from wardwatch.engine.terminology.codes import ICD10, SNOMED
-from wardwatch.engine.timeline.readings import Examiner
+from wardwatch.engine.timeline.readings import AHEAD_OF_CLOCK, Examiner
 
 
 def read(record, **site):
@@ -79,3 +79,8 @@ def test_a_finding_beside_a_measurement_does_not_cost_it():
 )
 def test_only_a_more_general_code_gives_way_to_another(codes, value, unit, expected):
     assert used(*((LOINC, code) for code in codes), value=value, unit=unit) == expected
+
+
+def test_a_result_from_a_live_wards_future_is_off_the_timeline():
+    (reading,) = read(result("crp", 90, fault=AHEAD_OF_CLOCK))
+    assert (reading.reason, reading.on_timeline) == (AHEAD_OF_CLOCK, False)
