@@ -50,6 +50,8 @@ class Glance(Struct, frozen=True, omit_defaults=True):
     missing: list[str] = []
     oldest_lab: datetime | None = None
     fresh_until: datetime | None = None
+    # Where the feed contradicts itself about who this is, or whether they are here.
+    conflicts: list[str] = []
 
     @property
     def risk(self) -> Risk | None:
@@ -81,8 +83,9 @@ def glance(chart: Chart, assessments: Sequence[PanelAssessment], fresh_until: da
     course = [Risk(each.time, each.band, each.probability, each.points) for each in assessments if each.band]
     where = *chart.stays.location(), any(each.states for each in chart.details)
     if not assessments:
-        return Glance([], *where, "no usable panel holds a lab that this model takes")
+        return Glance([], *where, "no usable panel holds a lab that this model takes", conflicts=chart.conflicts)
     latest = assessments[-1]
+    said_elsewhere = (*latest.scored_by.manifest.assumptions, *chart.conflicts)
     age, sex = latest.inputs.get("age"), {each.sex for each in chart.details if each.sex in ("male", "female")}
     interval, next_test = latest.spread()
     drawn = (given.time for name, given in latest.inputs.items() if given.time and ANALYTES[name].kind == "lab")
@@ -90,7 +93,7 @@ def glance(chart: Chart, assessments: Sequence[PanelAssessment], fresh_until: da
         course[-_COURSE_PANELS:],
         *where,
         obstacle=latest.reason or "",
-        remarks=[each for each in latest.warnings if each not in latest.scored_by.manifest.assumptions],
+        remarks=[each for each in latest.warnings if each not in said_elsewhere],
         person=", ".join([*([f"{age.number:.0f}"] if age else []), *(sex if len(sex) == 1 else ())]),
         model=f"{latest.model} {latest.model_version}",
         interval=interval,
@@ -99,4 +102,5 @@ def glance(chart: Chart, assessments: Sequence[PanelAssessment], fresh_until: da
         missing=[ANALYTES[name].label for name in latest.missing or latest.imputed],
         oldest_lab=min(drawn, default=None),
         fresh_until=fresh_until,
+        conflicts=chart.conflicts,
     )

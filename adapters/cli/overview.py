@@ -33,13 +33,14 @@ class Overview:
         seen = glance(chart, assessments)
         outcome = chart.stays.outcome(assessments[-1].encounter or "") if assessments else ""
         name, risk = f"{chart.patient} ({outcome})" if outcome else chart.patient, seen.risk
+        remarks = [*seen.conflicts, *seen.remarks]
         if seen.obstacle or not risk:
             earlier = [f"last scored {risk.words} at {self._when(risk.time)}"] if risk else []
-            return _Line(seen.rank, None, (name, "; ".join((seen.obstacle, *seen.remarks, *earlier))))
-        figure = ("-" if risk.probability is None else risk.words) + "*" * bool(seen.remarks)
+            return _Line(seen.rank, None, (name, "; ".join((seen.obstacle, *remarks, *earlier))))
+        figure = ("-" if risk.probability is None else risk.words) + "*" * bool(remarks)
         interval = percent_range(seen.interval) if seen.interval else ""
         cells = (name, figure, interval, band_label(risk.band), seen.trend, self._when(risk.time), seen.next_test)
-        return _Line(seen.rank, _COLOURS.get(risk.band), (*cells, seen.drivers), "; ".join(seen.remarks))
+        return _Line(seen.rank, _COLOURS.get(risk.band), (*cells, seen.drivers), "; ".join(remarks))
 
     def print(self, pieces: Iterable[_Line | None]) -> None:
         lines = sorted(filter(None, pieces), key=lambda line: line.rank, reverse=True)

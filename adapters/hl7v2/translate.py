@@ -1,20 +1,26 @@
 """From one message to the engine's records, whole or not at all."""
 
+import re
 from collections.abc import Iterator
 from datetime import tzinfo
 
-from wardwatch.adapters.hl7v2 import people, reports
+from wardwatch.adapters.hl7v2 import admissions, reports
 from wardwatch.adapters.hl7v2.context import Context
-from wardwatch.adapters.hl7v2.message import NO_SEGMENT, Fault, Message, MessageError, Segment, find_segment
+from wardwatch.adapters.hl7v2.message import Fault, Message, MessageError, Segment, find_segment
 from wardwatch.adapters.settings import Hl7
 from wardwatch.engine.records import Record
 
+# Orders, pharmacy, scheduling, billing, documents, immunisations and master files report no result and move no patient.
+_ROUTINE_TYPES = frozenset(
+    ("ORM", "OML", "OMG", "OMI", "OMD", "OMP", "RDE", "RDS", "RAS", "RGV", "SIU", "BAR", "DFT", "MDM", "VXU", "MFN")
+)
+_STANDARD_ADT_EVENT = re.compile(r"A(0[1-9]|[1-5]\d|6[0-2])")
+
 
 def translate(message: Message, zone: tzinfo, settings: Hl7, origin: str = "", position: int = 0) -> list[Record]:
-    kind, event = message.components(message.header, 9)[:2]
-    if kind == "ADT":  # before version 2.2, only EVN names the event
-        event = event or message.first(find_segment(message.segments, "EVN"), 1)
-    if (kind, event) not in reports.MESSAGE_TYPES and not (kind == "ADT" and event in people.EVENTS):
+    """Return a message's records. Raise MessageError if it is malformed, or of a type that is not read."""
+    kind, event = _type_of(message)
+    if (kind, event) not in reports.MESSAGE_TYPES and not (kind == "ADT" and event in admissions.EVENTS):
         named = f"{kind}^{event}" if len(kind + event) <= 6 and (kind + event).isalnum() else "this type of message"
         raise MessageError(Fault.UNSUPPORTED, f"{named} is not read")
     context = Context(message, zone, settings, origin, position)
@@ -23,10 +29,26 @@ def translate(message: Message, zone: tzinfo, settings: Hl7, origin: str = "", p
         raise MessageError(Fault.SEGMENT, "it has no PID segment")
     for group in groups:
         if kind == "ADT":
-            _admission(context, group, event)
+            admissions.add_event(context, group, event)
         else:
             reports.add_report(context, group)
     return context.records
+
+
+def is_routine(message: Message) -> bool:
+    """Say whether a message is of a type that is not read because it changes nothing that the ward needs."""
+    kind, event = _type_of(message)
+    if kind == "ADT":
+        return event not in admissions.EVENTS and bool(_STANDARD_ADT_EVENT.fullmatch(event))
+    return kind in _ROUTINE_TYPES
+
+
+def _type_of(message: Message) -> tuple[str, str]:
+    kind, event = message.components(message.header, 9)[:2]
+    if kind == "ADT" and not event:
+        # Before version 2.2, only EVN names the event.
+        event = message.first(find_segment(message.segments, "EVN"), 1)
+    return kind, event
 
 
 def _by_patient(segments: list[Segment]) -> Iterator[list[Segment]]:
@@ -36,27 +58,3 @@ def _by_patient(segments: list[Segment]) -> Iterator[list[Segment]]:
     if starts and any(segment[0] == "OBX" for segment in segments[: starts[0]]):
         raise MessageError(Fault.SEGMENT, "an OBX segment comes before any PID")
     return (segments[start:end] for start, end in zip(starts, [*starts[1:], None], strict=False))
-
-
-def _admission(context: Context, segments: list[Segment], event: str) -> None:
-    pid, pv1, evn = segments[0], find_segment(segments, "PV1"), find_segment(context.message.segments[:8], "EVN")
-    name = people.patient_number(context, pid, 3)
-    recorded = context.time(evn, 2)
-    if not recorded or (len(recorded) <= 10 and context.sent):  # a bare date cannot order a day's events
-        recorded = context.sent
-    if not recorded:
-        raise MessageError(Fault.MISSING, "neither EVN-2 nor MSH-7 says when this happened")
-    happened, version = context.time(evn, 6) or recorded, context.version(recorded, people.RANKS.get(event, 2))
-    context.records.append(people.patient(context, pid, name, event, version, context.sent))
-    encounter = ""
-    if event in people.MERGES:
-        if (mrg := find_segment(segments, "MRG")) is NO_SEGMENT:
-            raise MessageError(Fault.SEGMENT, "a merge needs an MRG segment after each PID")
-        context.records += people.merged(context, mrg, name, version)
-    elif event in people.VISIT_EVENTS and (pv1 is not NO_SEGMENT or event != "A08"):
-        if pv1 is NO_SEGMENT:
-            raise MessageError(Fault.SEGMENT, "it has no PV1 segment")
-        stay = people.stay_of_event(context, pid, pv1, name, event, happened, version)
-        context.records.append(stay)
-        encounter = stay.id
-    reports.add_clinical_segments(context, segments, name, encounter=encounter, happened=happened, version=version)

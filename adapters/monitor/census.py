@@ -14,13 +14,12 @@ def watched(
 ) -> tuple[list[PanelAssessment] | None, bool]:
     """The assessments that belong to the cohort (None if the patient never did), and whether they are on the ward."""
     stays = chart.stays
-    alive = not (stays.has_died or any(each.deceased for each in chart.details))
     if ward.by_list or ward.cohort == "all":
         # These are watched by the site's word, so only news of their leaving ends it.
-        latest = (trajectory[-1].encounter or "") if trajectory else ""
-        left = not stays.ongoing() and ((bool(stays.admissions) and stays.knows(latest)) or stays.is_outpatient(latest))
-        member = listed if ward.by_list else bool(trajectory or stays.admissions)
-        return (trajectory if member else None), alive and not left
+        latest = trajectory[-1] if trajectory else None
+        has_left = stays.has_left(latest.time, latest.encounter or "") if latest else stays.has_left(None, "")
+        is_member = listed if ward.by_list else bool(trajectory or stays.admissions)
+        return (trajectory if is_member else None), not has_left
     infected = infected_stays(chart)
     if not infected:
         return None, False
@@ -29,7 +28,7 @@ def watched(
         for each in trajectory
         if each.time and any(s.start - each.time <= LEAD_IN and each.time <= s.end for s in infected)
     ]
-    return own, alive and any(stay in infected for stay in stays.ongoing())
+    return own, any(stay in infected for stay in stays.ongoing())
 
 
 def fresh_until(trajectory: list[PanelAssessment], lab_life: timedelta) -> datetime | None:

@@ -22,7 +22,6 @@ VisitEvent = Literal[
     "cancel discharge",
     "cancel visit",
     "renumber",
-    "merge visits",
     "move away",
     "delete person",
 ]
@@ -78,7 +77,7 @@ class Stay(Struct, frozen=True, gc=False):
     states: tuple[str, ...] = ()
     # When a live ward took this copy in. It orders the copies that nothing else does.
     received: Moment | None = None
-    # The codes and names of its class, as sent. A site's `patient_classes` and the standard ones may overrule `setting`.
+    # The codes and names of its class, as sent. A site's `patient_classes` overrules `setting`.
     classes: tuple[str, ...] = ()
     # The sender says that it is still going on, so `end` is only a plan.
     ongoing: bool = False

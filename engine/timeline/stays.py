@@ -1,140 +1,186 @@
-"""Rule 8's second half: which stay a result belongs to, and whether it came after discharge or death."""
+"""One patient's times in hospital: which stay a result belongs to, whether they are still there, and how it ended."""
 
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta, tzinfo
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Literal
 
-from msgspec import Struct
+from wardwatch.engine.records import Stay
+from wardwatch.engine.timeline.periods import DAY, OPEN_END, UNKNOWN_START, Period
+from wardwatch.engine.timeline.person import Death
+from wardwatch.engine.timeline.places import Locations
+from wardwatch.engine.timeline.visit_events import TRANSFER_GAP
 
-from wardwatch.engine.records import Patient, Setting, Stay
-from wardwatch.engine.times import span
-
-_DAWN = datetime.min.replace(tzinfo=UTC)
-_OPEN = datetime.max.replace(tzinfo=UTC)
-# A stay that starts this soon after another ends is the same time in hospital, as after a move to intensive care.
-_TRANSFER = timedelta(hours=24)
-
-
-class Period(Struct):
-    id: str
-    setting: Setting
-    start: datetime
-    end: datetime
-    part_of: str
-    # Its start and end are known well enough to claim results that do not name it.
-    bounded: bool
-    finished: bool
-    died: bool
-    # The ward and the bed.
-    location: tuple[str, str]
+# A death or a new admission this soon after a discharge decides the outcome of the stay before it.
+_SAME_OUTCOME = DAY
+_PRECEDENCE = {"inpatient": 2, "emergency": 1, "unknown": 0}
 
 
 class Stays:
-    """One patient's stays and death."""
+    """One patient's stays and death, after their contradictions have been settled."""
 
-    def __init__(self, stays: Sequence[Stay], patients: Iterable[Patient], zone: tzinfo) -> None:
-        self.records = stays
-        deaths = [span(patient.died, zone)[1] for patient in patients if patient.died]
-        periods = []
-        for stay in stays:
-            start = span(stay.start, zone)[0] if stay.start else _DAWN
-            end = span(stay.end, zone)[1] if stay.end else _OPEN
-            bounded = bool(stay.start and (stay.end or not stay.finished))
-            finished, location = stay.finished or end != _OPEN, (stay.ward, stay.bed)
-            periods.append(
-                Period(stay.id, stay.setting, start, end, stay.part_of, bounded, finished, stay.died, location)
-            )
-            if stay.died:
-                deaths.append(end)
-        self._death = min(deaths, default=_OPEN)
-        # Between copies of a stay that carry no version, the one that has ended comes last and so wins.
-        periods.sort(
-            key=lambda p: (p.end, p.start, p.setting, p.part_of, p.bounded, not p.finished, not p.died, p.location),
-            reverse=True,
+    def __init__(
+        self,
+        periods: Sequence[Period] = (),
+        death: Death | None = None,
+        records: Sequence[Stay] = (),
+        locations: Locations | None = None,
+    ) -> None:
+        self._locations = locations
+        # What the periods were made from.
+        self.records = records
+        self.periods = periods
+        self._death = death or Death()
+        self._cancelled = [period for period in periods if period.cancelled]
+        self._standing = sorted(
+            (period for period in periods if not period.cancelled), key=lambda period: (period.start, period.id)
         )
-        self._periods = {period.id: period for period in periods}
-        whole = [period for period in self._periods.values() if not period.part_of]
+        self._by_id: dict[str, list[Period]] = {}
+        for period in self._standing:
+            for name in period.ids:
+                self._by_id.setdefault(name, []).append(period)
+        whole = [period for period in self._standing if not period.part_of]
         self.admissions = [period for period in whole if period.setting == "inpatient"]
-        visits = [period for period in whole if period.setting == "emergency"]
-        for visit in visits:
-            if visit.end == _OPEN:  # often never closed when the patient is admitted
-                visit.end = min((stay.start for stay in self.admissions if stay.start >= visit.start), default=_OPEN)
-        self._in_hospital = sorted(
-            (period for period in self.admissions + visits if period.bounded),
-            key=lambda period: (period.setting == "inpatient", period.start, period.id),
-            reverse=True,
-        )
-
-    def place(self, time: datetime, encounter: str) -> tuple[str, str]:
-        """The stay of a result collected at `time`, and why it must not be scored, if so."""
-        if time > self._death:
-            return encounter, "collected after death"
-        own = self._periods.get(encounter)
-        if own and own.part_of:
-            encounter, own = own.part_of, self._periods.get(own.part_of)
-        if own and own.setting == "inpatient" and time <= own.end:
-            return own.id, ""
-        for period in self._in_hospital:
-            if period.start <= time <= period.end:
-                return period.id, ""
-        if own and own.setting != "outpatient":
-            discharged = time > own.end
-        elif encounter and not own:  # a stay that the feed has not described
-            discharged = False
-        else:
-            discharged = any(stay.end < time for stay in self.admissions)
-        return encounter, "collected after discharge" if discharged else ""
+        self._emergency_visits = [period for period in whole if period.setting == "emergency"]
+        # The latest admission has the first claim on a result, and an emergency visit the last.
+        self._claimants = [period for period in reversed(self._emergency_visits + self.admissions) if period.is_bounded]
 
     @property
     def has_died(self) -> bool:
-        return self._death != _OPEN or any(period.died for period in self._periods.values())
+        return self._death.has_died
+
+    def place(self, time: datetime, encounter: str) -> tuple[str, str]:
+        """Return the stay of a result collected at `time`, and why it must not be scored, if so."""
+        if time > self._death.time:
+            return encounter, "collected after death"
+        own = self._named(encounter, time)
+        if own and own.part_of:
+            encounter = own.part_of
+            own = self._named(encounter, time)
+        is_own_id = own is not None and own.id == encounter
+        if own and is_own_id and own.setting == "inpatient" and time <= own.end:
+            return own.id, ""
+        for period in self._claimants:
+            if period.start <= time <= period.end:
+                return period.id, ""
+        if own and own.setting != "outpatient":
+            encounter = own.id
+            is_after_discharge = time > own.end
+        elif encounter and not own:
+            # The feed has not described this stay, so it may be a new one.
+            is_after_discharge = False
+        else:
+            is_after_discharge = any(stay.end < time for stay in self.admissions)
+        if not is_after_discharge:
+            return encounter, ""
+        for stay in self.admissions:
+            # Blood is drawn on the way in, and between the two halves of a transfer.
+            if timedelta(0) <= stay.start - time <= DAY:
+                return stay.id, ""
+        for stay in self.ongoing():
+            if stay.start == UNKNOWN_START:
+                return stay.id, ""
+        return encounter, "collected after discharge"
+
+    def _named(self, encounter: str, time: datetime = OPEN_END) -> Period | None:
+        """Return the stay with an id. Where an id was used for several, it is the one that had begun by `time`."""
+        named = self._by_id.get(encounter)
+        if not named:
+            return None
+        return next((period for period in reversed(named) if period.start <= time), named[0])
 
     def ongoing(self) -> list[Period]:
+        """Return the admissions that have not ended."""
         return [] if self.has_died else [stay for stay in self.admissions if not stay.finished]
+
+    def has_left(self, last_result: datetime | None, encounter: str) -> bool:
+        """Say whether the feed shows that the patient is not in hospital, given their last result and its stay."""
+        if self.has_died or self.ongoing():
+            return self.has_died
+        visits = [*self.admissions, *self._emergency_visits, *self._cancelled]
+        ended = [visit for visit in visits if not visit.is_open and visit.setting != "outpatient"]
+        last_end = max((visit.end for visit in ended), default=UNKNOWN_START)
+        for period in self._standing:
+            could_be_current = period.is_open and not period.part_of and period.setting != "outpatient"
+            if could_be_current and (period.start >= last_end or not ended):
+                return self.is_outpatient(encounter) and period.setting != "emergency"
+        if self.is_outpatient(encounter):
+            return True
+        is_described = encounter in self._by_id or any(encounter in period.ids for period in self._cancelled)
+        is_later = last_result is not None and last_result > last_end
+        return bool(ended) and not is_later and (is_described or not encounter or last_end != OPEN_END)
 
     def departures(self) -> list[datetime]:
         """Return the times at which the patient left hospital, oldest first. A transfer is not among them."""
-        ends = {stay.end for stay in self.admissions if stay.end != _OPEN}
-        return sorted(
-            end
-            for end in ends
-            if not any(stay.start - end <= timedelta(hours=6) and stay.end > end for stay in self.admissions)
-        )
+        times = set()
+        for stay in self.admissions:
+            end = max(stay.start, stay.last_seen) if stay.lapsed else stay.end
+            if stay.finished and end == OPEN_END:
+                # It is not known when it ended, except that it was before the next one began.
+                following = (other.start - TRANSFER_GAP for other in self.admissions if other.start > stay.start)
+                end = max(min(following, default=OPEN_END), stay.start)
+            others = (other for other in (*self.admissions, *self._emergency_visits) if other is not stay)
+            is_transfer = any(
+                other.start - end < TRANSFER_GAP and other.end > end and other.is_bounded for other in others
+            )
+            if stay.finished and end != OPEN_END and not is_transfer:
+                times.add(end)
+        return sorted(times)
 
     def location(self) -> tuple[str, str]:
-        """The ward and bed of the latest stay, or leg of one, that has not ended and says."""
-        known = [(p.start, p.location) for p in self._periods.values() if not p.finished and any(p.location)]
-        return max(known)[1] if known else ("", "")
+        """Return the patient's ward and bed. An admission's outranks that of a clinic visit made during it."""
+        ended = {name for period in self._standing if period.finished for name in period.ids}
+        located = [
+            period
+            for period in self._standing
+            if not period.finished and period.part_of not in ended and (period.ward or period.bed or period.places)
+        ]
 
-    def knows(self, encounter: str) -> bool:
-        """False only for a stay that a result names and the feed has not described."""
-        return not encounter or encounter in self._periods
+        def precedence(period: Period) -> tuple[object, ...]:
+            return _PRECEDENCE.get(period.setting, -1), period.evidence, period.start, bool(period.part_of)
+
+        if not located:
+            return "", ""
+        current = max(located, key=precedence)
+        return self._locations.ward_and_bed(current) if self._locations else (current.ward, current.bed)
+
+    def conflicts(self) -> list[str]:
+        """Return what the feed has said against the patient's being here, and was not believed."""
+        if self.has_died:
+            return []
+        present = [period for period in self._standing if period.is_open and period.setting != "outpatient"]
+        said = [period.conflict for period in present]
+        if present or not self.admissions:
+            said.append(self._death.conflict)
+        return list(dict.fromkeys(filter(None, said)))
 
     def is_outpatient(self, encounter: str) -> bool:
-        return encounter in self._periods and self._periods[encounter].setting == "outpatient"
+        named = self._by_id.get(encounter)
+        return named is not None and named[-1].setting == "outpatient"
 
     def outcome(self, encounter: str) -> Literal["died", "discharged", ""]:
-        """How the time in hospital that includes a stay ended. Empty if it has not, or the feed does not say."""
-        period = self._periods.get(encounter)
+        """Return how the time in hospital that includes a stay ended. It is empty if it has not, or is not known."""
+        period, death = self._named(encounter), self._death.time
         if period is None or period.setting == "outpatient":
-            return "died" if self._death != _OPEN and not self.admissions else ""
+            return "died" if death != OPEN_END and not self.admissions else ""
         period = self._last_leg(period)
-        if period.died or (self._death != _OPEN and self._death - period.end <= _TRANSFER):
+        if (period.died and self.has_died) or (death != OPEN_END and death - period.end <= _SAME_OUTCOME):
             return "died"
-        return "discharged" if period.finished and period.setting != "emergency" else ""
+        is_clear = period.finished and not (period.lapsed or period.died)
+        return "discharged" if is_clear and period.setting != "emergency" else ""
 
     def died(self, encounter: str) -> bool | None:
-        """None where there is no outcome."""
+        """Return whether a stay ended in death, or None where there is no outcome."""
         return {"died": True, "discharged": False}.get(self.outcome(encounter))
 
     def leaving(self, encounter: str) -> datetime | None:
-        """When the time in hospital that includes a stay ended, if that is known."""
-        period = self._periods.get(encounter)
-        end = min(self._last_leg(period).end if period else _OPEN, self._death)
-        return None if end == _OPEN else end
+        """Return when the time in hospital that includes a stay ended, if that is known."""
+        period = self._named(encounter)
+        end = min(self._last_leg(period).end if period else OPEN_END, self._death.time)
+        return None if end == OPEN_END else end
 
     def _last_leg(self, period: Period) -> Period:
-        for later in sorted(self.admissions, key=lambda stay: (stay.start, stay.end, stay.id)):
-            if later.start >= period.start and period.end != _OPEN and later.start - period.end <= _TRANSFER:
-                period = later if later.end >= period.end else period
+        for later in self.admissions:
+            follows = period.end != OPEN_END and not period.lapsed and later.start - period.end <= _SAME_OUTCOME
+            if follows and later.start >= period.start and later.end >= period.end:
+                period = later
         return period

@@ -19,7 +19,7 @@ class Traits:
         self._source = f"Patient/{chart.patient}"
         self._wanted = wanted
         self._flags = [r for r in chart.others if r.analyte and r.analyte.name in wanted and _is_flag(r.analyte.name)]
-        self.warnings: list[str] = []
+        self.warnings = list(chart.conflicts)
         births = {span(details.birth_date, zone) for details in chart.details if details.birth_date}
         sexes = {_sex(details.sex) for details in chart.details} - {None}
         self._contradictory = len(births) > 1 or len(sexes) > 1

@@ -48,6 +48,7 @@ def card(
     facts = {
         "Warning": "The feed of results is not working, so there may be newer ones" if feed_lost else "",
         "The risk may be wrong": doubt,
+        "The record conflicts with itself": "; ".join(seen.conflicts),
         "Cannot score, because": seen.obstacle,
         "Interval, given what is missing": percent_range(seen.interval) if seen.interval and is_current else "",
         "Course": ", ".join(each.words for each in seen.course[-5:]) if len(seen.course) > 1 else "",
