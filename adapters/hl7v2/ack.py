@@ -1,39 +1,142 @@
-"""Acknowledgements, in original mode."""
+"""Acknowledgements: which ones a message asks for, and their layout in each version of HL7 v2."""
 
 import re
 import secrets
-from contextlib import suppress
 from datetime import datetime
 
-from wardwatch.adapters.hl7v2.message import Message, MessageError
+from wardwatch.adapters.hl7v2.message import Fault, Message, MessageError
 
 _ESCAPES = {"|": "\\F\\", "^": "\\S\\", "~": "\\R\\", "\\": "\\E\\", "&": "\\T\\"}
 _SPECIAL = re.compile(r"[|^~\\&\x00-\x1f\x7f]")
+_VERSION = re.compile(r"2(?:\.\d){1,2}", re.ASCII)
+_ACCEPT_CODE = re.compile(rb"[\r\n]MSA\WC[AER]\W")
+_DEFAULT_VERSION = "2.5.1"
+_LONGEST_TEXT = 400
+_LONGEST_MSA_3 = 80
+
+# HL7's table 0155: always, never, on error, and on success.
+_CONDITIONS = ("AL", "NE", "ER", "SU")
+_ON_SUCCESS = ("AL", "SU")
+_ON_ERROR = ("AL", "ER")
+# The standard keeps CR for a header that is not acceptable. Every other failure to commit is CE.
+_COMMIT_REJECTS = (Fault.UNSUPPORTED, Fault.PROCESSING)
 
 
-def _text(text: str) -> str:
-    return _SPECIAL.sub(lambda match: _ESCAPES.get(match[0]) or f"\\X{ord(match[0]):02X}\\", text[:400])
+def header_of(data: bytes) -> Message:
+    """Return a message's MSH segment, or an empty one if it has none."""
+    try:
+        return Message.outline(data)
+    except MessageError:
+        return Message("MSH|^~\\&|")
 
 
-def acknowledgement(data: bytes, now: datetime, error: MessageError | None = None) -> bytes:
-    """The answer to a message, however broken. What it repeats of the header keeps its bytes."""
-    message = Message("MSH|^~\\&|")
-    with suppress(MessageError):
-        message = Message.outline(data)
+def is_accept_acknowledgement(data: bytes) -> bool:
+    """Whether this is a sender's CA, CE or CR for an application acknowledgement. Nothing answers one of those."""
+    if not _ACCEPT_CODE.search(data):
+        return False
+    message = header_of(data)
+    return message.first(message.header, 9) == "ACK"
 
-    def echo(number: int) -> str:
-        return "^".join(map(_text, message.components(message.header, number)[:3])).rstrip("^")
 
-    event = _text(message.components(message.header, 9)[1])
-    header = ["MSH", "^~\\&", echo(5) or "wardwatch", echo(6), echo(3), echo(4), f"{now:%Y%m%d%H%M%S%z}", ""]
-    header += [f"ACK^{event}^ACK", secrets.token_hex(10), echo(11) or "P", echo(12) or "2.5.1"]
-    if character_set := echo(18):
-        header += ["", "", "", "", "", character_set]
-    segments = [header, ["MSA", "AA", echo(10)]]
+def application_code(error: MessageError | None) -> str:
+    """Return AA, AE or AR."""
+    return error.fault.value[0] if error else "AA"
+
+
+def codes_asked_for(message: Message, error: MessageError | None) -> list[str]:
+    """Return the MSA-1 of each acknowledgement that MSH-15 and MSH-16 ask for, in the order of sending."""
+    accept, application = _conditions(message)
+    if error is None:
+        return [code for code, condition in (("CA", accept), ("AA", application)) if condition in _ON_SUCCESS]
+    # Nothing of a refused message is stored, so it never gets CA, and nothing follows its CE or CR.
+    if accept in _ON_ERROR:
+        return ["CR" if error.fault in _COMMIT_REJECTS else "CE"]
+    return [application_code(error)] if application in _ON_ERROR else []
+
+
+def _stated_condition(message: Message, field: int) -> str:
+    condition = message.first(message.header, field).upper()
+    return condition if condition in _CONDITIONS else ""
+
+
+def _conditions(message: Message) -> tuple[str, str]:
+    """Return MSH-15 and MSH-16, with an empty one filled in.
+
+    A sender that fills in only one may wait for exactly one answer. So the other is AL beside NE, and else NE.
+    """
+    accept = _stated_condition(message, 15)
+    application = _stated_condition(message, 16)
+    if not accept:
+        accept = "AL" if application == "NE" else "NE"
+    if not application:
+        application = "AL" if accept == "NE" else "NE"
+    return accept, application
+
+
+def acknowledgement(data: bytes, now: datetime, error: MessageError | None = None, code: str = "") -> bytes:
+    """Return the answer to a message, however broken, in the layout of the message's version.
+
+    `code` is its MSA-1, by default that of original mode. What it repeats of the header keeps its bytes.
+    """
+    message = header_of(data)
+    version = _version(message)
+    msa = ["MSA", code or application_code(error), _echo(message, 10)]
+    segments = [_header(message, version, now), msa]
     if error:
-        (code, condition, name), reason = error.fault.value, _text(str(error))
-        segments[1:] = (
-            ["MSA", code, echo(10), reason],
-            ["ERR", "", "", f"{condition}^{name}^HL70357", "E", "", "", "", reason],
-        )
+        if version < (2, 7):  # which withdrew MSA-3
+            msa.append(_escaped(str(error)[:_LONGEST_MSA_3]))
+        segments.append(_error_segment(error, version))
     return "".join("|".join(segment) + "\r" for segment in segments).encode("latin-1", "replace")
+
+
+def _version(message: Message) -> tuple[int, ...]:
+    stated = _VERSION.match(message.first(message.header, 12))
+    return tuple(int(part) for part in (stated[0] if stated else _DEFAULT_VERSION).split("."))
+
+
+def _header(message: Message, version: tuple[int, ...], now: datetime) -> list[str]:
+    fields = {
+        2: "^~\\&",
+        3: _echo(message, 5) or "wardwatch",
+        4: _echo(message, 6),
+        5: _echo(message, 3),
+        6: _echo(message, 4),
+        7: f"{now:%Y%m%d%H%M%S%z}",
+        9: _message_type(message, version),
+        10: secrets.token_hex(10),
+        11: _echo(message, 11) or "P",
+        12: _echo(message, 12) or _DEFAULT_VERSION,
+        18: _echo(message, 18),
+    }
+    if _stated_condition(message, 15) or _stated_condition(message, 16):
+        # In enhanced mode, an acknowledgement says that it needs none itself.
+        fields |= {15: "NE", 16: "NE"}
+    last = max(number for number, text in fields.items() if text)
+    return ["MSH", *(fields.get(number, "") for number in range(2, last + 1))]
+
+
+def _message_type(message: Message, version: tuple[int, ...]) -> str:
+    """MSH-9 gained the trigger event in 2.2, and the message structure in 2.3.1."""
+    event = _escaped(message.components(message.header, 9)[1])
+    if version >= (2, 3, 1):
+        return f"ACK^{event}^ACK"
+    return f"ACK^{event}" if event and version >= (2, 2) else "ACK"
+
+
+def _error_segment(error: MessageError, version: tuple[int, ...]) -> list[str]:
+    _, condition, name = error.fault.value
+    reason = _escaped(str(error))
+    if version >= (2, 5):
+        return ["ERR", "", "", f"{condition}^{name}^HL70357", "E", "", "", "", reason]
+    if version >= (2, 2):
+        # ERR-1 is the only field. Its fourth component is the code, whose alternate text has room for the reason.
+        return ["ERR", f"^^^{condition}&{name}&HL70357&&{reason}"]
+    return ["ERR", f"^^^{condition}"]
+
+
+def _echo(message: Message, field: int) -> str:
+    return "^".join(map(_escaped, message.components(message.header, field)[:3])).rstrip("^")
+
+
+def _escaped(text: str) -> str:
+    return _SPECIAL.sub(lambda match: _ESCAPES.get(match[0]) or f"\\X{ord(match[0]):02X}\\", text[:_LONGEST_TEXT])

@@ -6,7 +6,13 @@ from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
-from wardwatch.adapters.hl7v2.ack import acknowledgement
+from wardwatch.adapters.hl7v2.ack import (
+    acknowledgement,
+    application_code,
+    codes_asked_for,
+    header_of,
+    is_accept_acknowledgement,
+)
 from wardwatch.adapters.hl7v2.message import Fault, Message, MessageError
 from wardwatch.adapters.hl7v2.reader import split
 from wardwatch.adapters.hl7v2.translate import translate
@@ -20,13 +26,26 @@ log = logging.getLogger(__name__)
 
 
 class Answer(NamedTuple):
+    """What became of a message, and what its sender is told."""
+
+    # For a link that has exactly one reply, such as HTTP: the first of `acks`, or else that of original mode.
     ack: bytes
     # None if the message was accepted.
     error: MessageError | None
+    # The acknowledgements that the sender asked for, in order. There may be none, one or two.
+    acks: tuple[bytes, ...] = ()
+    # The message is sound, and only the database kept it from being stored.
+    store_failed: bool = False
 
     @property
     def code(self) -> str:
-        return self.error.fault.value[0] if self.error else "AA"
+        """AA, AE or AR, whichever acknowledgements were asked for."""
+        return application_code(self.error)
+
+    @property
+    def is_unheard(self) -> bool:
+        """Whether it was refused, and its sender asked not to be told."""
+        return bool(self.error) and not self.acks
 
 
 def lacking_for_hl7(settings: Settings) -> str:
@@ -37,27 +56,53 @@ def lacking_for_hl7(settings: Settings) -> str:
     return ""
 
 
-def refusal(data: bytes, now: datetime, fault: Fault, reason: str) -> Answer:
-    error = MessageError(fault, reason)
-    log.warning("An HL7 v2 message was answered %s: %s", fault.value[0], reason)
-    return Answer(acknowledgement(data, now, error), error)
+def refusal(data: bytes, settings: Settings, now: datetime, error: MessageError) -> Answer:
+    """Log that a message is refused, and return its answer."""
+    refused = _acknowledged(data, settings, now, error)
+    if refused.is_unheard:
+        # The time of sending lets an engineer find the message, and says nothing of a patient.
+        message = header_of(data)
+        sent = message.first(message.header, 7)[:14]
+        log.error(
+            "An HL7 v2 message of %s was refused (%s), and its sender asked not to be told: %s",
+            sent if sent.isdecimal() else "an unknown time",
+            refused.code,
+            error,
+        )
+    else:
+        log.warning("An HL7 v2 message was answered %s: %s", refused.code, error)
+    return refused
 
 
 def answer(data: bytes, settings: Settings, store: Callable[[list[Record]], object], now: datetime) -> Answer:
+    """Store one message's records, and then return its answer."""
+    if is_accept_acknowledgement(data):
+        return Answer(ack=acknowledgement(data, now), error=None)
     try:
         data, *others = list(islice(split([data]), 2)) or [b""]
         if others:
             raise MessageError(Fault.SEGMENT, "send one whole message at a time, starting with its MSH segment")
         store(_records(Message.decode(data, settings.hl7.encoding), settings))
-    except MessageError as error:
-        return refusal(data, now, error.fault, str(error))
-    except InputError as error:
-        return refusal(data, now, Fault.IDENTITY if isinstance(error, IdentityError) else Fault.DATA, str(error))
     except Exception as error:
-        # Only wardwatch's own messages are sure to hold no patient data.
-        said = error if isinstance(error, StoreError) else type(error).__name__
-        return refusal(data, now, Fault.INTERNAL, f"it was not stored, so send it again: {said}")
-    return Answer(acknowledgement(data, now), None)
+        refused = refusal(data, settings, now, _as_message_error(error))
+        return refused._replace(store_failed=isinstance(error, StoreError))
+    return _acknowledged(data, settings, now, error=None)
+
+
+def _as_message_error(error: Exception) -> MessageError:
+    if isinstance(error, MessageError):
+        return error
+    if isinstance(error, InputError):
+        return MessageError(Fault.IDENTITY if isinstance(error, IdentityError) else Fault.DATA, str(error))
+    # Only wardwatch's own messages are sure to hold no patient data.
+    cause = error if isinstance(error, StoreError) else type(error).__name__
+    return MessageError(Fault.INTERNAL, f"it was not stored, so send it again: {cause}")
+
+
+def _acknowledged(data: bytes, settings: Settings, now: datetime, error: MessageError | None) -> Answer:
+    codes = codes_asked_for(header_of(data), error)
+    acks = tuple(acknowledgement(data, now, error, code) for code in codes)
+    return Answer(ack=acks[0] if acks else acknowledgement(data, now, error), error=error, acks=acks)
 
 
 def _records(message: Message, settings: Settings) -> list[Record]:

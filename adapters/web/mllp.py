@@ -1,78 +1,224 @@
-"""The MLLP listener. Each connection's messages are stored and answered in turn."""
+"""The MLLP listener. Every whole frame that arrives is stored, in order, whatever its sender does next."""
 
 import asyncio
 import logging
+import socket
+import ssl
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Executor
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from ipaddress import ip_address
+from time import monotonic
 
-from wardwatch.adapters.hl7v2.message import Fault
+from wardwatch.adapters.hl7v2.framing import Frame, FrameReader, framed
 from wardwatch.adapters.monitor import Monitor
 from wardwatch.adapters.monitor.messages import Answer, refusal
 from wardwatch.adapters.settings import Mllp
 from wardwatch.adapters.web.connections import Connections
+from wardwatch.adapters.web.duplex import Duplex
 from wardwatch.adapters.web.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
-_START, _END = b"\x0b", b"\x1c"
+# Stores a frame and gives its answer. The second argument says whether the sender has stopped sending.
+Store = Callable[[Frame, Callable[[], bool]], Awaitable[Answer]]
+
+# What a waiting frame costs beside its bytes, so that a flood of empty ones also fills the backlog.
+_FRAME_OVERHEAD = 100
+_MOST_UNSENT_BYTES = 4 * 2**20
+_BURST_GAP_SECONDS = 0.1
+_LONGEST_HOLD_SECONDS = 2
+_LAST_ACKS_SECONDS = 5
+_LONGEST_RETRY_SECONDS = 5
+_ACCEPT_PAUSE_SECONDS = 0.05
 
 
 class MllpListener:
+    """Accepts connections, and stores their messages."""
+
     def __init__(self, monitor: Monitor, settings: Mllp, metrics: Metrics, writers: Executor) -> None:
-        self._monitor, self._settings, self._metrics, self._writers = monitor, settings, metrics, writers
-        self.connections = Connections(settings.max_connections)
+        self._monitor = monitor
+        self._settings = settings
+        self._metrics = metrics
+        self._writers = writers
+        self._connections = Connections(settings.max_connections)
+        self._open: dict[asyncio.Task[None], Duplex] = {}
+        self._stopping = asyncio.Event()
 
-    async def __call__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        transport, peers = writer.transport, self._settings.peers
+    @asynccontextmanager
+    async def serving(self, listener: socket.socket, tls: ssl.SSLContext | None) -> AsyncIterator[None]:
+        """Serve until the block ends, and then store all that has arrived."""
+        listener.setblocking(False)
+        patrol = asyncio.create_task(self._connections.patrol())
+        accepting = asyncio.create_task(self._accept(listener, tls))
         try:
-            peer = ip_address((writer.get_extra_info("peername") or ["0.0.0.0"])[0])
-            if peers and not any(peer in network for network in peers):
-                log.warning("An MLLP connection from %s was refused: it is not in mllp.peers", peer)
-                return
-            self.connections.admit(transport, self._settings.idle_seconds)
-            with suppress(OSError, RuntimeError, asyncio.IncompleteReadError, asyncio.CancelledError):
-                await self._converse(reader, writer)
+            yield
         finally:
-            self.connections.forget(transport)
-            writer.close()
+            self._stopping.set()
+            accepting.cancel()
+            await asyncio.wait([accepting])
+            # Connections that wait to be accepted may hold messages too.
+            with suppress(OSError):
+                for _ in range(socket.SOMAXCONN):
+                    self._admit(*listener.accept(), tls)
+            listener.close()
+            for duplex in self._open.values():
+                duplex.stop_reading()
+            if self._open:
+                await asyncio.wait(self._open)
+            patrol.cancel()
 
-    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _accept(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
         while True:
-            while (first := await reader.readexactly(1)) in b"\r\n \0":
-                pass
-            # No hunting for a frame further on: a web page can make a browser send one here, after its headers.
-            if first != _START:
-                head = first + await reader.read(8192) if first == b"M" else b""
-                self._send(writer, refusal(head, self._monitor.clock(), Fault.SEGMENT, "it is not in an MLLP frame"))
-                return
-            self.connections.wait(writer.transport, self._settings.message_seconds)
+            # A dropped connection lasts until its messages are stored. While there are many, newcomers wait.
+            if len(self._open) > 2 * self._settings.max_connections:
+                await asyncio.sleep(_ACCEPT_PAUSE_SECONDS)
+                continue
             try:
-                message = (await reader.readuntil(_END))[:-1]
-            except asyncio.LimitOverrunError:
-                answer = await self._discard(reader)
-            else:
-                self.connections.serve(writer.transport)
-                answer = await asyncio.get_running_loop().run_in_executor(
-                    self._writers, self._monitor.receive_hl7, message
-                )
-            self._send(writer, answer)
-            self.connections.wait(writer.transport, self._settings.idle_seconds)
-            await writer.drain()
+                self._admit(*await asyncio.get_running_loop().sock_accept(listener), tls)
+            except OSError:  # such as a lack of file descriptors
+                await asyncio.sleep(_ACCEPT_PAUSE_SECONDS)
 
-    async def _discard(self, reader: asyncio.StreamReader) -> Answer:
-        """Reads to the end of the frame, so that its sender is listening for the answer."""
-        head = b""
-        while True:
-            try:
-                rest = await reader.readuntil(_END)
+    def _admit(self, connection: socket.socket, address: tuple[str, int], tls: ssl.SSLContext | None) -> None:
+        peer = ip_address(address[0])
+        if self._settings.peers and not any(peer in network for network in self._settings.peers):
+            log.warning("An MLLP connection from %s was refused: it is not in mllp.peers", peer)
+            connection.close()
+            return
+        duplex = Duplex(connection, tls)
+        task = asyncio.create_task(_Conversation(duplex, self._settings, self._connections, self._store).run())
+        self._open[task] = duplex
+        task.add_done_callback(self._open.pop)
+
+    async def _store(self, frame: Frame, sender_has_ended: Callable[[], bool]) -> Answer:
+        """Store a message. While the database is away, keep trying for a sender that will not send it again."""
+        pause = 0.25
+        answer = await self._try_to_store(frame)
+        while answer.store_failed and (answer.is_unheard or sender_has_ended()):
+            if self._stopping.is_set():
+                log.error("An HL7 v2 message is lost unless it is sent again: the database was away at the stop")
                 break
-            except asyncio.LimitOverrunError as overrun:
-                skipped = await reader.readexactly(overrun.consumed)
-                head = head or skipped[:8192]
-        reason = f"it is over the limit of {self._settings.max_bytes:,} bytes"
-        return refusal(head or rest, self._monitor.clock(), Fault.DATA, reason)
-
-    def _send(self, writer: asyncio.StreamWriter, answer: Answer) -> None:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), pause)
+            pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
+            answer = await self._try_to_store(frame)
         self._metrics.acks.labels(answer.code).inc()
-        writer.write(_START + answer.ack + _END + b"\r")
+        return answer
+
+    async def _try_to_store(self, frame: Frame) -> Answer:
+        if frame.error:
+            return refusal(frame.data, self._monitor.settings, self._monitor.clock(), frame.error)
+        return await asyncio.get_running_loop().run_in_executor(self._writers, self._monitor.receive_hl7, frame.data)
+
+
+class _Conversation:
+    """One connection. Reading, storing and acknowledging run apart, so that a deaf sender loses no message."""
+
+    def __init__(self, duplex: Duplex, settings: Mllp, connections: Connections, store: Store) -> None:
+        self._duplex = duplex
+        self._settings = settings
+        self._connections = connections
+        self._store = store
+        self._frames = FrameReader(settings.max_bytes)
+        # The frames that are not stored yet. The first is the one in hand.
+        self._backlog: deque[Frame] = deque()
+        self._backlog_bytes = 0
+        self._unsent = bytearray()
+        self._last_read = 0.0
+        self._has_read_all = False
+        self._has_stored_all = False
+        self._changed = asyncio.Condition()
+
+    async def run(self) -> None:
+        self._connections.admit(self._duplex, self._settings.message_seconds)
+        try:
+            if not await self._duplex.handshake():
+                return
+            self._set_deadline()
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._read())
+                acknowledging = tasks.create_task(self._acknowledge())
+                await self._store_backlog()
+                await asyncio.wait([acknowledging], timeout=_LAST_ACKS_SECONDS)
+                if not acknowledging.done():
+                    self._duplex.abort()
+        finally:
+            self._connections.forget(self._duplex)
+            self._duplex.close()
+
+    async def _read(self) -> None:
+        while data := await self._duplex.read():
+            self._last_read = monotonic()
+            was_in_frame = self._frames.is_in_frame
+            frames = self._frames.feed(data)
+            self._add(frames)
+            if frames or self._frames.is_in_frame != was_in_frame:
+                self._set_deadline()
+            if self._frames.has_stray_bytes:
+                self._duplex.stop_reading()
+            await self._notify()
+            await self._until(lambda: self._backlog_bytes <= self._settings.max_bytes)
+        self._add(self._frames.finish())
+        self._has_read_all = True
+        await self._notify()
+
+    def _add(self, frames: list[Frame]) -> None:
+        self._backlog += frames
+        self._backlog_bytes += sum(map(_weight, frames))
+
+    async def _store_backlog(self) -> None:
+        while True:
+            await self._until(lambda: bool(self._backlog) or self._has_read_all)
+            if not self._backlog:
+                break
+            answer = await self._store(self._backlog[0], lambda: self._has_read_all)
+            self._backlog_bytes -= _weight(self._backlog.popleft())
+            # A sender that has left this much unread is not listening.
+            if len(self._unsent) < _MOST_UNSENT_BYTES:
+                self._unsent += b"".join(map(framed, answer.acks))
+            self._set_deadline()
+            await self._notify()
+        self._has_stored_all = True
+        await self._notify()
+
+    async def _acknowledge(self) -> None:
+        while True:
+            await self._until(lambda: bool(self._unsent) or self._has_stored_all)
+            if not self._unsent:
+                return
+            await self._wait_out_burst()
+            acks = bytes(self._unsent)
+            self._unsent.clear()
+            await self._duplex.write(acks)
+
+    async def _wait_out_burst(self) -> None:
+        """Hold back ACKs while a sender that does not wait for them is still sending.
+
+        If such a sender closes with an ACK unread, its own system throws away what it has not transmitted yet.
+        """
+        deadline = monotonic() + _LONGEST_HOLD_SECONDS
+        while self._backlog and not self._has_read_all:
+            if monotonic() >= min(deadline, self._last_read + _BURST_GAP_SECONDS):
+                return
+            await asyncio.sleep(_BURST_GAP_SECONDS / 10)
+
+    def _set_deadline(self) -> None:
+        if self._backlog:
+            self._connections.serve(self._duplex)
+        elif self._frames.is_in_frame:
+            self._connections.wait(self._duplex, self._settings.message_seconds)
+        else:
+            self._connections.wait(self._duplex, self._settings.idle_seconds)
+
+    async def _notify(self) -> None:
+        async with self._changed:
+            self._changed.notify_all()
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        async with self._changed:
+            await self._changed.wait_for(condition)
+
+
+def _weight(frame: Frame) -> int:
+    return len(frame.data) + _FRAME_OVERHEAD

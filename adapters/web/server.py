@@ -6,7 +6,7 @@ import socket
 import ssl
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 from typing import Any
 
 import uvicorn
@@ -125,13 +125,13 @@ def serve(monitor: Monitor, token: str, announce: Callable[[list[str]], None], n
         server = uvicorn.Server(config)
 
         async def run() -> None:
-            patrols = [asyncio.create_task(connections.patrol())]
-            if mllp:
-                listener = MllpListener(monitor, mllp, metrics, writers)
-                patrols.append(asyncio.create_task(listener.connections.patrol()))
-                door = await asyncio.start_server(listener, sock=sockets[1], ssl=mllp_tls, limit=mllp.max_bytes)
-                patrols.append(asyncio.create_task(door.serve_forever()))
-            await server.serve(sockets[:1])
+            patrol = asyncio.create_task(connections.patrol())
+            async with AsyncExitStack() as listeners:
+                if mllp:
+                    listener = MllpListener(monitor, mllp, metrics, writers)
+                    await listeners.enter_async_context(listener.serving(sockets[1], mllp_tls))
+                await server.serve(sockets[:1])
+            patrol.cancel()
 
         # uvicorn raises a stop signal again once it has shut down. This lets the monitor stop cleanly after it.
         for stop in (signal.SIGTERM, signal.SIGINT):
