@@ -1,4 +1,5 @@
 // Medplum's router and in-memory store on loopback. It validates each resource that is written.
+// Under /member it refuses to create by PUT, as Medplum's server does for all but a super-admin.
 import { createServer } from "node:http";
 import { createRequire } from "node:module";
 
@@ -18,7 +19,11 @@ createServer(async (request, response) => {
   const body = text ? JSON.parse(text) : undefined;
   try {
     if (body) core.validateResource(body);
-    const asked = { method: request.method, url: request.url, pathname: "", body, params: {}, query: {} };
+    const url = request.url.replace(/^\/member/, "");
+    if (url !== request.url && request.method === "PUT" && body.id) {
+      await repository.readResource(body.resourceType, body.id);
+    }
+    const asked = { method: request.method, url, pathname: "", body, params: {}, query: {} };
     const [outcome, resource] = await router.handleRequest(asked, repository);
     response.writeHead(core.getStatus(outcome)).end(JSON.stringify(resource ?? outcome));
   } catch (error) {

@@ -1,5 +1,6 @@
 """Bearer tokens: fixed, or from OAuth client credentials or SMART Backend Services."""
 
+import hashlib
 import threading
 import time
 import uuid
@@ -11,12 +12,18 @@ import jwt
 import msgspec
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from jwt.utils import base64url_encode
 
-from wardwatch.adapters.fhir.http import ServerError, send
+from wardwatch.adapters.fhir.http import NOT_JSON, Answer, ServerError, send
 from wardwatch.adapters.settings import Server, secret
 from wardwatch.engine.errors import SettingsError
 
 _ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+# The members of a JSON Web Key that RFC 7638 takes its thumbprint of, for RSA and EC keys.
+_THUMBPRINT_MEMBERS = ("crv", "e", "kty", "n", "x", "y")
+_ACCEPT = {"Accept": "application/json"}
+_ASSERTION_SECONDS = 240
+_USUAL_TOKEN_SECONDS = 300
 
 
 def _signing_key(reference: str) -> tuple[Any, str]:
@@ -31,6 +38,38 @@ def _signing_key(reference: str) -> tuple[Any, str]:
     if isinstance(key, ec.EllipticCurvePrivateKey) and key.key_size == 384:
         return key, "ES384"
     raise SettingsError("private_key must be RSA, or on the curve P-384")
+
+
+def public_key_set(*servers: Server | None) -> dict[str, list[dict[str, str]]]:
+    """Return the JSON Web Key Set that a site registers with those of the servers that use SMART."""
+    keys = []
+    for server in servers:
+        if server and server.auth == "smart" and (key := _public_key(server)) not in keys:
+            keys.append(key)
+    return {"keys": keys}
+
+
+def _public_key(server: Server) -> dict[str, str]:
+    """Return it as a JSON Web Key. Without `key_id`, its `kid` is its thumbprint."""
+    key, algorithm = _signing_key(server.private_key or "")
+    whole = jwt.get_algorithm_by_name(algorithm).to_jwk(key.public_key(), as_dict=True)
+    members = {name: whole[name] for name in _THUMBPRINT_MEMBERS if name in whole}
+    thumbprint = base64url_encode(hashlib.sha256(msgspec.json.encode(members)).digest()).decode()
+    return members | {"kid": server.key_id or thumbprint, "alg": algorithm, "use": "sig"}
+
+
+def _fields(answer: Answer) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(answer.body, type=dict[str, Any])
+    except NOT_JSON:
+        return {}
+
+
+def _required(answer: Answer, name: str, source: str) -> str:
+    value = _fields(answer).get(name) if answer.status == 200 else None
+    if not isinstance(value, str):
+        raise ServerError(f"{source} answered {answer.status} and gave no {name}", 401, answer.retry_after)
+    return value
 
 
 class Credentials:
@@ -54,42 +93,44 @@ class Credentials:
                 self._renew()
             return {"Authorization": f"Bearer {self._token}"}
 
-    def _json(self, what: str, key: str, method: str, url: str, **request: Any) -> dict[str, Any]:
-        answer = send(self._http, method, url, headers={"Accept": "application/json"}, **request)
-        try:
-            fields = msgspec.json.decode(answer.body, type=dict[str, Any]) if answer.status == 200 else {}
-        except (msgspec.DecodeError, RecursionError):
-            fields = {}
-        if not isinstance(fields.get(key), str):
-            raise ServerError(f"{what} answered {answer.status} and gave no {key}", 401, answer.retry_after)
-        return fields
-
     def _renew(self) -> None:
-        server, asked = self._server, time.monotonic()
-        discovery = f"{server.url.rstrip('/')}/.well-known/smart-configuration"
-        url = (
-            server.token_url
-            or self._json("the SMART configuration", "token_endpoint", "GET", discovery)["token_endpoint"]
-        )
-        server.check_transport(url)
-        form, basic = {"grant_type": "client_credentials", "scope": self._scope}, None
-        if server.auth == "smart":
-            key, algorithm = _signing_key(server.private_key or "")
-            claims = {
-                "iss": server.client_id,
-                "sub": server.client_id,
-                "aud": url,
-                "exp": int(time.time()) + 240,
-                "jti": uuid.uuid4().hex,
-            }
-            assertion = jwt.encode(claims, key, algorithm, {"kid": server.key_id} if server.key_id else None)
-            form |= {"client_assertion_type": _ASSERTION, "client_assertion": assertion}
-        else:
-            basic = quote(server.client_id or "", safe=""), quote(secret(server.client_secret or ""), safe="")
-        granted = self._json("the token endpoint", "access_token", "POST", url, data=form, auth=basic)
-        lifetime = str(granted.get("expires_in", "")).partition(".")[0]
+        asked = time.monotonic()
+        url = self._server.token_url or self._discover_token_url()
+        self._server.check_transport(url)
+        answer = self._ask_by_assertion(url) if self._server.auth == "smart" else self._ask_by_secret(url)
+        self._token = _required(answer, "access_token", "the token endpoint")
         # The token is opaque, so only `expires_in` says when it ends.
-        self._token, self._renew_at = (
-            granted["access_token"],
-            asked + 0.8 * (float(lifetime) if lifetime.isdecimal() else 300),
-        )
+        lifetime = str(_fields(answer).get("expires_in", "")).partition(".")[0]
+        self._renew_at = asked + 0.8 * (float(lifetime) if lifetime.isdecimal() else _USUAL_TOKEN_SECONDS)
+
+    def _discover_token_url(self) -> str:
+        url = f"{self._server.url.rstrip('/')}/.well-known/smart-configuration"
+        return _required(send(self._http, "GET", url, headers=_ACCEPT), "token_endpoint", "the SMART configuration")
+
+    def _ask_by_secret(self, url: str) -> Answer:
+        name = quote(self._server.client_id or "", safe="")
+        password = quote(secret(self._server.client_secret or ""), safe="")
+        return send(self._http, "POST", url, headers=_ACCEPT, data=self._form(), auth=(name, password))
+
+    def _ask_by_assertion(self, url: str) -> Answer:
+        answer = self._send_assertion(url, {"kid": _public_key(self._server)["kid"]})
+        is_key_refused = answer.status in (400, 401) and _fields(answer).get("error") != "invalid_scope"
+        if is_key_refused and not self._server.key_id:
+            # A server that holds the key under another id may still find it when none is named.
+            return self._send_assertion(url, {})
+        return answer
+
+    def _send_assertion(self, url: str, header: dict[str, str]) -> Answer:
+        key, algorithm = _signing_key(self._server.private_key or "")
+        claims = {
+            "iss": self._server.client_id,
+            "sub": self._server.client_id,
+            "aud": url,
+            "exp": int(time.time()) + _ASSERTION_SECONDS,
+            "jti": uuid.uuid4().hex,
+        }
+        proof = {"client_assertion_type": _ASSERTION, "client_assertion": jwt.encode(claims, key, algorithm, header)}
+        return send(self._http, "POST", url, headers=_ACCEPT, data=self._form() | proof)
+
+    def _form(self) -> dict[str, str]:
+        return {"grant_type": "client_credentials", "scope": self._scope}

@@ -8,15 +8,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
-from urllib.parse import quote, urlencode, urljoin, urlsplit
+from urllib.parse import quote, urlencode
 
+import httpx
 import msgspec
 from msgspec import Struct
 
 from wardwatch.adapters.fhir.auth import Credentials
 from wardwatch.adapters.fhir.documents import is_json
-from wardwatch.adapters.fhir.http import Answer, ServerError, http_client, send
+from wardwatch.adapters.fhir.http import NOT_JSON, Answer, ServerError, http_client, send
+from wardwatch.adapters.fhir.next_links import NextLinks
+from wardwatch.adapters.fhir.paging import Search
 from wardwatch.adapters.fhir.reader import FhirReader
+from wardwatch.adapters.fhir.searchsets import read_searchset
 from wardwatch.adapters.report import Problem, Report
 from wardwatch.adapters.settings import Server
 from wardwatch.engine.records import Record
@@ -26,30 +30,13 @@ log = logging.getLogger(__name__)
 # Epic answers in XML without the first, and HAPI from a minute's cache without the second.
 _HEADERS = {"Accept": "application/fhir+json", "Cache-Control": "no-cache"}
 _LONGEST_PAUSE = 60
-_LARGEST_PAGE = 4000
-_NOT_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
+# What servers answer when a client may not choose an id. Medplum's is 400, or 404 if the id is a UUID.
+_ID_REFUSALS = (400, 403, 404, 405, 422)
+_OWN_IDENTIFIERS = "urn:wardwatch:id"
 
 
 class _Head(Struct):
     resourceType: Any = None
-    id: Any = None
-    issue: Any = None
-
-
-class _Entry(Struct):
-    resource: _Head | str | float | list[Any] | None = None
-
-
-class _Link(Struct):
-    relation: str = ""
-    url: str = ""
-
-
-class _Searchset(Struct):
-    resourceType: str
-    total: int | None = None
-    link: list[_Link] | None = None
-    entry: list[_Entry | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -61,11 +48,22 @@ class Page:
 
 
 class FhirClient:
-    def __init__(self, server: Server, scope: str, attempts: int = 4, stopping: threading.Event | None = None) -> None:
-        self.http = http_client(server)
-        self._base, self._attempts, self._stopping = server.url.rstrip("/"), attempts, stopping or threading.Event()
+    def __init__(
+        self,
+        server: Server,
+        scope: str,
+        attempts: int = 4,
+        stopping: threading.Event | None = None,
+        http: httpx.Client | None = None,
+    ) -> None:
+        """`http` shares another client's connections."""
+        self.http = http or http_client(server)
+        self._base = server.url.rstrip("/")
+        self._attempts = attempts
+        self._stopping = stopping or threading.Event()
         self._credentials = Credentials(server, self.http, scope)
         self._not_before = 0.0
+        self._links = NextLinks(self._base, self._get)
 
     def request(self, method: str, url: str, content: bytes | None = None, also: tuple[int, ...] = ()) -> Answer:
         """Retries what may pass. Raises for any status but 2xx and those in `also`."""
@@ -96,11 +94,21 @@ class FhirClient:
     def get(self, path: str) -> dict[str, Any]:
         try:
             return msgspec.json.decode(self.request("GET", f"{self._base}/{path}").body, type=dict[str, Any])
-        except _NOT_JSON:
+        except NOT_JSON:
             raise ServerError("the server's answer is not FHIR JSON") from None
 
     def put(self, resource: dict[str, Any]) -> None:
-        self.request("PUT", f"{self._base}/{resource['resourceType']}/{resource['id']}", msgspec.json.encode(resource))
+        """Create or update a resource, such that doing it again makes no duplicate."""
+        address = f"{self._base}/{resource['resourceType']}"
+        answer = self.request("PUT", f"{address}/{resource['id']}", msgspec.json.encode(resource), (*_ID_REFUSALS, 409))
+        if answer.status in _ID_REFUSALS:
+            # A conditional update lets the server choose the id, and finds the resource again by its identifier.
+            identified = {name: value for name, value in resource.items() if name != "id"}
+            identified["identifier"] = [{"system": _OWN_IDENTIFIERS, "value": resource["id"]}]
+            query = urlencode({"identifier": f"{_OWN_IDENTIFIERS}|{resource['id']}"})
+            answer = self.request("PUT", f"{address}?{query}", msgspec.json.encode(identified), also=(409,))
+        if answer.status == 409:  # which may pass, and so is no refusal
+            raise ServerError("the server answered 409, as it does when two writes meet")
 
     def server_time(self) -> datetime:
         return self.request("GET", f"{self._base}/metadata", also=(404,)).time
@@ -111,7 +119,7 @@ class FhirClient:
         answer = self.request("GET", f"{self._base}/{kind}/{quote(name, safe='')}", also=(404, 410))
         try:
             found = msgspec.json.decode(answer.body, type=_Head).resourceType
-        except _NOT_JSON:
+        except NOT_JSON:
             found = None
         # A proxy's own 404 page must not pass for a deletion.
         if answer.status == 410 or (answer.status == 404 and found == "OperationOutcome"):
@@ -121,48 +129,16 @@ class FhirClient:
         return _page(answer)
 
     def search(self, kind: str, parameters: Mapping[str, str], page_size: int) -> Iterator[Page]:
-        """Raises if the pages are not all of the answer."""
-        first = f"{self._base}/{kind}?{urlencode({**parameters, '_count': page_size})}"
-        url: str | None = first
-        visited, pages, matches, linked = set(), set(), 0, False
-        while url:
-            # A full first page without a link may be all there is, on a server that refuses or ignores `_offset`.
-            guessing = not linked and matches == page_size < _LARGEST_PAGE
-            answer = self.request("GET", url, also=(400, 422) if guessing else ())
-            try:
-                bundle = msgspec.json.decode(answer.body, type=_Searchset)
-            except _NOT_JSON:
-                raise ServerError("a page of the search is broken") from None
-            heads = [entry.resource for entry in bundle.entry or () if entry and isinstance(entry.resource, _Head)]
-            ids = frozenset(str(head.id) for head in heads if head.resourceType == kind)
-            repeated = bool(ids) and hash(ids) in pages
-            if guessing and (repeated or answer.status >= 400):
-                yield from self.search(kind, parameters, 2 * page_size)
-                return
-            if bundle.resourceType != "Bundle":
-                raise ServerError("the answer to a search is not a Bundle")
-            if repeated:
-                raise ServerError("the server repeats a page of the search")
-            yield _page(answer)
-            issues = [i for head in heads if isinstance(head.issue, list) for i in head.issue if isinstance(i, dict)]
-            if any(issue.get("severity") in ("error", "fatal") for issue in issues):
-                raise ServerError("the server says that its answer to a search is incomplete")
-            visited.add(url)
-            pages.add(hash(ids))
-            matches += len(ids)
-            following = next((link.url for link in bundle.link or () if link.relation == "next" and link.url), None)
-            linked = linked or bool(following)
-            # Some servers give no links, and then only a full page or the total shows that there may be more.
-            more = len(ids) == page_size or (ids and matches < (bundle.total or 0))
-            by_offset = f"{first}&_offset={matches}" if more and not linked else None
-            url = self._own(urljoin(url, following)) if following else by_offset
-            if url in visited:
-                raise ServerError("the pages of a search form a loop")
+        """Give the pages of a search. A row may come twice. Raises ServerError if the pages may not hold them all."""
+        return map(_page, Search(self._base, kind, parameters, self._get, self._links).pages(page_size))
 
-    def _own(self, url: str) -> str:
-        """A link may name the server by an internal host. The token goes only to the configured origin."""
-        base = urlsplit(self._base)
-        return urlsplit(url)._replace(scheme=base.scheme, netloc=base.netloc).geturl()
+    def first_ids(self, kind: str, parameters: Mapping[str, str], count: int) -> list[str]:
+        """Return the ids on the first page of a search."""
+        answer = self._get(f"{self._base}/{kind}?{urlencode({**parameters, '_count': count})}")
+        return list(read_searchset(answer.body, kind).rows)
+
+    def _get(self, url: str) -> Answer:
+        return self.request("GET", url)
 
 
 def _page(answer: Answer) -> Page:

@@ -8,11 +8,15 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
+import msgspec
 
+from wardwatch.adapters.fhir.json_limits import json_excess
 from wardwatch.adapters.settings import Endpoint
 from wardwatch.engine.errors import SettingsError, WardwatchError
 
 MAX_RESPONSE_BYTES = 128 * 2**20
+# What decoding a server's answer may raise.
+NOT_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
 _LONGEST_RETRY_AFTER = 3600
 
 
@@ -58,6 +62,9 @@ def send(client: httpx.Client, method: str, url: str, **request: Any) -> Answer:
     body, asked, deadline = bytearray(), datetime.now(UTC), time.monotonic() + 4 * (client.timeout.read or 30)
     try:
         with client.stream(method, url, **request) as response:
+            # Each chunk is unpacked whole, so an answer that is packed twice could fill the memory in one step.
+            if "," in response.headers.get("Content-Encoding", ""):
+                raise ServerError("the answer is compressed more than once")
             for chunk in response.iter_bytes():
                 body += chunk
                 if len(body) > MAX_RESPONSE_BYTES or time.monotonic() > deadline:
@@ -65,6 +72,8 @@ def send(client: httpx.Client, method: str, url: str, **request: Any) -> Answer:
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         why = "its certificate is not trusted; see ca_file" if "CERTIFICATE" in str(error) else type(error).__name__
         raise ServerError(f"no answer from the server: {why}") from None
+    if excess := json_excess(bytes(body)):
+        raise ServerError(f"the answer is {excess}")
     # Less the time that the answer took, so that it is no later than the moment of the search.
     stated = _date(response.headers.get("Date", ""))
     now = stated - (datetime.now(UTC) - asked) if stated else asked

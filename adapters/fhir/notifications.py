@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from wardwatch.adapters.fhir.json_limits import json_excess
 from wardwatch.adapters.fhir.shapes import Entry
 
 
@@ -22,6 +23,8 @@ class _Status(Struct):
 def announces_more(body: bytes) -> bool:
     """Whether this tells of changes without holding them all: an `empty` or `id-only` payload."""
     if b"event-notification" not in body and b"query-event" not in body:
+        return False
+    if json_excess(body):
         return False
     try:
         first, *others = msgspec.json.decode(body, type=_Bundle).entry

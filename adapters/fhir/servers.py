@@ -1,13 +1,11 @@
 """What a server can do, and whom it lists."""
 
+from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import quote
-
-import msgspec
 
 from wardwatch.adapters.fhir.client import FhirClient
 from wardwatch.adapters.fhir.http import ServerError
-from wardwatch.adapters.fhir.references import address
+from wardwatch.adapters.fhir.roster import Roster
 from wardwatch.adapters.settings import Settings, WardSettings
 from wardwatch.adapters.wording import iso_time
 from wardwatch.engine.errors import SettingsError
@@ -54,34 +52,8 @@ def _allows_ward_search(client: FhirClient) -> bool:
     return True
 
 
-class _Reference(msgspec.Struct):
-    reference: str = ""
-
-
-class _Member(msgspec.Struct):
-    entity: _Reference | None = None
-    item: _Reference | None = None
-    inactive: bool = False
-    deleted: bool = False
-
-
-class _Roster(msgspec.Struct):
-    resourceType: str
-    member: list[_Member] = []
-    entry: list[_Member] = []
-
-
 def roster(client: FhirClient, ward: WardSettings) -> set[str]:
-    if not ward.group:
-        return set(ward.patients)
-    try:
-        listed = msgspec.convert(client.get(quote(ward.group)), _Roster)
-    except msgspec.ValidationError:
-        listed = None
-    if listed is None or listed.resourceType not in ("Group", "List"):
-        raise ServerError("ward.group is not a valid Group or List")
-    present = (
-        each.entity or each.item for each in (*listed.member, *listed.entry) if not (each.inactive or each.deleted)
-    )
-    found = (address(each.reference) for each in present if each)
-    return {*ward.patients, *(each.id for each in found if each and each.type == "Patient")}
+    """Return the patients who are listed now. Raises ServerError unless every member is known."""
+    members = Roster(client, ward, UTC).members(datetime.now(UTC))
+    members.check()
+    return members.patients

@@ -18,9 +18,10 @@ from wardwatch.adapters.hl7v2.reader import split
 from wardwatch.adapters.hl7v2.translate import translate
 from wardwatch.adapters.monitor.intake import IdentityError, can_be_stored
 from wardwatch.adapters.settings import Settings
+from wardwatch.adapters.store import codec
 from wardwatch.adapters.store.database import StoreError
 from wardwatch.engine.errors import InputError
-from wardwatch.engine.records import Patient, Record, Result, Stay
+from wardwatch.engine.records import Record
 
 log = logging.getLogger(__name__)
 
@@ -111,6 +112,6 @@ def _records(message: Message, settings: Settings) -> list[Record]:
     if message.first(message.header, 11) not in settings.hl7.processing_ids:
         raise MessageError(Fault.PROCESSING, "its MSH-11 is not in hl7.processing_ids, so it may be a test")
     records = translate(message, settings.zone, settings.hl7)
-    if not all(can_be_stored(each) for each in records if isinstance(each, Result | Patient | Stay)):
+    if not all(can_be_stored(each) for each in records if isinstance(each, codec.Kept)):
         raise MessageError(Fault.DATA, "an identifier is too long, or holds a null character")
     return records

@@ -2,16 +2,19 @@
 
 import random
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import or_, update
+from sqlalchemy import or_, select, update
 
 from wardwatch.adapters.fhir.client import FhirClient, Page
 from wardwatch.adapters.fhir.http import ServerError
-from wardwatch.adapters.fhir.servers import polling_mode, roster
+from wardwatch.adapters.fhir.referenced import Referenced
+from wardwatch.adapters.fhir.roster import Roster
+from wardwatch.adapters.fhir.servers import polling_mode
 from wardwatch.adapters.monitor.intake import Intake
 from wardwatch.adapters.monitor.rescoring import stored_records
 from wardwatch.adapters.settings import Feed, Settings
@@ -20,7 +23,7 @@ from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.store.queries import patients_where, read_marks
 from wardwatch.adapters.wording import iso_time
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import Patient, Record, Result, Stay
+from wardwatch.engine.records import Location, Record, Result, Specimen
 from wardwatch.engine.timeline.charts import Charts
 from wardwatch.engine.times import span
 
@@ -32,6 +35,9 @@ _AFTERMATH = timedelta(days=3)
 _PATIENCE = 3
 # Pages are taken in together, so that a panel is not judged on the part of it that one page holds.
 _MOST_HELD = 50_000
+_NAMES_AT_ONCE = 500
+# Beside `in-progress`, the statuses that an inpatient's Encounter may have. Each version of FHIR knows only some.
+_OTHER_OPEN_STATUSES = ("arrived", "triaged", "onleave", "on-hold")
 
 
 class UnreadChartsError(ServerError):
@@ -60,30 +66,65 @@ class Poller:
         self._feed: Feed = settings.fhir
         self._stopping, self._mode = stopping, ""
         self.client = feed_client(settings, stopping)
+        self._roster = Roster(self.client, settings.ward, settings.zone)
+        self._referenced = Referenced(settings.fhir, self.client, stopping)
 
     def poll(self) -> None:
         """Until one poll has been whole, everything is history and pages nobody."""
         self._mode = self._mode or polling_mode(self.client, self._settings)
         marks = read_marks(self._database)
         quiet = "loaded" not in marks
+        roster_fault = None
         with self._database.turn("poll") as ours:
             if ours and self._settings.ward.by_list:
-                self._intake.set_roster(roster(self.client, self._settings.ward), quiet)
+                roster_fault = self._update_roster(quiet)
             if ours and self._mode == "ward":
                 self._poll_ward(marks.get("cursor"), quiet)
-        if self._mode == "ward":  # a newcomer's diagnosis and results may be older than any poll
-            joined = or_(_PATIENTS.scored, _PATIENTS.listed, _PATIENTS.admitted & (not self._settings.ward.by_list))
-            due = patients_where(self._database, joined, _PATIENTS.reconciled.is_(None))
-        else:
-            due = patients_where(self._database, self._of_interest())
+        if late := self._referenced.retry():
+            self._intake.take(late, quiet=quiet, as_of=self._clock())
         try:
-            whole = self._read_each(due, quiet, self._feed.poll_seconds / 2, in_full=False)
+            whole = self._read_those_due(quiet)
         except UnreadChartsError:
             self._intake.take([], marks={"last poll": self._clock().timestamp()} if ours else {})
             raise
         if ours:
             now = self._clock().timestamp()
             self._intake.take([], marks={"last poll": now} | ({"loaded": now} if quiet and whole else {}))
+        if roster_fault:
+            raise roster_fault
+
+    def _update_roster(self, quiet: bool) -> ServerError | None:
+        """Return what went wrong, if anything. A list that cannot be read leaves the same patients watched."""
+        try:
+            members = self._roster.members(self._clock())
+        except ServerError as error:
+            if quiet:  # the first load is not whole without it
+                raise
+            return ServerError(f"ward.group cannot be read, so its last members are watched: {error}")
+        self._intake.set_roster(members.patients, quiet)
+        try:
+            members.check()
+        except ServerError as error:
+            return UnreadChartsError(str(error))
+        return None
+
+    def _read_those_due(self, quiet: bool) -> bool:
+        """False if some were left to another replica."""
+        whole = True
+        done: set[str] = set()
+        # Reading one chart may show that it was merged into another.
+        while due := [patient for patient in self._due() if patient not in done]:
+            done.update(due)
+            whole &= self._read_each(due, quiet, self._feed.poll_seconds / 2, in_full=False)
+        return whole
+
+    def _due(self) -> list[str]:
+        if self._mode != "ward":
+            return patients_where(self._database, self._of_interest())
+        # A newcomer's diagnosis and results may be older than any poll.
+        admitted = _PATIENTS.admitted & (not self._settings.ward.by_list)
+        joined = or_(_PATIENTS.scored, _PATIENTS.listed, _survives_a_listed_patient(), admitted)
+        return patients_where(self._database, joined, _PATIENTS.reconciled.is_(None))
 
     def reconcile(self) -> None:
         """Reads each patient in full. Only this shows deletions, and rows that came later than the overlap."""
@@ -92,39 +133,70 @@ class Poller:
             return
         with self._database.turn("reconcile") as ours:
             if ours and self._mode == "ward" and "cursor" in marks:  # a late row may bring someone into the cohort
-                self._read_ward(
-                    _changes(marks["cursor"] - 2 * self._feed.reconcile_seconds), quiet=False, moves_cursor=False
-                )
+                since = marks["cursor"] - 2 * self._feed.reconcile_seconds
+                self._read_ward(since, quiet=False, moves_cursor=False)
         watched = patients_where(self._database, self._of_interest())
         self._read_each(watched, False, self._feed.reconcile_seconds / 2, in_full=True)
 
     def _of_interest(self) -> Any:
         lately = _PATIENTS.changed > (self._clock() - _AFTERMATH).timestamp()
-        return or_(_PATIENTS.listed, _PATIENTS.in_hospital, _PATIENTS.scored & lately)
+        return or_(_PATIENTS.listed, _PATIENTS.in_hospital, _survives_a_listed_patient(), _PATIENTS.scored & lately)
 
     def _poll_ward(self, cursor: float | None, quiet: bool) -> None:
         if cursor is None:
             since = self.client.server_time() - timedelta(days=self._feed.history_days)
-            searches = [("Encounter", {"status": "in-progress"}), *_changes(since.timestamp())]
+            self._read_ward(since.timestamp(), quiet, moves_cursor=True, is_first=True)
         else:
-            searches = _changes(cursor - self._feed.overlap_seconds)
-        self._read_ward(searches, quiet, moves_cursor=True)
+            self._read_ward(cursor - self._feed.overlap_seconds, quiet, moves_cursor=True)
 
-    def _read_ward(self, searches: list[tuple[str, dict[str, str]]], quiet: bool, moves_cursor: bool) -> None:
+    def _read_ward(self, since: float, quiet: bool, moves_cursor: bool, is_first: bool = False) -> None:
+        """Read all that has changed. It never asks by status, which would hide retractions."""
+        changed = {"_lastUpdated": f"ge{iso_time(datetime.fromtimestamp(int(since), UTC))}"}
+        searches = [self._open_stays()] if is_first else []
+        searches += (self._referenced.search(kind, changed, self._feed.page_size) for kind in _TYPES)
         started: datetime | None = None
         held: list[Record] = []
-        for kind, parameters in searches:
-            for page in self.client.search(kind, parameters, self._feed.page_size):
-                started = started or page.time
-                held += page.records
-                if len(held) >= _MOST_HELD:
-                    self._intake.take(held, quiet=quiet, as_of=started)
-                    held = []
+        for page in chain.from_iterable(searches):
+            started = started or page.time
+            held += page.records
+            if len(held) >= _MOST_HELD:
+                self._intake.take(self._with_references(held), quiet=quiet, as_of=started)
+                held = []
         assert started
+        held += self._referenced.changes(changed, self._feed.page_size)
         # The cursor moves only after a whole read, and together with its last records.
-        self._intake.take(
-            held, quiet=quiet, as_of=started, marks={"cursor": started.timestamp()} if moves_cursor else {}
-        )
+        marks = {"cursor": started.timestamp()} if moves_cursor else {}
+        self._intake.take(self._with_references(held), quiet=quiet, as_of=started, marks=marks)
+
+    def _open_stays(self) -> Iterator[Page]:
+        """A long stay may not have changed within `history_days`."""
+        yield from self._referenced.search("Encounter", {"status": "in-progress"}, self._feed.page_size)
+        for status in _OTHER_OPEN_STATUSES:
+            try:
+                yield from self._referenced.search("Encounter", {"status": status}, self._feed.page_size)
+            except ServerError as error:
+                if not error.is_refusal:
+                    raise
+
+    def _with_references(self, records: list[Record], rereads_specimens: bool = False) -> list[Record]:
+        """Add the Specimens and Locations that the records refer to, and put them before what depends on them."""
+
+        def held(names: Collection[str]) -> set[str]:
+            return self._stored([name for name in names if not (rereads_specimens and name.startswith("Specimen/"))])
+
+        fetched = self._referenced.complete(records, held)
+        return sorted(fetched + records, key=lambda record: not isinstance(record, Specimen | Location))
+
+    def _stored(self, names: list[str]) -> set[str]:
+        """Return those of the records' names that the store has."""
+        column = schema.records.c.name
+        found: set[str] = set()
+        for start in range(0, len(names), _NAMES_AT_ONCE):
+            with self._database.reading() as connection:
+                found.update(
+                    connection.scalars(select(column).where(column.in_(names[start : start + _NAMES_AT_ONCE])))
+                )
+        return found
 
     def _read_each(self, patients: list[str], quiet: bool, fresh_seconds: float, in_full: bool) -> bool:
         """One patient's fault holds up no other. False if some were left to another replica."""
@@ -157,10 +229,11 @@ class Poller:
         last = row and (row.reconciled if in_full else row.polled)
         if row is None or (last and 0 <= now - last < fresh_seconds and not self._database.path):
             return  # another replica has just done it
-        in_full = in_full or row.reconciled is None
+        is_first = row.reconciled is None
+        in_full = in_full or is_first
         pages = [self.client.read("Patient", patient)]
         for kind in ("Encounter", "Condition"):
-            pages += self.client.search(kind, {"patient": patient}, self._feed.page_size)
+            pages += self._referenced.search(kind, {"patient": patient}, self._feed.page_size)
         lead_in = timedelta(hours=self._settings.windows.lab_hours + 24)
         since = self._stay_start(patient, pages) if in_full else datetime.fromtimestamp(row.polled, UTC)
         pages += self._observations(patient, since and since - lead_in)
@@ -168,6 +241,7 @@ class Poller:
         found = [each for page in pages for each in page.records if each.patient in (patient, "")]
         if in_full:
             found += self._vanished(patient, found, since and since - lead_in)
+        found = self._with_references(found, rereads_specimens=in_full and not is_first)
         self._intake.take(found, quiet=quiet, as_of=pages[0].time)
         with self._database.writing() as connection:
             times = {"polled": now, "reconciled": now} if in_full else {"polled": now}
@@ -186,11 +260,11 @@ class Poller:
         # EHRs want a category, and one of them refuses `_lastUpdated` beside a date.
         window = {"patient": patient} | ({"date": f"ge{iso_time(since.replace(microsecond=0))}"} if since else {})
         for more in [{}] if self._mode == "ward" else [{"category": "laboratory"}, {"category": "vital-signs"}]:
-            yield from self.client.search("Observation", window | more, self._feed.page_size)
+            yield from self._referenced.search("Observation", window | more, self._feed.page_size)
 
     def _vanished(self, patient: str, found: list[Record], since: datetime | None) -> list[Record]:
         """A search can miss things, so each stored record that it did not return is asked for by id."""
-        asked = {codec.name_of(each) for each in found if isinstance(each, Result | Patient | Stay)}
+        asked = {codec.name_of(each) for each in found if isinstance(each, codec.Kept)}
         charts = Charts(self._settings)
         with self._database.reading() as connection:
             charts.add(stored_records(connection, patient))
@@ -210,9 +284,10 @@ class Poller:
         return news
 
 
-def _changes(since: float) -> list[tuple[str, dict[str, str]]]:
-    """Never by status, which would hide retractions."""
-    return [(kind, {"_lastUpdated": f"ge{iso_time(datetime.fromtimestamp(int(since), UTC))}"}) for kind in _TYPES]
+def _survives_a_listed_patient() -> Any:
+    """A list may go on naming a record that has been merged, while the results go to the survivor."""
+    merged = schema.patients.alias().c
+    return _PATIENTS.id.in_(select(merged.merged_into).where(merged.listed))
 
 
 def _before(result: Result, since: datetime) -> bool:

@@ -11,18 +11,22 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
 from wardwatch.adapters.fhir.notifications import announces_more
 from wardwatch.adapters.fhir.reader import FhirReader
+from wardwatch.adapters.fhir.references import address
 from wardwatch.adapters.hl7v2.message import Fault
 from wardwatch.adapters.monitor import Monitor
 from wardwatch.adapters.monitor.intake import IdentityError, can_be_stored
 from wardwatch.adapters.report import Report
+from wardwatch.adapters.store import codec
 from wardwatch.adapters.web.access import needs
 from wardwatch.adapters.web.exchange import FHIR_JSON, body_of, decoded, outcome, takes
 from wardwatch.adapters.web.metrics import Metrics
 from wardwatch.adapters.wording import iso_time
-from wardwatch.engine.records import WITHDRAWN, Patient, Record, Result, Stay
+from wardwatch.engine.records import WITHDRAWN, Record, Result
 from wardwatch.engine.timeline.readings import Examiner, Reading
 
 _ER7 = "x-application/hl7-v2+er7"
+# Medplum announces a deletion in this header, with `{}` as the body.
+_MEDPLUM_DELETION = "X-Medplum-Deleted-Resource"
 _MOST_ISSUES = 100
 _PATIENT = {"resourceType": "Patient", "id": "example", "birthDate": "1950-01-15"}
 _RESOURCE = takes(dict[str, Any], _PATIENT, FHIR_JSON, required=False)
@@ -66,7 +70,7 @@ def feed_routes(monitor: Monitor, metrics: Metrics, writers: Executor) -> APIRou
         if not body.strip():
             return start_poll()
         records, report = read_fhir(body)
-        kept = [each for each in records if not isinstance(each, Result | Patient | Stay) or can_be_stored(each)]
+        kept = [each for each in records if not isinstance(each, codec.Kept) or can_be_stored(each)]
         if len(kept) < len(records):
             report.cannot_read("body", "an id is too long, or holds a null character")
         try:
@@ -85,11 +89,24 @@ def feed_routes(monitor: Monitor, metrics: Metrics, writers: Executor) -> APIRou
     async def stored(body: bytes, history: bool = False) -> Response:
         return await get_running_loop().run_in_executor(writers, store, body, history)
 
+    async def withdrawn(kind: str, name: str) -> Response:
+        entry = {
+            "request": {"method": "DELETE", "url": f"{kind}/{name}"},
+            "response": {"lastModified": iso_time(monitor.clock())},
+        }
+        return await stored(msgspec.json.encode({"resourceType": "Bundle", "entry": [entry]}))
+
     @router.post("/fhir", openapi_extra=_RESOURCE)
     @router.post("/fhir/", include_in_schema=False)
     async def push(request: Request, history: History = False) -> Response:
         """Takes a Bundle, one resource or a Subscription's notification. An empty body starts a poll."""
-        return await stored(await body_of(request, limit), history)
+        body = await body_of(request, limit)
+        deleted = request.headers.get(_MEDPLUM_DELETION)
+        if deleted is None:
+            return await stored(body, history)
+        if not (target := address(deleted)):
+            raise HTTPException(400, f"{_MEDPLUM_DELETION} must name a resource, such as Observation/1")
+        return await withdrawn(target.type, target.id)
 
     @router.post("/fhir/{type}", openapi_extra=_RESOURCE)
     async def create(request: Request, type: str) -> Response:
@@ -107,11 +124,7 @@ def feed_routes(monitor: Monitor, metrics: Metrics, writers: Executor) -> APIRou
     @router.delete("/fhir/{type}/{id}")
     async def delete(type: str, id: str) -> Response:
         """Withdraws a resource."""
-        entry = {
-            "request": {"method": "DELETE", "url": f"{type}/{id}"},
-            "response": {"lastModified": iso_time(monitor.clock())},
-        }
-        return await stored(msgspec.json.encode({"resourceType": "Bundle", "entry": [entry]}))
+        return await withdrawn(type, id)
 
     @router.post("/hl7v2", openapi_extra=takes(str, _ADMISSION, "text/plain"))
     async def message(request: Request) -> Response:
