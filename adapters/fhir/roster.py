@@ -111,7 +111,7 @@ class Roster:
     def _add(self, name: str, now: datetime, found: Members, visited: set[str]) -> None:
         visited.add(name)
         listed = self._read_list(name)
-        patients = set()
+        patients: set[str] = set()
         for member in self._current(listed, now):
             is_removal = bool(member.inactive or member.deleted)
             # Only in a list of changes does a deleted entry undo an earlier one.

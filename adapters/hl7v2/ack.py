@@ -12,7 +12,6 @@ _VERSION = re.compile(r"2(?:\.\d){1,2}", re.ASCII)
 _ACCEPT_CODE = re.compile(rb"[\r\n]MSA\WC[AER]\W")
 _DEFAULT_VERSION = "2.5.1"
 _LONGEST_TEXT = 400
-_LONGEST_MSA_3 = 80
 
 # HL7's table 0155: always, never, on error, and on success.
 _CONDITIONS = ("AL", "NE", "ER", "SU")
@@ -84,7 +83,7 @@ def acknowledgement(data: bytes, now: datetime, error: MessageError | None = Non
     segments = [_header(message, version, now), msa]
     if error:
         if version < (2, 7):  # which withdrew MSA-3
-            msa.append(_escaped(str(error)[:_LONGEST_MSA_3]))
+            msa.append(_escaped(str(error)))
         segments.append(_error_segment(error, version))
     return "".join("|".join(segment) + "\r" for segment in segments).encode("latin-1", "replace")
 

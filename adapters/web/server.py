@@ -98,7 +98,8 @@ def serve(monitor: Monitor, token: str, announce: Callable[[list[str]], None], n
     http, mllp = monitor.settings.http, monitor.settings.mllp
     if mllp and (lacking := lacking_for_hl7(monitor.settings)):
         raise SettingsError(lacking)
-    http_tls, mllp_tls = tls_context(http), mllp and tls_context(mllp, mllp.client_ca)
+    http_tls = tls_context(http)
+    mllp_tls = tls_context(mllp, mllp.client_ca) if mllp else None
     metrics, connections = Metrics(monitor), Connections(http.max_connections)
     with ExitStack() as stack:
         doors = [

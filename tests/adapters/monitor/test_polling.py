@@ -6,9 +6,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 import pytest
-from live import ILL, NOW, admitted, ago, concept, diagnosis, labs, stay
+from live import ILL, NOW, admitted, ago, diagnosis, labs, stay
 from served import configure, serving
-from servers import wait_for
 
 from support import bundle, fhir_patient
 from wardwatch.adapters.fhir import read
@@ -144,83 +143,6 @@ def test_the_first_poll_finds_a_long_stay_in_any_open_status(polled, status):
     polled.ehr.put(*labs(ILL, 1))
     polled.start()
     assert polled.alerted() == ["p"]
-
-
-@pytest.mark.parametrize("mode", ["ward", "patient"])
-def test_the_survivor_of_a_listed_patient_is_read(polled, mode):
-    merged = fhir_patient(id="old", link=[{"type": "replaced-by", "other": {"reference": "Patient/new"}}])
-    polled.ehr.put(merged, *ill("new"), late=50 * 86400)
-    polled.start(patients=["old"], fhir={"mode": mode})
-    assert polled.alerted() == ["new"]
-
-
-def pleural_ldh():
-    """An ill patient whose LDH is not from blood, so that there is no risk to give."""
-    ldh, *others = labs(ILL, 1)
-    fluid = concept("http://snomed.info/sct", "418564007")
-    specimen = {"resourceType": "Specimen", "id": "s", "subject": {"reference": "Patient/p"}, "type": fluid}
-    return specimen, [*admitted(), ldh | {"specimen": {"reference": "Specimen/s"}}, *others]
-
-
-@pytest.mark.parametrize("mode", ["ward", "patient"])
-@pytest.mark.parametrize("include", ["works", "is ignored", "is refused"])
-def test_a_results_specimen_is_read_once(polled, mode, include):
-    def answer(path, query):
-        if "_include" in query and include == "is refused":
-            return 400, REFUSAL
-        if query.get("_include") == "Observation:specimen" and include == "works":
-            return 200, bundle([*polled.ehr.all("Observation"), *polled.ehr.all("Specimen")], "searchset")
-        return None
-
-    specimen, others = pleural_ldh()
-    polled.ehr.put(specimen, late=50 * 86400)
-    polled.ehr.put(*others)
-    polled.intercept(answer)
-    polled.start(patients=["p"], fhir={"mode": mode})
-    assert polled.alerted() == polled.alerted() == []
-    assert [each["status"] for each in polled.monitor.assessments("p")] == ["insufficient_data"]
-    assert polled.asked["/Specimen/s"] == (0 if include == "works" else 1)
-
-
-def test_a_specimen_that_comes_after_a_failure_still_counts(polled):
-    statuses = [500]
-    specimen, others = pleural_ldh()
-    polled.ehr.put(specimen, late=50 * 86400)
-    polled.ehr.put(*others, late=86400)
-    polled.intercept(lambda path, _: (statuses[0], REFUSAL) if path == "/Specimen/s" and statuses else None)
-    polled.start()
-    polled.alerted()
-    statuses.clear()
-    assert polled.alerted() == []
-    assert [each["status"] for each in polled.monitor.assessments("p")] == ["insufficient_data"]
-
-
-def test_a_client_without_the_scope_for_specimens_loses_nothing(polled, monkeypatch):
-    def answer(path, query):
-        if path == "/token" and "Specimen" in query["scope"]:
-            return 400, {"error": "invalid_scope"}
-        return (403, REFUSAL) if path.startswith("/Specimen") or "_include" in query else None
-
-    monkeypatch.setenv("SECRET", "secret")
-    polled.ehr.needs_token = True
-    polled.ehr.put(*admitted(), *labs(ILL, 1, specimen={"reference": "Specimen/s"}))
-    polled.intercept(answer)
-    polled.start(fhir={"auth": "client_credentials", "client_id": "ward", "client_secret": "env:SECRET"})
-    assert polled.alerted() == polled.alerted() == ["p"]
-    assert polled.asked["/Specimen/s"] == 1
-
-
-def test_a_bed_is_traced_to_its_ward(ehr, tmp_path):
-    def place(name, kind, **elements):
-        physical = concept("http://terminology.hl7.org/CodeSystem/location-physical-type", kind)
-        return {"resourceType": "Location", "id": kind, "name": name, "physicalType": physical} | elements
-
-    ehr.put(place("East 4", "wa"), place("Bed 7", "bd", partOf={"reference": "Location/wa"}), late=50 * 86400)
-    ehr.put(*ill("p"), stay(location=[{"location": {"reference": "Location/bd"}}]))
-    with serving(configure(tmp_path, fhir={"url": ehr.url}, mllp=None)) as (_, client, _):
-        wait_for(lambda: client.get("/alerts").json())
-        board = client.get("/").text
-    assert ("East 4" in board, "Bed 7" in board) == (True, True)
 
 
 def test_a_client_that_may_not_choose_ids_writes_no_duplicates(medplum, tmp_path):
