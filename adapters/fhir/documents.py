@@ -10,12 +10,13 @@ import msgspec
 from msgspec import DecodeError, Raw, ValidationError
 from msgspec.structs import replace
 
-from wardwatch.adapters.fhir import shapes
-from wardwatch.adapters.fhir.references import Address, Scope, address, identifier_key
-from wardwatch.adapters.fhir.translate import Translator
+from wardwatch.adapters.fhir import conditions, encounters, locations, patients, shapes, specimens
+from wardwatch.adapters.fhir.observations import Observations
+from wardwatch.adapters.fhir.references import Address, Scope, Subjects, address, identifier_key
+from wardwatch.adapters.fhir.withdrawals import deletion, placeholder
 from wardwatch.adapters.report import Report
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import WITHDRAWN, Registration, Result, place
+from wardwatch.engine.records import WITHDRAWN, Record, Registration, Result, Specimen, place
 
 MAX_NESTING = 32
 
@@ -23,8 +24,9 @@ _decode_known = msgspec.json.Decoder(shapes.Known).decode
 _OTHER = msgspec.json.Decoder(shapes.Other)
 _ENTRY = msgspec.json.Decoder(shapes.Entry)
 _WRAPPER = msgspec.json.Decoder(dict[str, Raw] | list[Raw] | str | float | bool | None)
+_REPORT_LINKS = msgspec.json.Decoder(shapes.ReportLinks)
 _ANY = msgspec.json.Decoder(Raw)
-_KNOWN_TYPES = ("Observation", "Patient", "Encounter", "Condition", "Bundle")
+_KNOWN_TYPES = ("Observation", "Specimen", "Patient", "Encounter", "Location", "Condition", "Bundle")
 _MALFORMED = (DecodeError, UnicodeError, RecursionError, InvalidValueError)
 # Python's own JSON writer emits these, and one would otherwise spoil a whole Bundle.
 _NOT_A_NUMBER = re.compile(rb'("value"\s*:\s*)(?:NaN|-?Infinity)')
@@ -76,10 +78,14 @@ def _why(error: Exception) -> str:
 
 
 class Documents:
-    """Turns documents into `translator.records`. `check` gives the reason to refuse a resource, if there is one."""
+    """Turns documents into `records`. `check` gives the reason to refuse a resource, if there is one."""
 
     def __init__(self, report: Report, check: Callable[[str, bytes], str | None] | None = None) -> None:
-        self.translator = Translator()
+        self.records: list[Record] = []
+        self._subjects = Subjects(lambda registration: self.records.append(registration))
+        self._observations = Observations(self._subjects)
+        # The specimens that the reports of the Bundle in hand name, by the id of each result that they list.
+        self._reported_samples: dict[str, specimens.Sample] = {}
         self._report = report
         self._check = check
 
@@ -87,13 +93,13 @@ class Documents:
         self.read_lines([data], origin, position)
 
     def read_lines(self, lines: list[bytes], origin: str, first: int) -> None:
-        observation, is_checked = self.translator.observation, self._check
+        add_results = self._observations.add_results
         for position, data in enumerate(lines, first):
             try:
                 resource = _decode_known(data)
                 # Nearly every line of an export is a plain Observation, which needs none of the walking below.
-                if type(resource) is shapes.Observation and resource.id and not (resource.contained or is_checked):
-                    observation(resource, "Observation/" + resource.id, _EVERYWHERE, origin, position)
+                if type(resource) is shapes.Observation and resource.id and not (resource.contained or self._check):
+                    add_results(self.records, resource, "Observation/" + resource.id, _EVERYWHERE, origin, position)
                 else:
                     self._take(_Found(resource, data, origin, position), _EVERYWHERE, 0)
             except _MALFORMED:
@@ -164,10 +170,12 @@ class Documents:
         self._report.cannot_read(found.place, f"{found.type}: {reason}")
         # It may be a correction, and then the version that it corrects must not stand.
         if found.type in ("Observation", "Condition") and found.source:
-            self.translator.placeholder(found.source, _status(found), *_version(found))
+            self.records.append(placeholder(found.source, _status(found), *_version(found)))
+        elif found.type == "Specimen" and found.id:
+            self.records.append(specimens.unreadable(found.id, *_version(found)))
 
     def _take(self, found: _Found, scope: Scope, depth: int) -> None:
-        resource, translator = found.resource, self.translator
+        resource = found.resource
         if isinstance(resource, shapes.Bundle):
             if not self._too_deep(found.place, depth):
                 self._bundle(found, resource, Scope(scope), depth + 1)
@@ -175,23 +183,51 @@ class Documents:
         if self._check and found.type in _KNOWN_TYPES and (fault := self._check(found.type, bytes(found.raw))):
             self._refuse(found, fault)
             return
+        first_record = len(self.records)
         if resource.contained and not self._too_deep(found.place, depth):
             scope = self._contained(found, resource.contained, Scope(scope), depth + 1)
         try:
-            if isinstance(resource, shapes.Observation):
-                translator.observation(resource, found.source, scope, found.origin, found.position)
-            elif isinstance(resource, shapes.Condition):
-                translator.condition(resource, found.source, scope, found.origin, found.position)
-            elif isinstance(resource, shapes.Other):
+            if isinstance(resource, shapes.Other):
                 self._other(found, resource, depth)
-            elif isinstance(resource, shapes.Encounter):
-                translator.encounter(resource, found.id or _digest(found.raw), scope)
-            elif found.id:
-                translator.patient(resource, found.id)
+                if found.type == "DiagnosticReport":
+                    self._note_report(found, scope, first_record)
             else:
-                self._refuse(found, "it has no id, so no result can refer to it")
+                self._translate(found, scope)
         except _MALFORMED as error:
             self._refuse(found, _why(error))
+
+    def _translate(self, found: _Found, scope: Scope) -> None:
+        resource = found.resource
+        records = self.records
+        if isinstance(resource, shapes.Observation):
+            self._observations.add_results(records, resource, found.source, scope, found.origin, found.position)
+        elif isinstance(resource, shapes.Condition):
+            patient = self._subjects.patient(resource.subject, scope)
+            records.append(conditions.result(resource, found.source, patient, found.origin, found.position))
+        elif isinstance(resource, shapes.Encounter):
+            records.append(encounters.stay(resource, found.id or _digest(found.raw), self._subjects, scope))
+        elif not found.id:
+            if isinstance(resource, shapes.Patient):
+                self._refuse(found, "it has no id, so no result can refer to it")
+            else:
+                self._report.other_resources[found.type] += 1
+        elif isinstance(resource, shapes.Patient):
+            records.append(patients.patient(resource, found.id, scope))
+        elif isinstance(resource, shapes.Specimen):
+            records.append(specimens.specimen(resource, found.id, self._subjects.patient(resource.subject, scope)))
+        elif isinstance(resource, shapes.Location):
+            records.append(locations.location(resource, found.id, scope))
+
+    def _note_report(self, report: _Found, scope: Scope, first_record: int) -> None:
+        """Give a report's specimen to the results that it contains, and note it for the others of its Bundle."""
+        links = _REPORT_LINKS.decode(report.raw)
+        if not links.specimen:
+            return
+        sample = specimens.referred_to(links.specimen, scope)
+        self.records[first_record:] = map(sample.given_to, self.records[first_record:])
+        for reference in links.result or ():
+            if name := scope.id_of(reference, "Observation"):
+                self._reported_samples[name] = sample
 
     def _other(self, found: _Found, resource: shapes.Other, depth: int) -> None:
         self._report.other_resources[found.type] += 1
@@ -199,10 +235,12 @@ class Documents:
             self._unwrap(resource.parameter, found.origin, found.position, depth + 1)
         elif found.type == "DiagnosticReport" and found.source and (resource.meta or _status(found) in WITHDRAWN):
             # An earlier version may have contained results that this one drops.
-            self.translator.placeholder(found.source, _status(found), *_version(found))
+            self.records.append(placeholder(found.source, _status(found), *_version(found)))
 
     def _bundle(self, bundle: _Found, resource: shapes.Bundle, scope: Scope, depth: int) -> None:
-        origin, members = f"{bundle.place} entry", []
+        origin = f"{bundle.place} entry"
+        members = []
+        first_record = len(self.records)
         self._report.documents += 1
         for number, raw in enumerate(resource.entry or (), 1):
             try:
@@ -216,30 +254,41 @@ class Documents:
                 if not (entry.request or entry.response):
                     self._report.cannot_read(place(origin, number), "an entry without a resource")
             elif found := self._decode(entry.resource, origin, number, entry.full_url or ""):
-                if type(found.resource) is not shapes.Observation:  # nothing here follows a reference to one
-                    self._register(found, scope)
-                elif self.translator.needs_no_scope(found.resource):  # so it need not be held until the end
+                self._register(found, scope)
+                # Most results need not be held until the end.
+                if type(found.resource) is shapes.Observation and self._observations.needs_no_scope(found.resource):
                     self._take(found, scope, depth)
                     continue
                 members.append(found)
         members.reverse()
         while members:  # each is freed as soon as it is translated
             self._take(members.pop(), scope, depth)
+        if self._reported_samples and depth == 1:
+            self._give_reported_samples(first_record)
+
+    def _give_reported_samples(self, first_record: int) -> None:
+        for index, record in enumerate(self.records[first_record:], first_record):
+            if isinstance(record, Result):
+                name = record.id.removeprefix("Observation/").removeprefix("urn:uuid:")
+                if sample := self._reported_samples.get(name):
+                    self.records[index] = sample.given_to(record)
+        self._reported_samples.clear()
 
     def _register(self, found: _Found, scope: Scope) -> None:
         if found.full_url.startswith("urn:"):
             scope.targets[found.full_url] = Address(found.type, found.id)
-        if isinstance(found.resource, shapes.Patient):
-            keys = [key for identifier in found.resource.identifier or () if (key := identifier_key(identifier))]
-            if keys and not found.id:
-                found.resource.id = keys[0]
-            for key in keys:
-                # An identifier that two patients share points at neither.
-                own = Address("Patient", found.id)
-                if scope.targets.setdefault(f"Patient?{key}", own) != own:
-                    scope.targets[f"Patient?{key}"] = Address("", "")
-            if (restful := address(found.full_url)) and restful.base:
-                self.translator.records.append(Registration(found.id, restful.base))
+        if not isinstance(found.resource, shapes.Patient | shapes.Specimen | shapes.Location):
+            return
+        keys = [key for identifier in found.resource.identifier or () if (key := identifier_key(identifier))]
+        if keys and not found.id:
+            found.resource.id = keys[0]
+        own = Address(found.type, found.id)
+        for key in keys:
+            # An identifier that two resources share points at neither.
+            if scope.targets.setdefault(f"{found.type}?{key}", own) != own:
+                scope.targets[f"{found.type}?{key}"] = Address("", "")
+        if found.type == "Patient" and (restful := address(found.full_url)) and restful.base:
+            self.records.append(Registration(found.id, restful.base))
 
     def _deletion(self, entry: shapes.Entry, request: shapes.Request, where: str) -> None:
         target = address(request.url or "") or address(entry.full_url or "")
@@ -248,7 +297,8 @@ class Documents:
             return
         response = entry.response or shapes.Response()
         version = (response.etag or "").removeprefix("W/").strip('"') or target.version
-        self.translator.deletion(target.type, target.id, version, response.last_modified)
+        if record := deletion(target.type, target.id, version, response.last_modified):
+            self.records.append(record)
 
     def _contained(self, container: _Found, contained: list[Raw], scope: Scope, depth: int) -> Scope:
         """Contained ids mean nothing outside their container, so each is renamed after it."""
@@ -256,14 +306,21 @@ class Documents:
         scope.targets["#"] = Address(container.type, container.id)
         members = []
         for number, raw in enumerate(contained, 1):
-            if found := self._decode(raw, container.origin, container.position):
-                part = f"#{found.id or number}"
+            found = self._decode_contained(raw, container, scope)
+            if found is None:
+                continue
+            part = f"#{found.id or number}"
+            if isinstance(found.resource, shapes.Specimen):
+                scope.details[part] = specimens.specimen(found.resource, name=part, patient="")
+            elif isinstance(found.resource, shapes.Location):
+                scope.details[part] = found.resource
+            else:
                 identifiers = found.resource.identifier if isinstance(found.resource, shapes.Patient) else None
                 key = identifier_key(identifiers[0]) if identifiers else ""
                 found.resource.id = key or owner + part
                 scope.targets[part] = Address(found.type, found.id)
                 members.append((part, found))
-        records = self.translator.records
+        records = self.records
         version, updated = _version(container)
         for part, found in members:
             start = len(records)
@@ -275,6 +332,16 @@ class Documents:
                         result, id=owner, part=part, status=status, version=version, updated=updated
                     )
         return scope
+
+    def _decode_contained(self, raw: Raw, container: _Found, scope: Scope) -> _Found | None:
+        start = len(self.records)
+        found = self._decode(raw, container.origin, container.position)
+        # An unreadable resource leaves a record under its local id, which must not displace a namesake outside.
+        for record in self.records[start:]:
+            if isinstance(record, Specimen):
+                scope.details[f"#{record.id}"] = record
+        del self.records[start:]
+        return found
 
 
 def _digest(raw: bytes | Raw) -> str:

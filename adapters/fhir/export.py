@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import msgspec
 
-from wardwatch.adapters.fhir.translate import UCUM
+from wardwatch.adapters.fhir.shapes import UCUM
 from wardwatch.engine.records import Patient, Result, Stay
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.codes import meaning, standard_code

@@ -1,10 +1,8 @@
 """Reads FHIR from streams and from Python objects."""
 
 import codecs
-import io
 import logging
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
 from itertools import chain, count
 from os import PathLike
 from typing import Any
@@ -13,6 +11,7 @@ import msgspec
 
 from wardwatch.adapters import files
 from wardwatch.adapters.fhir.documents import Documents, is_json
+from wardwatch.adapters.fhir.json_limits import JsonStream, json_excess
 from wardwatch.adapters.fhir.validation import invalidity
 from wardwatch.adapters.files import Portion, Source
 from wardwatch.adapters.report import Received, Report, UnreadableError, block_origin
@@ -42,12 +41,15 @@ class FhirReader:
         yield self._collect()
 
     def document(self, data: bytes, name: str) -> list[Record]:
+        if reason := json_excess(data):
+            self._report.cannot_read(name, reason)
+            return []
         self._documents.read(data, name)
         return self._collect()
 
     def _collect(self) -> list[Record]:
-        translator = self._documents.translator
-        records, translator.records = translator.records, []
+        records = self._documents.records
+        self._documents.records = []
         return records
 
     def _stream(self, source: Source) -> Iterator[list[Record]]:
@@ -57,25 +59,18 @@ class FhirReader:
             source.stream.read(len(codecs.BOM_UTF8))
         if source.head.lstrip().startswith(b"<"):
             raise UnreadableError(_XML)
-        limit, stream, is_first = files.MAX_BYTES, source.stream, source.portion.stripe == 0
-        opening: list[tuple[int, bytes]] = []
-        number = 0
-        for number, line in enumerate(iter(partial(stream.readline, limit + 1), b""), 1):
-            if len(line) > limit:
-                raise UnreadableError(f"line {number} is {files.too_large()}; nothing of the file was read")
-            if not line.isspace():
-                opening.append((number, line))
-            if len(opening) == 2:
-                break
+        is_first = source.portion.stripe == 0
+        json_stream = JsonStream(source.stream)
+        opening = json_stream.opening()
         if len(opening) == 2 and not _is_ndjson(source, opening[0][1].strip(), opening[1][1]):
             if is_first:
-                yield from self._in_batches(source.whole(opening[0][1] + opening[1][1]), source.name, 0)
+                yield from self._in_batches(json_stream.whole(opening[0][1] + opening[1][1]), source.name, 0)
             return
         alone = len(opening) == 1 and source.suffix == ".json"
         for position, line in opening if is_first else ():
             yield from self._in_batches(line, source.name if alone else f"{source.name} line", 0 if alone else position)
         if len(opening) == 2:
-            yield from self._blocks(source, number)
+            yield from self._blocks(source, json_stream, lines_before=opening[-1][0])
 
     def _in_batches(self, document: bytes, origin: str, position: int) -> Iterator[list[Record]]:
         self._documents.read(document, origin, position)
@@ -84,10 +79,12 @@ class FhirReader:
             yield records[:_BATCH]
             del records[:_BATCH]
 
-    def _blocks(self, source: Source, lines_before: int) -> Iterator[list[Record]]:
+    def _blocks(self, source: Source, json_stream: JsonStream, lines_before: int) -> Iterator[list[Record]]:
         """The rest of an NDJSON file. A line belongs to the block that it starts in."""
-        stream, portion, limit = source.stream, source.portion, files.MAX_BYTES
-        is_striped, origin = portion.stripes > 1, f"{source.name} line"
+        stream = source.stream
+        portion = source.portion
+        is_striped = portion.stripes > 1
+        origin = f"{source.name} line"
         first = stream.tell() if is_striped else 0
         counts = self._report.block_lines.setdefault(source.name, {0: lines_before}) if is_striped else {}
         for block in count(portion.stripe, portion.stripes):
@@ -100,7 +97,7 @@ class FhirReader:
                 room, origin, lines_before = start + _BLOCK - stream.tell(), block_origin(source.name, block + 1), 0
                 if room <= 0:
                     continue
-            lines, fault = _lines(stream, room, limit)
+            lines, fault = json_stream.lines(room)
             counts[block + 1] = len(lines)
             self._documents.read_lines(lines, origin, lines_before + 1)
             yield self._collect()
@@ -109,20 +106,6 @@ class FhirReader:
             if not lines:
                 return
             lines_before += len(lines)
-
-
-def _lines(stream: io.BufferedReader, room: int, limit: int) -> tuple[list[bytes], Exception | None]:
-    """Those that start within `room` bytes, and what broke the file after them."""
-    lines: list[bytes] = []
-    try:
-        while room > 0 and (line := stream.readline(limit + 1)):
-            room -= len(line)
-            lines.append(line)
-    except files.BROKEN as error:
-        return lines, error
-    if lines and len(lines[-1]) > limit:
-        return lines[:-1], UnreadableError(f"a line is {files.too_large()}; what follows it may not have been read")
-    return lines, None
 
 
 def _is_ndjson(source: Source, first: bytes, second: bytes) -> bool:

@@ -1,15 +1,18 @@
 """From the many ways to refer to a resource to its bare id."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from msgspec import Struct
 
-from wardwatch.adapters.fhir.shapes import Identifier, Reference
+from wardwatch.adapters.fhir.shapes import Identifier, Location, Reference
+from wardwatch.engine.records import Registration, Specimen
 
 _RESTFUL = re.compile(r"(?:(.*)/)??([A-Z][A-Za-z]+)/([^/?#]+)(?:/_history/([^/]*))?/?")
 _CONDITIONAL = re.compile(r"([A-Z][A-Za-z]+)\?identifier=([^&]+)")
+_MOST_KNOWN = 20_000
 
 
 class Address(Struct, frozen=True, gc=False):
@@ -42,6 +45,16 @@ class Scope:
 
     parent: "Scope | None" = None
     targets: dict[str, Address] = field(default_factory=dict)
+    # The contained resources that only describe their container, by `#id`. They make no records of their own.
+    details: dict[str, Specimen | Location] = field(default_factory=dict)
+
+    def detail(self, reference: Reference) -> Specimen | Location | None:
+        return self.details.get(reference.reference or "") or (self.parent.detail(reference) if self.parent else None)
+
+    def id_of(self, reference: Reference | None, expected: str) -> str:
+        """Return the id of the resource that a reference points at, or "" if it is none of the `expected` type."""
+        found = self.resolve(reference, expected) if reference else None
+        return found.id if found else ""
 
     def find(self, key: str) -> Address | None:
         return self.targets.get(key) or (self.parent.find(key) if self.parent else None)
@@ -64,3 +77,41 @@ class Scope:
         else:
             return None
         return found if found.type == expected else None
+
+
+class Subjects:
+    """Resolves references to patients and encounters, and remembers those that mean the same everywhere."""
+
+    def __init__(self, register: Callable[[Registration], None]) -> None:
+        self._register = register
+        self._patients: dict[str | None, str] = {}
+        self._encounters: dict[str | None, str] = {}
+
+    def patient(self, reference: Reference | None, scope: Scope) -> str:
+        if reference is None:
+            return ""
+        return self._patients.get(reference.reference) or self._resolve(reference, "Patient", self._patients, scope)
+
+    def encounter(self, reference: Reference | None, scope: Scope) -> str:
+        if reference is None:
+            return ""
+        known = self._encounters
+        return known.get(reference.reference) or self._resolve(reference, "Encounter", known, scope)
+
+    def needs_no_scope(self, reference: Reference | None) -> bool:
+        if reference is None or reference.reference in self._patients or reference.reference in self._encounters:
+            return True
+        return address(reference.reference or "") is not None
+
+    def _resolve(self, reference: Reference, kind: str, known: dict[str | None, str], scope: Scope) -> str:
+        if not (name := plain_id(reference, kind)):
+            found = scope.resolve(reference, kind)
+            if found and found.base and kind == "Patient":
+                self._register(Registration(found.id, found.base))
+            name = found.id if found else ""
+            if not address(reference.reference or ""):
+                return name
+        if len(known) > _MOST_KNOWN:
+            known.clear()
+        known[reference.reference] = name
+        return name

@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
+UCUM = "http://unitsofmeasure.org"
+
 
 class Shape(Struct, gc=False, rename="camel"):
     pass
@@ -25,6 +27,24 @@ class Concept(Shape):
     text: str | None = None
 
 
+class LooseConcept(Coding):
+    """An element that comes as a Coding, a CodeableConcept or R5's CodeableReference, by release and by sender."""
+
+    coding: list[Coding] | None = None
+    text: str | None = None
+    concept: Concept | None = None
+
+
+Concepts = list[LooseConcept | str] | LooseConcept | str | None
+
+
+class Extension(Shape):
+    url: str | None = None
+    value_codeable_concept: Concepts = None
+    value_coding: Concepts = None
+    value_string: Concepts = None
+
+
 class Identifier(Shape):
     system: str | None = None
     value: str | None = None
@@ -34,6 +54,10 @@ class Reference(Shape):
     reference: str | None = None
     type: str | None = None
     identifier: Identifier | None = None
+
+
+class NamedReference(Reference):
+    display: str | None = None
 
 
 class Period(Shape):
@@ -49,6 +73,11 @@ class Quantity(Shape):
     code: str | None = None
 
 
+class Range(Shape):
+    low: Quantity | None = None
+    high: Quantity | None = None
+
+
 class Component(Shape):
     # Raw, so that each distinct code is decoded once.
     code: Raw = Raw()
@@ -56,7 +85,10 @@ class Component(Shape):
     value_string: str | None = None
     value_integer: float | None = None
     value_boolean: bool | None = None
-    value_codeable_concept: Concept | None = None
+    value_codeable_concept: Concepts = None
+    value_range: Range | None = None
+    interpretation: Raw = Raw()
+    data_absent_reason: Raw = Raw()
     modifier_extension: list[Raw] | None = None
 
 
@@ -65,6 +97,14 @@ class Resource(Shape, tag_field="resourceType", tag=True):
     meta: Meta | None = None
     contained: list[Raw] | None = None
     status: str | None = None
+
+    @property
+    def version(self) -> str:
+        return str(self.meta.version_id or "") if self.meta else ""
+
+    @property
+    def updated(self) -> str | None:
+        return self.meta.last_updated if self.meta else None
 
 
 class Observation(Resource):
@@ -79,10 +119,40 @@ class Observation(Resource):
     value_string: str | None = None
     value_integer: float | None = None
     value_boolean: bool | None = None
-    value_codeable_concept: Concept | None = None
+    value_codeable_concept: Concepts = None
+    value_range: Range | None = None
+    interpretation: Raw = Raw()
+    data_absent_reason: Raw = Raw()
     component: list[Component] | None = None
+    specimen: list[NamedReference] | NamedReference | None = None
+    body_site: Raw = Raw()
+    method: Raw = Raw()
     focus: list[Raw] | None = None
     modifier_extension: list[Raw] | None = None
+
+
+class Collection(Shape):
+    collected_date_time: str | None = None
+    collected_period: Period | None = None
+    body_site: Concepts = None
+    method: Concepts = None
+
+
+class Specimen(Resource):
+    identifier: list[Identifier] | None = None
+    subject: Reference | None = None
+    type: Concepts = None
+    collection: Collection | None = None
+    condition: Concepts = None
+    role: Concepts = None
+    extension: list[Extension] | None = None
+
+
+class ReportLinks(Shape):
+    """What a DiagnosticReport refers to."""
+
+    specimen: list[NamedReference] | NamedReference | None = None
+    result: list[Reference] | None = None
 
 
 class Link(Shape):
@@ -100,25 +170,28 @@ class Patient(Resource):
 
 
 class Admission(Shape):
-    discharge_disposition: Concept | None = None
+    discharge_disposition: Concepts = None
 
 
-class Named(Shape):
-    reference: str | None = None
-    display: str | None = None
+class Location(Resource):
+    identifier: list[Identifier] | None = None
+    name: str | None = None
+    physical_type: Concepts = None
+    form: Concepts = None
+    part_of: NamedReference | None = None
 
 
-class Whereabouts(Shape):
-    location: Named | None = None
+class EncounterLocation(Shape):
+    location: NamedReference | None = None
     status: str | None = None
     period: Period | None = None
-    physical_type: Concept | None = None
-    form: Concept | None = None
+    physical_type: Concepts = None
+    form: Concepts = None
 
 
 class Encounter(Resource):
-    location: list[Whereabouts] | None = None
-    class_: Coding | list[Concept] | None = field(default=None, name="class")
+    location: list[EncounterLocation] | None = None
+    class_: Concepts = field(default=None, name="class")
     subject: Reference | None = None
     period: Period | None = None
     actual_period: Period | None = None
@@ -128,14 +201,20 @@ class Encounter(Resource):
 
 
 class Condition(Resource):
-    clinical_status: Concept | None = None
-    verification_status: Concept | None = None
+    clinical_status: Concepts = None
+    verification_status: Concepts = None
     code: Raw = Raw()
     subject: Reference | None = None
     encounter: Reference | None = None
     onset_date_time: str | None = None
     onset_period: Period | None = None
+    onset_string: str | None = None
     abatement_date_time: str | None = None
+    abatement_period: Period | None = None
+    abatement_string: str | None = None
+    abatement_age: Quantity | None = None
+    abatement_range: Range | None = None
+    abatement_boolean: bool | None = None
     recorded_date: str | None = None
     modifier_extension: list[Raw] | None = None
 
@@ -173,4 +252,4 @@ class Other(Shape):
     parameter: Raw = Raw()
 
 
-Known = Observation | Patient | Encounter | Condition | Bundle
+Known = Observation | Specimen | Patient | Encounter | Location | Condition | Bundle

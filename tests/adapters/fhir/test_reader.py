@@ -194,7 +194,7 @@ def test_an_unreadable_correction_does_not_leave_the_old_value_standing():
     "elements",
     [
         {"status": "finished", "class": {"code": "IMP"}, "period": {"end": "2020-03-01T07:00:00Z"}},
-        {"status": "in-progress", "class": {"code": "IMP"}, "period": {"end": "2020-02-29"}},
+        {"status": "unknown", "class": {"code": "IMP"}, "period": {"end": "2020-02-29"}},
         {"status": "completed", "class": [{"coding": [{"code": "IMP"}]}], "actualPeriod": {"end": "2020-02-29"}},
     ],
 )
@@ -281,7 +281,7 @@ def test_nesting_has_a_limit():
 
 @pytest.mark.parametrize("indent", [None, 1])
 def test_size_has_a_limit_after_decompression(monkeypatch, indent):
-    data = dumped(bundle(PANEL), indent=indent)
+    data = dumped(bundle(PANEL) | {"language": "x" * 2**17}, indent=indent)
     monkeypatch.setattr(files, "MAX_BYTES", len(data))
     assert only(gzip.compress(data)).probability == equation_9()
     monkeypatch.setattr(files, "MAX_BYTES", len(data) - 1)
@@ -323,12 +323,17 @@ RICH = bundle(
             "subject": {"reference": "Patient/p"},
             "class": {"code": "IMP"},
             "period": {"start": "2020", "end": "2021"},
+            "contained": [{"resourceType": "Location", "id": "w", "name": "4 East", "partOf": {"reference": "#w"}}],
+            "location": [{"location": {"reference": "#w", "display": "Bed 2"}, "period": {"end": "2021"}}],
         },
+        {"resourceType": "Specimen", "id": "s", "type": {"text": "Serum"}, "collection": {"collectedDateTime": "2020"}},
+        {"resourceType": "Condition", "id": "c", "code": {"text": "Gout"}, "abatementString": "2020"},
         {
             "resourceType": "DiagnosticReport",
             "id": "r",
             "meta": {"versionId": "1"},
-            "contained": [observation(component=[observation()])],
+            "specimen": [{"reference": "Specimen/s"}],
+            "contained": [observation(component=[observation()], interpretation=[{"text": ">"}])],
         },
         {"request": {"method": "DELETE", "url": "Observation/x"}, "response": {"etag": "2"}},
     ]
