@@ -40,6 +40,7 @@ def result(resource: shapes.Condition, name: str, patient: str, origin: str, pos
         position=position,
         fault=fault or (MODIFIED if resource.modifier_extension else ""),
         until=until,
+        onset=onset,
         label=label,
     )
 

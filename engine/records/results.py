@@ -51,6 +51,8 @@ class Result(Struct, frozen=True, gc=False):
     specimen_id: str = ""
     # When a live ward took this copy in. It orders the copies that nothing else does.
     received: Moment | None = None
+    # When a condition began, where `time` is when it was recorded.
+    onset: Moment | None = None
 
     @property
     def source(self) -> str:

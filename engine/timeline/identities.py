@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import Codes
-from wardwatch.engine.site import Site
+from wardwatch.engine.site import LocalCode, Site
 from wardwatch.engine.terminology import codes as terminology
 from wardwatch.engine.terminology.analytes import ANALYTES, Analyte
-from wardwatch.engine.terminology.codes import Meaning, loinc_codes, meaning
+from wardwatch.engine.terminology.codes import Form, Meaning, code_system, loinc_codes, meaning, required_form
 from wardwatch.engine.terminology.values import Scale, scale
 
 
@@ -25,6 +25,8 @@ class Identity(Struct, frozen=True):
     refusal: str = ""
     # It only resembles its analyte. Any other refused result is still a result for that analyte.
     look_alike: bool = False
+    # How its value must be written, where its code covers more than its analyte.
+    form: Form = ""
 
 
 class Identifier:
@@ -32,23 +34,29 @@ class Identifier:
 
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._local = {(code.system, code.code): code for code in site.codes}
+        # A code system has several names. An entry under the very name that a result uses wins over the others.
+        self._local = {(code_system(code.system), code.code): code for code in site.codes}
+        self._local |= {(code.system, code.code): code for code in site.codes}
 
     def identities(self, code: str | Codes, unit: str | None, unit_text: str) -> tuple[Identity, ...]:
         """Return what a result is: at most one quantity, and each condition or symptom that it names. Never empty."""
         codings = (("", code),) if isinstance(code, str) else code
-        local = [self._local[coding] for coding in codings if coding in self._local]
+        entries = {coding: self._entry(*coding) for coding in codings}
+        local = [entry for entry in entries.values() if entry]
         mapped = _by_subject([Meaning(entry.input) for entry in local])
         if isinstance(code, str) and code in ANALYTES and not local:
             standard = [Meaning(code)]
         else:
-            standard = [known for coding in codings if coding not in self._local and (known := meaning(*coding))]
+            standard = [known for coding in codings if not entries[coding] and (known := meaning(*coding))]
         # The site's map overrides whatever the standard codes say about the same subject.
         subjects = _by_subject(_most_specific(standard)) | mapped
         if not subjects:
             return (Identity(None, refusal="unmapped code" if codings else "no code"),)
         default_unit = next((entry.unit for entry in local if entry.unit), None)
         return tuple(self._identity(meanings, code, unit, unit_text, default_unit) for meanings in subjects.values())
+
+    def _entry(self, system: str, code: str) -> LocalCode | None:
+        return self._local.get((system, code)) or self._local.get((code_system(system), code))
 
     def _identity(
         self, meanings: list[Meaning], code: str | Codes, unit: str | None, unit_text: str, default_unit: str | None
@@ -65,6 +73,8 @@ class Identifier:
             unit = (unit or "").strip() or unit_text.strip()
             unit = self._site.unit_spellings.get(unit, unit) or default_unit
             unit = unit or self._site.default_units.get(analyte.name, "")
+        if form := required_form(meanings):
+            return Identity(analyte, unit, form=form)
         try:
             return Identity(analyte, unit, None if analyte.choices else scale(analyte, unit, unit_text))
         except InvalidValueError:

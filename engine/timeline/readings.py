@@ -13,7 +13,7 @@ from wardwatch.engine.records import STAGES, WITHDRAWN, Codes, Result, own_id
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.terminology.specimens import wrong_specimen
-from wardwatch.engine.terminology.values import COMPARATORS, measure
+from wardwatch.engine.terminology.values import COMPARATORS, check_form, measure
 from wardwatch.engine.timeline.identities import Identifier, Identity
 from wardwatch.engine.times import UNDATED, Moment, span
 
@@ -103,6 +103,7 @@ class Examiner:
                 if type(value) is float and value == value and identity.scale and not result.comparator:
                     reading.value = identity.scale.canonical(value)
                 else:
+                    check_form(identity.form, value)
                     reading.value, reading.comparator = _measure(analyte, identity.unit, result)
             except InvalidValueError as error:
                 reading.refuse(str(error), on_timeline=True)

@@ -84,3 +84,18 @@ def test_only_a_more_general_code_gives_way_to_another(codes, value, unit, expec
 def test_a_result_from_a_live_wards_future_is_off_the_timeline():
     (reading,) = read(result("crp", 90, fault=AHEAD_OF_CLOCK))
     assert (reading.reason, reading.on_timeline) == (AHEAD_OF_CLOCK, False)
+
+
+@pytest.mark.parametrize(
+    ("code", "value", "unit", "expected"),
+    [("85354-9", "132/84", "mm[Hg]", 132), ("85354-9", 100.0, "mm[Hg]", None), ("95423-0", "Positive", "", None)],
+)
+def test_a_value_under_a_panels_code_must_say_which_part_it_is(code, value, unit, expected):
+    (reading,) = read(result(((LOINC, code),), value, unit=unit))
+    assert (reading.value, reading.verdict) == (expected, "used" if expected else "refused")
+
+
+@pytest.mark.parametrize(("mapped", "sent"), [("LN", LOINC), (LOINC, "urn:oid:2.16.840.1.113883.6.1")])
+def test_the_sites_map_knows_a_system_by_any_of_its_names(mapped, sent):
+    site = {"codes": [{"system": mapped, "code": "14805-6", "input": "ldh"}]}
+    assert used((sent, "14805-6"), value=400.0, unit="U/L", **site) == {"ldh"}

@@ -6,6 +6,7 @@ from support import bundle, fhir_patient
 from wardwatch.adapters import fhir
 from wardwatch.engine.records import Location, Patient, Stay
 from wardwatch.engine.terminology.codes import SNOMED
+from wardwatch.engine.timeline.charts import Charts
 
 
 def records(source, kind):
@@ -160,3 +161,30 @@ def test_merges_in_every_form_of_reference(other):
 def test_deceased_boolean(stated, alive, deceased):
     (patient,) = records(fhir_patient(deceasedBoolean=stated), Patient)
     assert (patient.alive, patient.deceased) == (alive, deceased)
+
+
+BUILDING = [
+    location("1", "4 East", "wa"),
+    location("2", "12", "ro", "Location/1"),
+    location("3", "B", "bd", "Location/2"),
+    location("4", "ICU"),
+    location("5", "Bed 7", None, "Location/4"),
+]
+
+
+@pytest.mark.parametrize(
+    ("entries", "expected"),
+    [
+        ([place(reference="Location/3")], ("4 East", "12 B")),
+        ([place(reference=f"Location/{name}") for name in "321"], ("4 East", "12 B")),
+        ([place(reference="Location/5")], ("ICU", "Bed 7")),
+        ([place(reference="Location/3", start=1), place(reference="Location/5", start=2)], ("ICU", "Bed 7")),
+        ([place(reference="Location/1", start=1), place(reference="Location/3", start=2)], ("4 East", "12 B")),
+        ([place(reference="Location/4", start=1), place(reference="Location/5", start=2)], ("ICU", "Bed 7")),
+    ],
+)
+def test_bare_references_are_resolved_through_locations_from_another_file(entries, expected):
+    charts = Charts()
+    charts.add(fhir.read(encounter(location=entries, period={"start": "2020-03-01"})))
+    charts.add(fhir.read(BUILDING))
+    assert charts.chart("p").stays.location() == expected
