@@ -15,7 +15,7 @@ from wardwatch.adapters.hl7v2.ack import (
 )
 from wardwatch.adapters.hl7v2.message import Fault, Message, MessageError
 from wardwatch.adapters.hl7v2.reader import split
-from wardwatch.adapters.hl7v2.translate import translate
+from wardwatch.adapters.hl7v2.translate import is_routine, translate
 from wardwatch.adapters.monitor.intake import IdentityError, can_be_stored
 from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.store import codec
@@ -83,7 +83,8 @@ def answer(data: bytes, settings: Settings, store: Callable[[list[Record]], obje
         data, *others = list(islice(split([data]), 2)) or [b""]
         if others:
             raise MessageError(Fault.SEGMENT, "send one whole message at a time, starting with its MSH segment")
-        store(_records(Message.decode(data, settings.hl7.encoding), settings))
+        if records := _records(Message.decode(data, settings.hl7.encoding), settings):
+            store(records)
     except Exception as error:
         refused = refusal(data, settings, now, _as_message_error(error))
         return refused._replace(store_failed=isinstance(error, StoreError))
@@ -111,6 +112,8 @@ def _records(message: Message, settings: Settings) -> list[Record]:
         raise MessageError(Fault.INTERNAL, lacking)
     if message.first(message.header, 11) not in settings.hl7.processing_ids:
         raise MessageError(Fault.PROCESSING, "its MSH-11 is not in hl7.processing_ids, so it may be a test")
+    if is_routine(message):
+        return []
     records = translate(message, settings.zone, settings.hl7)
     if not all(can_be_stored(each) for each in records if isinstance(each, codec.Kept)):
         raise MessageError(Fault.DATA, "an identifier is too long, or holds a null character")

@@ -1,6 +1,7 @@
 """The records of a patient whom the ward does not hold, from a call's prefetch or else the configured server."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -9,10 +10,14 @@ from fastapi import HTTPException
 from wardwatch.adapters.fhir.client import FhirClient
 from wardwatch.adapters.fhir.http import ServerError
 from wardwatch.adapters.fhir.reader import FhirReader
+from wardwatch.adapters.fhir.referenced import Referenced
 from wardwatch.adapters.report import Report
 from wardwatch.adapters.settings import Settings
-from wardwatch.engine.records import Record
+from wardwatch.engine.records import Record, Result, Specimen
+from wardwatch.engine.timeline.readings import Examiner
 
+# A card shows the latest risk and the one before it, and a clinician waits for it.
+_MOST_SPECIMENS = 25
 _SEARCHES = {
     "observations": ("Observation", {"category": "laboratory"}),
     "vitals": ("Observation", {"category": "vital-signs"}),
@@ -38,7 +43,18 @@ def records_for(
         if found is None and (key in needed or _is_bundle(prefetch.get(key))):
             raise HTTPException(412, f"The prefetch '{key}' is absent, failed or not whole, and it cannot be fetched")
         records += found or ()
+    if client and settings.fhir and (sampled := _latest_from_specimens(records, settings)):
+        given = [each for each in records if isinstance(each, Specimen)]
+        records += Referenced(settings.fhir, client).complete([*given, *sampled], held=lambda _: ())
     return records
+
+
+def _latest_from_specimens(records: list[Record], settings: Settings) -> list[Result]:
+    """Return one mapped result for each of the latest Specimens that results refer to."""
+    readings = Examiner(settings).read(each for each in records if isinstance(each, Result) and each.specimen_id)
+    mapped = sorted((each for each in readings if each.analyte), key=attrgetter("time"), reverse=True)
+    by_specimen = {each.result.specimen_id: each.result for each in mapped}
+    return list(by_specimen.values())[:_MOST_SPECIMENS]
 
 
 def _is_bundle(given: Any) -> bool:

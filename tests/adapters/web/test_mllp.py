@@ -31,7 +31,7 @@ def test_what_is_answered(tmp_path):
         assert before[0]["probability"] == equation_9()
         for sent, code, reason in (
             (oru(WELL, 5, processing="T"), "AR", "MSH-11"),
-            (oru(WELL, 5).replace("ORU^R01", "ORM^O01"), "AR", "is not read"),
+            (oru(WELL, 5).replace("ORU^R01", "ZZZ^Z01"), "AR", "is not read"),
             (oru(WELL, 5).replace("^^^HOSP", "^^^OTHER"), "AE", "two people"),
             (oru(WELL, 5).replace("19500115", "Secret"), "AE", "PID-7"),
             (oru(WELL, 5, "x" * 3000), "AE", "too long"),
@@ -41,6 +41,7 @@ def test_what_is_answered(tmp_path):
         ):
             answer = exchange(line, sent)
             assert (answer[0], reason in answer[2]) == (code, True), answer
+        assert exchange(line, oru(WELL, 5).replace("ORU^R01", "ORM^O01"))[0] == "AA"
         line.sendall(frame(oru()) * 2)
         assert [read_ack(line)[0] for _ in range(2)] == ["AA", "AA"]
         assert [client.post("/hl7v2", content=each).status_code for each in (oru(), "junk")] == [200, 422]
