@@ -33,7 +33,7 @@ def test_what_is_answered(tmp_path):
             (oru(WELL, 5, processing="T"), "AR", "MSH-11"),
             (oru(WELL, 5).replace("ORU^R01", "ZZZ^Z01"), "AR", "is not read"),
             (oru(WELL, 5).replace("^^^HOSP", "^^^OTHER"), "AE", "two people"),
-            (oru(WELL, 5).replace("19500115", "Secret"), "AE", "PID-7"),
+            (oru(WELL, 5).replace("PID|", "ZID|"), "AE", "no PID segment"),
             (oru(WELL, 5, "x" * 3000), "AE", "too long"),
             (oru(WELL, 5)[:-30] + "\x0b" + oru(WELL, 7), "AE", "one whole message"),
             (b"\xff\x00Secret", "AE", "MSH"),
@@ -77,10 +77,9 @@ def test_a_stay_through_the_monitor(database):
     assert send(oru(WELL, -9, status="C", reported=-6, start=NOW)) == []
     assert send(*(oru(ILL, -hours, start=NOW) for hours in (5, 4, 3))) == ["p"]
     assert send(adt("A03", -1, start=NOW)) == []
-    with (
-        monitor.database.reading() as connection
-    ):  # of all the repeats of a PID, one from ADT and one from ORU are kept
-        assert connection.scalar(select(func.count()).where(schema.records.c.name == "Patient/p")) == 2
+    # Of all the repeats of a PID, one is kept from the results, one from the merge and one from the other ADT events.
+    with monitor.database.reading() as connection:
+        assert connection.scalar(select(func.count()).where(schema.records.c.name == "Patient/p")) == 3
     monitor.stop()
 
 
