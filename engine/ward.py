@@ -7,12 +7,15 @@ from typing import Any
 
 from msgspec.structs import astuple, replace
 
+from wardwatch.engine.alerts.drivers import is_abnormal
 from wardwatch.engine.assessment import Assessment, PanelAssessment
 from wardwatch.engine.models.folder import DEFAULT_MODEL, load
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.records import Record
 from wardwatch.engine.site import Site
+from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.timeline.charts import Chart, Charts
+from wardwatch.engine.timeline.inputs import Input
 from wardwatch.engine.timeline.panels import Panel, Timeline
 from wardwatch.engine.times import dated
 
@@ -42,15 +45,26 @@ class Ward:
         return [assessment for each in patients for assessment in self.assess(self.charts.chart(each))]
 
     def assess(self, chart: Chart) -> list[PanelAssessment]:
-        return [self._assess(chart, panel) for panel in self._timeline.panels(chart)]
+        assessments = []
+        last_used: dict[str, Input] = {}
+        for panel in self._timeline.panels(chart):
+            assessments.append(self._assess(chart, panel, last_used))
+            last_used |= panel.inputs
+        return assessments
 
-    def _assess(self, chart: Chart, panel: Panel) -> PanelAssessment:
+    def _assess(self, chart: Chart, panel: Panel, last_used: dict[str, Input]) -> PanelAssessment:
         model = self.model
         answer = model.score({name: given.value for name, given in panel.inputs.items()})
         if chart.stays.is_outpatient(panel.stay):
             answer = Assessment(model, answer.row, "not_applicable", reason="collected at an outpatient visit")
-        if panel.stale:
-            panel.warnings += (f"the last {name} is too old to use" for name in panel.stale if name in answer.missing)
+        for name in panel.stale:
+            if name in answer.missing:
+                panel.warnings.append(f"the last {name} is too old to use")
+            elif name in answer.imputed and name in last_used and is_abnormal(name, last_used[name]):
+                shown = ANALYTES[name].show(last_used[name].number)
+                panel.warnings.append(
+                    f"the last {name} is too old to use; it was abnormal ({shown}), so the risk may be too low"
+                )
         if panel.warnings:
             answer = replace(answer, warnings=(*panel.warnings, *answer.warnings))
         # From the panel's first result, so that the id stays while the panel fills and when a value is corrected.

@@ -1,13 +1,13 @@
 """What people do with alerts. It needs no model, so a command can do it beside a running ward."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
-import msgspec
-from sqlalchemy import Connection, update
+from sqlalchemy import update
 
-from wardwatch.adapters.monitor.events import Event, Routes, enqueue
-from wardwatch.adapters.store import audit, codec, schema
+from wardwatch.adapters.monitor.alert_storage import store_alerts
+from wardwatch.adapters.monitor.events import Routes, enqueue
+from wardwatch.adapters.store import audit, schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.store.queries import alerts_where
 from wardwatch.engine.alerts import Alert
@@ -30,7 +30,7 @@ class AlertDesk:
 
     def acknowledge(self, alert: str, by: str, *, via: str = "") -> Alert:
         """`via` names the credential that was used, for the audit record."""
-        return self._change(alert, lambda was: was.acknowledged(by), "acknowledged", audit.who(by, via))
+        return self._change(alert, lambda was: was.acknowledged(by, self.clock()), "acknowledged", audit.who(by, via))
 
     def snooze(
         self, alert: str, by: str, reason: str, duration: timedelta = timedelta(hours=4), *, via: str = ""
@@ -41,7 +41,8 @@ class AlertDesk:
 
     def _change(self, name: str, change: Callable[[Alert], Alert], action: str, who: str) -> Alert:
         with self._database.writing() as connection:
-            now, own = self.clock().timestamp(), schema.alerts.c.id == name
+            now = self.clock().timestamp()
+            own = schema.alerts.c.id == name
             found = [] if "\0" in name else alerts_where(connection, own)
             if not found:
                 raise UnknownAlertError("there is no such alert")
@@ -54,39 +55,3 @@ class AlertDesk:
             enqueue(connection, self._routes, store_alerts(connection, before, [after]), now)
             audit.write(connection, now, who, action, after.patient, name)
         return after
-
-
-def store_alerts(connection: Connection, before: Sequence[Alert], after: Sequence[Alert]) -> list[Event]:
-    old, events = {alert.id: alert for alert in before}, []
-    for alert in after:
-        was = old.get(alert.id)
-        if alert == was:
-            continue
-        body = msgspec.json.encode(alert)
-        row = {
-            "id": alert.id,
-            "patient": alert.patient,
-            "number": alert.number,
-            "state": alert.state,
-            "body": body.decode(),
-        }
-        connection.execute(
-            update(schema.alerts).where(schema.alerts.c.id == alert.id) if was else schema.alerts.insert(), row
-        )
-        # Nobody hears of the fate of an alert that they were never told of.
-        if kind := alert.paged and _news(was, alert):
-            name = alert.id if kind == "raised" else f"{alert.id}-{codec.digest(body)}"
-            events.append(Event(name, f"alert.{kind}", alert.patient, msgspec.json.decode(body)))
-    return events
-
-
-def _news(was: Alert | None, alert: Alert) -> str | None:
-    if was is None or was.paged is None:
-        return "raised"
-    if alert.state != was.state:
-        return "reopened" if alert.state == "open" else alert.state
-    if alert.paged != was.paged:
-        return "reminder"
-    if alert.acknowledged_by != was.acknowledged_by:
-        return "acknowledged"
-    return "snoozed" if alert.snoozed_until not in (None, was.snoozed_until) else None

@@ -1,22 +1,23 @@
 """Brings one patient's stored assessments and alerts up to date with their stored records, inside a transaction."""
 
 from collections.abc import Collection, Iterator, Sequence
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, bindparam, func, select, update
+from sqlalchemy import Connection, Row, bindparam, func, select, update
 
 from wardwatch.adapters.fhir.risk_assessment import retracted_assessment, risk_assessment
 from wardwatch.adapters.glance import glance
 from wardwatch.adapters.jsonl import as_json
+from wardwatch.adapters.monitor.alert_storage import HeldAlerts, gather_alerts, store_alerts
 from wardwatch.adapters.monitor.census import fresh_until, watched
-from wardwatch.adapters.monitor.desk import store_alerts
 from wardwatch.adapters.monitor.drift import admission_of
 from wardwatch.adapters.monitor.events import Event, Routes, enqueue
 from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.store import codec, schema
-from wardwatch.adapters.store.queries import decode_alert, merged_into
+from wardwatch.adapters.store.queries import merged_into
+from wardwatch.engine.alerts import RULES_VERSION, Alert, Course, review
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.errors import SettingsError
 from wardwatch.engine.models.model import Model
@@ -28,9 +29,6 @@ _PATIENTS, _ASSESSMENTS = schema.patients.c, schema.assessments.c
 _ROW = select(schema.patients).where(_PATIENTS.id == bindparam("patient"))
 UPDATE_PATIENT = update(schema.patients).where(_PATIENTS.id == bindparam("patient"))
 _INSERT = schema.assessments.insert()
-_ALERTS = (
-    select(schema.alerts.c.body).where(schema.alerts.c.patient == bindparam("patient")).order_by(schema.alerts.c.number)
-)
 _REVISIONS = (
     select(_ASSESSMENTS.id, func.max(_ASSESSMENTS.revision))
     .where(_ASSESSMENTS.id.in_(bindparam("ids", expanding=True)))
@@ -46,13 +44,37 @@ def stored_records(connection: Connection, patient: str) -> list[codec.Kept]:
     return codec.decode(list(connection.scalars(_BODIES, {"patient": patient})))
 
 
+def _last_assessed(connection: Connection, patient: str, now: datetime) -> datetime | None:
+    """Return the time of the patient's latest stored assessment, leaving out any that is dated ahead."""
+    query = select(func.max(_ASSESSMENTS.time)).where(
+        _ASSESSMENTS.patient == patient, _ASSESSMENTS.superseded.is_(None), _ASSESSMENTS.time <= now.timestamp()
+    )
+    seconds = connection.scalar(query)
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+class _Watch(NamedTuple):
+    """What the ward makes of one patient's chart."""
+
+    chart: Chart
+    # One for each model. The first model's drives the alerts.
+    trajectories: list[list[PanelAssessment]]
+    scored: bool
+    in_hospital: bool
+
+    @property
+    def trajectory(self) -> list[PanelAssessment]:
+        return self.trajectories[0]
+
+
 class Rescorer:
     """It holds nothing about any patient, so memory stays flat and any replica can take any patient."""
 
     def __init__(self, settings: Settings, models: Sequence[Model], routes: Routes) -> None:
         if len({model.name for model in models}) < len(models):
             raise SettingsError("two of the ward's models have the same name")
-        self._settings, self._routes = settings, routes
+        self._settings = settings
+        self._routes = routes
         self._wards = [Ward(model, settings) for model in models]
         self._charts = Charts(settings)
         self.model = models[0]
@@ -60,52 +82,118 @@ class Rescorer:
             settings.model_dump(include={*Site.model_fields, "alerts"}),
             settings.ward.cohort,
             settings.ward.by_list,
+            RULES_VERSION,
         )
         self.recipe = codec.digest(repr((models, decisive)).encode())
 
     def chart(self, connection: Connection, patient: str) -> Chart:
+        return self._family_charts(connection, [patient, *merged_into(connection, patient)]).chart(patient)
+
+    def _family_charts(self, connection: Connection, family: Sequence[str]) -> Charts:
         charts = self._charts.emptied()
-        for member in (patient, *merged_into(connection, patient)):
+        for member in family:
             charts.add(stored_records(connection, member))
-        return charts.chart(patient)
+        return charts
 
     def rescore(
         self, connection: Connection, patient: str, now: datetime, quiet: bool, retracted: Collection[str] = ()
     ) -> set[str]:
-        """Gives the patients whom a merge, or its undoing, makes it necessary to rescore too."""
-        row, chart = connection.execute(_ROW, {"patient": patient}).one(), self.chart(connection, patient)
-        survivor = chart.merged_into or None
-        listed = row.listed or (row.scored and self._settings.ward.by_list)
-        cohorts = [watched(chart, ward.assess(chart), self._settings.ward, listed) for ward in self._wards]
-        trajectories = [[] if survivor else own or [] for own, _ in cohorts]
-        scored = cohorts[0][0] is not None and not survivor
-        in_hospital = scored and cohorts[0][1] and (row.listed or not self._settings.ward.by_list)
-
-        events = list(self._store_assessments(connection, patient, trajectories, now))
-        before = list(map(decode_alert, connection.scalars(_ALERTS, {"patient": patient})))
-        after = self._settings.alerts.review(
-            before, trajectories[0], now, retracted=retracted, in_hospital=in_hospital, quiet=quiet
-        )
-        events += store_alerts(connection, before, after)
-        expiry = fresh_until(trajectories[0], timedelta(hours=self._settings.windows.lab_hours))
-        stale = bool(expiry and expiry <= now)
-        if expiry and stale and in_hospital and not (row.stale or quiet):
-            events.append(Event(f"stale-{trajectories[0][-1].id}", "risk.stale", patient, {"since": expiry}))
-        wakings = [each.snoozed_until for each in after if each.state == "open"] + [None if stale else expiry]
-        state = {
-            "scored": scored,
-            "in_hospital": in_hospital,
-            "admitted": bool(chart.stays.ongoing()),
-            "merged_into": survivor,
-            "stale": stale,
-            "review_at": min((each.timestamp() for each in wakings if each), default=None),
-            "recipe": self.recipe,
-            **admission_of(chart, trajectories[0]),
-            "glance": msgspec.json.encode(glance(chart, trajectories[0], expiry)).decode() if in_hospital else None,
-        }
-        connection.execute(UPDATE_PATIENT, state | {"patient": patient})
+        """Return the patients whom a merge, or its undoing, makes it necessary to rescore too."""
+        row = connection.execute(_ROW, {"patient": patient}).one()
+        chart = self.chart(connection, patient)
+        watch = self._assess(chart, row)
+        # This must come first, since it reads the assessments that were stored before.
+        alerts, alert_events = self._review_alerts(connection, row, watch, now, quiet, retracted)
+        events = [*self._store_assessments(connection, patient, watch.trajectories, now), *alert_events]
+        expiry = fresh_until(watch.trajectory, timedelta(hours=self._settings.windows.lab_hours))
+        if expiry and expiry <= now and watch.in_hospital and not (row.stale or quiet):
+            events.append(Event(f"stale-{watch.trajectory[-1].id}", "risk.stale", patient, {"since": expiry}))
+        self._store_patient(connection, watch, alerts, expiry, now)
         enqueue(connection, self._routes, events, now.timestamp())
-        return {each for each in (survivor, row.merged_into) if each}
+        return {each for each in (chart.merged_into, row.merged_into) if each}
+
+    def _assess(self, chart: Chart, row: Row[Any]) -> _Watch:
+        """Score a chart with each model, and decide whether the patient is watched."""
+        settings = self._settings.ward
+        listed = row.listed or (row.scored and settings.by_list)
+        cohorts = [watched(chart, ward.assess(chart), settings, listed) for ward in self._wards]
+        trajectory, on_the_ward = cohorts[0]
+        scored = trajectory is not None and not chart.merged_into
+        return _Watch(
+            chart=chart,
+            trajectories=[[] if chart.merged_into else own or [] for own, _ in cohorts],
+            scored=scored,
+            in_hospital=scored and on_the_ward and (row.listed or not settings.by_list),
+        )
+
+    def _review_alerts(
+        self,
+        connection: Connection,
+        row: Row[Any],
+        watch: _Watch,
+        now: datetime,
+        quiet: bool,
+        retracted: Collection[str],
+    ) -> tuple[list[Alert], list[Event]]:
+        """Store the patient's alerts as they should now stand. Return them, and the news of them."""
+        survivor = watch.chart.merged_into or None
+        if survivor and row.merged_into in (None, survivor):
+            # The survivor is rescored next, and takes the alerts over.
+            return [], []
+        held = self._held_alerts(connection, row)
+        alerts = held.alerts
+        if not survivor:
+            history_until = held.history_until
+            if alerts and row.recipe != self.recipe:
+                history_until = _last_assessed(connection, row.id, now)
+            alerts = review(
+                self._settings.alerts,
+                alerts,
+                Course(watch.chart, watch.trajectory, timedelta(hours=self._settings.windows.panel_hours)),
+                now,
+                in_hospital=watch.in_hospital,
+                quiet=quiet,
+                retracted=retracted,
+                history_until=history_until,
+                next_number=held.next_number,
+            )
+        return alerts, store_alerts(connection, held.stored, alerts)
+
+    def _held_alerts(self, connection: Connection, row: Row[Any]) -> HeldAlerts:
+        members = merged_into(connection, row.id)
+        family = [row.id]
+        if members:
+            # The store learns that a merge was undone only when that record is rescored, which may be after this one.
+            charts = self._family_charts(connection, [row.id, *members])
+            survivors = {member: charts.chart(member).merged_into for member in members}
+            for patient in family:
+                family += [member for member in members if survivors[member] == patient and member not in family]
+        departed = set(members).difference(family)
+        return gather_alerts(connection, family, departed, former_survivor=row.merged_into)
+
+    def _store_patient(
+        self, connection: Connection, watch: _Watch, alerts: list[Alert], expiry: datetime | None, now: datetime
+    ) -> None:
+        """Store what the board shows of the patient, and when the sweep must look at them again."""
+        chart = watch.chart
+        wakings = [expiry, *(alert.snoozed_until for alert in alerts if alert.state == "open")]
+        if any(alert.state == "open" for alert in alerts):
+            # A panel that is dated ahead counts towards recovery once its time has come.
+            wakings += (each.time for each in watch.trajectory)
+        summary = glance(chart, watch.trajectory, expiry) if watch.in_hospital else None
+        state = {
+            "patient": chart.patient,
+            "scored": watch.scored,
+            "in_hospital": watch.in_hospital,
+            "admitted": bool(chart.stays.ongoing()),
+            "merged_into": chart.merged_into or None,
+            "stale": bool(expiry and expiry <= now),
+            "review_at": min((each.timestamp() for each in wakings if each and each > now), default=None),
+            "recipe": self.recipe,
+            "glance": None if summary is None else msgspec.json.encode(summary).decode(),
+            **admission_of(chart, watch.trajectory),
+        }
+        connection.execute(UPDATE_PATIENT, state)
 
     def _store_assessments(
         self, connection: Connection, patient: str, trajectories: list[list[PanelAssessment]], now: datetime

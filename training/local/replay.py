@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from wardwatch.engine.alerts import Alert, AlertPolicy
+from wardwatch.engine.alerts import Alert, AlertPolicy, Course, review
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.drift import UnitWatch, patient_mark
 from wardwatch.engine.errors import InvalidValueError
@@ -32,11 +32,11 @@ class View(NamedTuple):
 
     now: datetime
     trajectory: list[PanelAssessment]
-    retracted: set[str]
+    course: Course
 
 
 @dataclass(frozen=True)
-class Course:
+class ReplayedStay:
     start: datetime
     end: datetime
     died: bool
@@ -50,7 +50,7 @@ class Course:
             return []
         alerts: list[Alert] = []
         for view in self.views:
-            alerts = policy.review(alerts, view.trajectory, view.now, retracted=view.retracted)
+            alerts = review(policy, alerts, view.course, view.now)
         return [alert for alert in alerts if alert.paged]
 
 
@@ -89,7 +89,7 @@ class Replay:
         self.patient_days = sum((course.end - course.start) / _DAY for course in self.courses)
         self.deaths = [course for course in self.courses if course.died]
 
-    def _course(self, episode: Episode) -> Course | None:
+    def _course(self, episode: Episode) -> ReplayedStay | None:
         chart, arriving = episode.chart, defaultdict[datetime, list[Result]](list)
         for reading, time in self._timed(episode):
             arriving[time].append(reading.result)
@@ -107,19 +107,20 @@ class Replay:
         # Who they are and when they left is given at once. It changes no score from before they left.
         charts, views, shown = self._history.charts.emptied(), list[View](), dict[str, list[PanelAssessment]]()
         charts.add(chart.frame)
-        seen: set[str] = set()
+        panel_span = timedelta(hours=charts.site.windows.panel_hours)
         for now in sorted(time for time in arriving if time <= end):
             charts.add(arriving[now])
             trajectory = []
-            for each in self._ward.assess(charts.chart(chart.patient)):
-                if each.band and each.time and episode.covers(each.time):
+            known = charts.chart(chart.patient)
+            for each in self._ward.assess(known):
+                if each.time and episode.covers(each.time):
                     versions = shown.setdefault(each.id, [])
                     if not versions or versions[-1] != each:
                         versions.append(each)
                     trajectory.append(versions[-1])
-            views.append(View(now, trajectory, {each.source for each in arriving[now] if each.id in seen}))
-            seen.update(each.id for each in arriving[now])
-        return Course(start, end, episode.died, views, [each for versions in shown.values() for each in versions])
+            views.append(View(now, trajectory, Course(known, trajectory, panel_span)))
+        scores = [each for versions in shown.values() for each in versions if each.band]
+        return ReplayedStay(start, end, episode.died, views, scores)
 
     def _timed(self, episode: Episode) -> Iterator[tuple[Reading, datetime]]:
         """Every version of the results that matter, with when it became available."""

@@ -25,6 +25,7 @@ _MUTINGS: dict[str, dict[str, float]] = {
     "Muted for 72 hours": {"mute_hours": 72},
     "Muted for the rest of the stay": {"mute_hours": 24 * 366},
 }
+_BREAKS_THROUGH = "A higher band, or a worsening beyond the paged risk, always breaks through muting."
 _MOST_LINES = 300
 _DAY = timedelta(days=1)
 
@@ -77,7 +78,13 @@ def replay_report(
             if priced
             else []
         ),
-        Section("Muting", [_table("Rule", by_muting), "A higher band always breaks through muting."]),
+        Section(
+            "Muting",
+            [
+                _table("Rule", by_muting),
+                _BREAKS_THROUGH,
+            ],
+        ),
         Section("Method", [(*_method(replay, delay), *replay.episodes.notes)]),
     ]
     facts = {

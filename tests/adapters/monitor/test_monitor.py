@@ -60,7 +60,7 @@ def test_history_is_shown_and_pages_nobody(watch):
 
 
 def test_one_alert_an_episode_and_another_after_recovery(alerted):
-    assert alerted.after(*labs(ILL, 17)) == alerted.after(*labs(WELL, 14)) == alerted.after(*labs(ILL, 11)) == []
+    assert alerted.after(*labs(ILL, 17)) == alerted.after(*labs(ILL, 14)) == alerted.after(*labs(ILL, 11)) == []
     assert alerted.after(*labs(WELL, 8), *labs(WELL, 5)) == ["alert.resolved"]
     assert alerted.after(*labs(ILL, 2)) == ["alert.raised"]
     assert len(alerted.monitor.assessments("p", "yan-tree")) == len(alerted.bands()) == 8

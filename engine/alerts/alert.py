@@ -1,0 +1,97 @@
+"""An alert, as it is stored and shown."""
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import force_setattr, replace
+
+from wardwatch.engine.assessment import Band
+from wardwatch.engine.errors import InputError
+
+# `resolved`: the patient recovered or left. `superseded`: a worse one followed. `withdrawn`: its cause was retracted.
+State = Literal["open", "resolved", "superseded", "withdrawn"]
+Reason = Literal["high", "rise", "worse"]
+
+
+class Baseline(Struct, frozen=True, omit_defaults=True):
+    """What later assessments are compared with. Levels are on the model's scale: log-odds, points or bands."""
+
+    # The model and version that the levels belong to. Empty when they must be worked out afresh.
+    model: str
+    # The band and the level that people were told of.
+    band: Band
+    told: float
+    # The lowest level of the alert's own panel, or of its history.
+    best: float
+    # Its own panel, or one in its history, alerts again only by worsening from this level.
+    known: float
+    # Panels up to this time are its history. They were judged under other rules, and neither end it nor alert again.
+    history_until: datetime | None = None
+    # The results of its own panel, by which that is found again when its time is corrected.
+    panel: tuple[str, ...] = ()
+    # Digests of the values that raised it and of those that ended it. They change when a value is corrected.
+    cause: str = ""
+    recovery: str = ""
+
+
+class Alert(Struct, frozen=True):
+    id: str
+    patient: str
+    # Orders a patient's alerts, from 1.
+    number: int
+    # The first of `reasons`.
+    reason: Reason
+    # Of the assessment that caused it.
+    assessment: str
+    model: str
+    time: datetime
+    band: Band
+    probability: float | None
+    # The results behind that assessment, and behind the one that it rose from.
+    evidence: tuple[str, ...]
+    raised: datetime
+    state: State = "open"
+    # The time of the panel or the departure that resolved it.
+    closed_after: datetime | None = None
+    # When people were last told. None for an alert that is only shown.
+    paged: datetime | None = None
+    acknowledged_by: str | None = None
+    snoozed_until: datetime | None = None
+    snoozed_by: str | None = None
+    snooze_reason: str | None = None
+    acknowledged_at: datetime | None = None
+    reasons: tuple[Reason, ...] = ()
+    # The abnormal inputs that did most to raise it, strongest first.
+    drivers: tuple[str, ...] = ()
+    resolved_by: Literal["recovery", "departure"] | None = None
+    # How many times its ending was undone.
+    reopened: int = 0
+    # The patient whom it was raised for, while their record is merged into this one.
+    merged_from: str | None = None
+    # Only for the policy. None in an alert that was stored before there were baselines.
+    baseline: Baseline | None = None
+
+    def __post_init__(self) -> None:
+        # An alert that was stored with one reason has no list of them.
+        if not self.reasons:
+            force_setattr(self, "reasons", (self.reason,))
+
+    @property
+    def start(self) -> datetime:
+        """The time from which it holds. A panel that is dated in the future counts from when it came."""
+        return min(self.time, self.raised)
+
+    def acknowledged(self, by: str, now: datetime) -> "Alert":
+        if not by.strip():
+            raise InputError("an acknowledgement needs a name")
+        return self if self.acknowledged_by else replace(self, acknowledged_by=by, acknowledged_at=now)
+
+    def snoozed(self, by: str, reason: str, duration: timedelta, now: datetime) -> "Alert":
+        if not (by.strip() and reason.strip()):
+            raise InputError("a snooze needs a name and a reason")
+        if not timedelta(0) < duration <= timedelta(hours=24):
+            raise InputError("a snooze lasts for more than 0 and at most 24 hours")
+        if self.state != "open":
+            raise InputError(f"this alert is {self.state}, so there is nothing to snooze")
+        return replace(self, snoozed_until=now + duration, snoozed_by=by, snooze_reason=reason)

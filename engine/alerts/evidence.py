@@ -1,0 +1,58 @@
+"""Whether the results behind an alert, or behind its ending, still say what they said."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from functools import cached_property
+from hashlib import blake2b
+
+from wardwatch.engine.records import WITHDRAWN
+from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.readings import Reading
+
+
+class Evidence:
+    """A chart's results by source. Most patients have no alert, so nothing is indexed until it is asked for."""
+
+    def __init__(self, chart: Chart) -> None:
+        self._chart = chart
+
+    @cached_property
+    def _readings(self) -> dict[str, list[Reading]]:
+        by_source = defaultdict(list)
+        for reading in self._chart.readings:
+            by_source[reading.result.source].append(reading)
+        return dict(by_source)
+
+    def stands(self, source: str) -> bool:
+        """Say whether a result is in the chart with a usable value."""
+        return any(reading.value is not None for reading in self._readings.get(source, ()))
+
+    def is_refused(self, source: str) -> bool:
+        """Say whether a result cannot be used although its sender has not taken it back."""
+        readings = self._readings.get(source, ())
+        if any(reading.on_timeline and reading.value is None for reading in readings):
+            return True
+        is_unmapped = all(reading.analyte is None and reading.result.status not in WITHDRAWN for reading in readings)
+        return bool(readings) and is_unmapped
+
+    def digest_of(self, sources: Iterable[str], until: datetime) -> str:
+        """Return a digest of these results up to a time, and of the patient's birth date and sex."""
+        readings = (reading for source in sources for reading in self._readings.get(source, ()))
+        details = {f"{each.birth_date} {each.sex}" for each in self._chart.details}
+        return _digest((reading for reading in readings if reading.time <= until), details)
+
+    def digest_between(self, after: datetime, until: datetime) -> str:
+        """Return a digest of all the results of a period."""
+        readings = (*self._chart.labs, *self._chart.others)
+        return _digest(reading for reading in readings if after < reading.time <= until)
+
+
+def _digest(readings: Iterable[Reading], more: Iterable[str] = ()) -> str:
+    lines = {
+        f"{reading.analyte.name} {reading.time.isoformat()} {reading.value}"
+        for reading in readings
+        if reading.analyte and reading.value is not None
+    }
+    text = "\n".join(sorted(lines.union(more)))
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=8).hexdigest()

@@ -1,0 +1,224 @@
+"""Brings a patient's alerts up to date with their course."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from typing import Literal
+
+from msgspec.structs import replace
+
+from wardwatch.engine.alerts.alert import Alert
+from wardwatch.engine.alerts.carry_over import carried_over
+from wardwatch.engine.alerts.course import CLOCK_SKEW, Course, Observation, panel_sources
+from wardwatch.engine.alerts.drivers import is_abnormal
+from wardwatch.engine.alerts.policy import AlertPolicy
+from wardwatch.engine.alerts.step import AlertState, Context, depart, reasons_to_alert, step
+from wardwatch.engine.times import UNDATED
+
+# What has become of the results behind an alert since it was last reviewed.
+Change = Literal["none", "corrected", "refused"]
+
+
+def review(
+    policy: AlertPolicy,
+    alerts: Sequence[Alert],
+    course: Course,
+    now: datetime,
+    *,
+    in_hospital: bool = True,
+    quiet: bool = False,
+    retracted: Collection[str] = (),
+    history_until: datetime | None = None,
+    next_number: int = 1,
+) -> list[Alert]:
+    """Return a patient's alerts, oldest first, as they should now stand. Reviewing again changes nothing.
+
+    With `quiet`, history is being loaded and nobody is paged. `retracted` are the sources that have just had a new
+    version; only an alert without a baseline needs them. After a change of rules, `history_until` is the time of the
+    last panel that was judged under the old ones. New alerts are numbered from `next_number` at least.
+    """
+    context = Context(policy=policy, now=now, lows=course.lows(policy.rise_hours))
+    changes = {alert.id: _change_in_cause(alert, course, retracted) for alert in alerts if alert.state != "withdrawn"}
+    checked = _withdrawing(context, alerts, course, changes)
+    standing = [alert for alert in checked if alert.state != "withdrawn"]
+    state = AlertState()
+    if standing:
+        state = _resumed(context, standing[-1], course, changes[standing[-1].id], history_until)
+    state = replace(state, next_number=max([next_number, *(alert.number + 1 for alert in alerts)]))
+    context = replace(context, withdrawn=_withdrawn_by_cause(checked, course))
+    played = _played(context, state, course, standing[:-1], in_hospital)
+
+    before = {alert.id: alert for alert in alerts}
+    after = {alert.id: alert for alert in checked} | played
+    follows_page = any(alert.paged and alert.state == "open" for alert in alerts)
+    for name, alert in after.items():
+        was = before.get(name)
+        is_corrected = changes.get(name) == "corrected" and alert.state != "withdrawn"
+        if is_corrected or (name in played and changes.get(name) != "refused"):
+            alert = _noting_evidence(alert, course)
+        if was and was.state == "resolved" and alert.state == "superseded":
+            # It did not come back, since a worse one took its place at once.
+            alert = replace(alert, state="resolved", closed_after=was.closed_after, resolved_by=was.resolved_by)
+        if alert.state == "open":
+            is_news = was is None or was.state != "open"
+            if was and is_news:
+                alert = replace(alert, reopened=was.reopened + 1)
+            # An alert that takes the place of a paged one is paged however old it is, or the first would just vanish.
+            should_page = is_news and not quiet and (follows_page or _is_current(context, alert, course))
+            alert = _paging(alert, should_page, now)
+        after[name] = alert
+    return list(after.values())
+
+
+def _change_in_cause(alert: Alert, course: Course, retracted: Collection[str]) -> Change:
+    evidence = course.evidence
+    if alert.baseline and alert.baseline.cause:
+        is_changed = alert.baseline.cause != evidence.digest_of(alert.evidence, alert.time)
+    else:
+        is_gone = course.cause_of(alert) is None and not any(map(evidence.stands, alert.evidence))
+        is_changed = is_gone or any(source in retracted for source in alert.evidence)
+    if not is_changed:
+        return "none"
+    return "refused" if any(map(evidence.is_refused, alert.evidence)) else "corrected"
+
+
+def _withdrawing(context: Context, alerts: Sequence[Alert], course: Course, changes: dict[str, Change]) -> list[Alert]:
+    """Withdraw the alerts whose cause a correction has removed. A panel that only fills in lower withdraws nothing."""
+    checked: list[Alert] = []
+    is_last = True
+    for alert in reversed(alerts):
+        if changes.get(alert.id) == "corrected" and not _still_has_cause(context, alert, course, is_last):
+            alert = replace(alert, state="withdrawn")
+        is_last = is_last and alert.state == "withdrawn"
+        checked.append(alert)
+    return checked[::-1]
+
+
+def _still_has_cause(context: Context, alert: Alert, course: Course, is_last: bool) -> bool:
+    cause = course.cause_of(alert)
+    if cause is None:
+        return False
+    if not cause.is_scored:
+        # An input is now missing, which ends nothing unless it was one of those that raised the alert.
+        inputs = cause.assessment.inputs
+        return bool(alert.drivers) and all(name in inputs and is_abnormal(name, inputs[name]) for name in alert.drivers)
+    if alert.reason == "worse" and is_last and alert.baseline and alert.baseline.model == cause.model:
+        # Playing on from the alert before it brings it back, if the panel is still a worsening.
+        return False
+    # A threshold that has been raised since must not turn a small correction into a retraction.
+    is_no_lower = (cause.assessment.probability or 0) >= (alert.probability or 1)
+    return bool(reasons_to_alert(context, cause)) or (alert.reason == "high" and is_no_lower and bool(cause.drivers))
+
+
+def _withdrawn_by_cause(alerts: Sequence[Alert], course: Course) -> dict[Observation, list[Alert]]:
+    by_cause = defaultdict(list)
+    for alert in alerts:
+        if alert.state == "withdrawn" and (cause := course.cause_of(alert)):
+            by_cause[cause].append(alert)
+    return by_cause
+
+
+def _resumed(
+    context: Context, alert: Alert, course: Course, change: Change, history_until: datetime | None
+) -> AlertState:
+    """Return the state at the patient's last alert. Unless its recovery stands, its ending is judged afresh."""
+    stays_resolved = alert.state == "resolved" and _recovery_stands(context, alert, course)
+    recovered_at = alert.closed_after if alert.resolved_by == "recovery" else None
+    alert = carried_over(context.policy, alert, course, history_until if alert.state == "open" else None)
+    cause = course.cause_of(alert)
+    if stays_resolved:
+        return AlertState(alert=alert, cause=cause)
+    if cause and change != "refused":
+        alert = replace(alert, assessment=cause.assessment.id, time=cause.time)
+    return AlertState(
+        alert=replace(alert, state="open", closed_after=None, resolved_by=None),
+        cause=cause,
+        corrected=change == "corrected",
+        refused=change == "refused",
+        recovered_at=recovered_at and recovered_at + course.panel_span,
+        best=alert.baseline.best if alert.baseline else 0.0,
+        best_seen=cause if cause and cause.is_scored else None,
+    )
+
+
+def _recovery_stands(context: Context, alert: Alert, course: Course) -> bool:
+    """Say whether the results that resolved an alert are as they were. If so, no change of rules brings it back."""
+    time = alert.closed_after
+    if time is None or time > context.now + CLOCK_SKEW or alert.resolved_by == "departure":
+        return False
+    ending = course.at(time)
+    if ending is None:
+        return False
+    if alert.baseline and alert.baseline.recovery:
+        return alert.baseline.recovery == course.evidence.digest_between(alert.time, time)
+    # An alert from before there were baselines does not say why it ended.
+    return ending.is_scored and context.policy.is_recovered(ending.cautious, alert)
+
+
+def _played(
+    context: Context, state: AlertState, course: Course, earlier: Sequence[Alert], in_hospital: bool
+) -> dict[str, Alert]:
+    """Step through all that came after the last alert, and return each alert that had a part in it by id."""
+    played: dict[str, Alert] = {}
+    for event in _events_after(context, state, course, earlier):
+        state = depart(state, event) if isinstance(event, datetime) else step(context, state, event)
+        played |= {alert.id: alert for alert in state.replaced}
+    if state.alert and not in_hospital:
+        state = depart(state, max([state.alert.time, *(each.time for each in course.scored[-1:])]))
+    if state.alert:
+        played[state.alert.id] = state.alert
+    return played
+
+
+def _events_after(
+    context: Context, state: AlertState, course: Course, earlier: Sequence[Alert]
+) -> list[Observation | datetime]:
+    """Return the last alert's own panel if it is open, and then the observations and departures since."""
+    alert = state.alert
+    is_open = alert is not None and alert.state == "open"
+    since = (alert.closed_after or alert.start) if alert else UNDATED
+    departures = [time for time in course.departures if since <= time <= context.now + CLOCK_SKEW]
+    if alert and is_open and alert.time > context.now + CLOCK_SKEW:
+        # Nobody knows where a panel that is dated ahead belongs, so it hides nothing since the alert before it.
+        since = min(since, (earlier[-1].closed_after or earlier[-1].start) if earlier else UNDATED)
+    alerted = {state.cause, *map(course.cause_of, earlier)}
+    later = [each for each in course.scored if each.time > since and each not in alerted]
+    own = [state.cause] if is_open and state.cause and state.cause.is_scored else []
+    events: list[Observation | datetime] = [*later, *departures]
+    return [*own, *sorted(events, key=_time_of)]
+
+
+def _time_of(event: Observation | datetime) -> datetime:
+    return event if isinstance(event, datetime) else event.time
+
+
+def _noting_evidence(alert: Alert, course: Course) -> Alert:
+    """Return an alert that records its evidence as it now stands, so that the next correction can be told."""
+    baseline = alert.baseline
+    if baseline is None:
+        return alert
+    if cause := course.cause_of(alert):
+        sources = (*cause.assessment.sources, *filter(course.evidence.stands, alert.evidence))
+        alert = replace(alert, assessment=cause.assessment.id, time=cause.time, evidence=tuple(dict.fromkeys(sources)))
+        baseline = replace(baseline, panel=panel_sources(cause))
+    recovery = ""
+    if alert.closed_after and alert.resolved_by == "recovery":
+        recovery = course.evidence.digest_between(alert.time, alert.closed_after)
+    digest = course.evidence.digest_of(alert.evidence, alert.time)
+    return replace(alert, baseline=replace(baseline, cause=digest, recovery=recovery))
+
+
+def _is_current(context: Context, alert: Alert, course: Course) -> bool:
+    """Say whether the alert's own panel is recent, or a recent one still calls for it."""
+    oldest = context.now - timedelta(hours=context.policy.page_within_hours)
+    recent = (each for each in course.scored if each.time >= oldest)
+    return alert.time >= oldest or any(reasons_to_alert(context, each) for each in recent)
+
+
+def _paging(alert: Alert, should_page: bool, now: datetime) -> Alert:
+    if alert.snoozed_until:
+        if now < alert.snoozed_until:
+            return alert
+        return replace(alert, snoozed_until=None, paged=alert.paged if alert.acknowledged_by else now)
+    is_unheard = alert.paged is None and alert.acknowledged_by is None
+    return replace(alert, paged=now) if should_page and is_unheard else alert
