@@ -9,7 +9,6 @@ from functools import cached_property
 
 from wardwatch.engine.alerts.alert import Alert
 from wardwatch.engine.alerts.drivers import drivers_of
-from wardwatch.engine.alerts.evidence import Evidence
 from wardwatch.engine.alerts.levels import level_of
 from wardwatch.engine.assessment import Assessment, PanelAssessment
 from wardwatch.engine.terminology.analytes import ANALYTES
@@ -67,11 +66,18 @@ class Observation:
 class Course:
     """It does not depend on the policy, so one course can be reviewed under many."""
 
-    def __init__(self, chart: Chart, trajectory: Sequence[PanelAssessment], panel_span: timedelta) -> None:
+    def __init__(
+        self,
+        chart: Chart,
+        trajectory: Sequence[PanelAssessment],
+        panel_span: timedelta,
+        earlier: "Course | None" = None,
+    ) -> None:
+        """`earlier` is the same stay before the latest results came. What they left unchanged is shared with it."""
         self.panel_span = panel_span
-        self.evidence = Evidence(chart)
+        self.chart = chart
         self.departures = chart.stays.departures()
-        self.observations = list(self._observe(trajectory))
+        self.observations = list(self._observe(trajectory, earlier.observations if earlier else ()))
         self.scored = [each for each in self.observations if each.is_scored]
         self._times = [each.time for each in self.observations]
         self._lows: dict[float, dict[Observation, Observation]] = {}
@@ -79,18 +85,18 @@ class Course:
     def _stay_at(self, time: datetime) -> int:
         return bisect_left(self.departures, time)
 
-    def _observe(self, trajectory: Sequence[PanelAssessment]) -> Iterator[Observation]:
-        latest: dict[str, Input] = {}
-        stay = 0
-        for assessment in trajectory:
-            if assessment.time is None:
-                continue
-            if self._stay_at(assessment.time) != stay:
-                stay = self._stay_at(assessment.time)
-                latest = {}
-            measured = {name: given for name, given in assessment.inputs.items() if given != latest.get(name)}
-            latest = latest | measured
-            yield Observation(assessment=assessment, time=assessment.time, latest=latest, measured=measured)
+    def _observe(self, trajectory: Sequence[PanelAssessment], known: Sequence[Observation]) -> Iterator[Observation]:
+        last: Observation | None = None
+        dated = ((each, each.time) for each in trajectory if each.time)
+        for position, (assessment, time) in enumerate(dated):
+            if position < len(known) and known[position].assessment is assessment:
+                last = known[position]
+            else:
+                known = ()
+                latest = last.latest if last and self._stay_at(last.time) == self._stay_at(time) else {}
+                measured = {name: given for name, given in assessment.inputs.items() if given != latest.get(name)}
+                last = Observation(assessment=assessment, time=time, latest=latest | measured, measured=measured)
+            yield last
 
     def lows(self, hours: float) -> dict[Observation, Observation]:
         """Return, for each observation, the one with the lowest risk in the hours before it and in the same stay."""

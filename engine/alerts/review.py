@@ -11,6 +11,7 @@ from wardwatch.engine.alerts.alert import Alert
 from wardwatch.engine.alerts.carry_over import carried_over
 from wardwatch.engine.alerts.course import CLOCK_SKEW, Course, Observation, panel_sources
 from wardwatch.engine.alerts.drivers import is_abnormal
+from wardwatch.engine.alerts.evidence import Evidence
 from wardwatch.engine.alerts.policy import AlertPolicy
 from wardwatch.engine.alerts.step import AlertState, Context, depart, reasons_to_alert, step
 from wardwatch.engine.times import UNDATED
@@ -38,40 +39,39 @@ def review(
     last panel that was judged under the old ones. New alerts are numbered from `next_number` at least.
     """
     context = Context(policy=policy, now=now, lows=course.lows(policy.rise_hours))
-    changes = {alert.id: _change_in_cause(alert, course, retracted) for alert in alerts if alert.state != "withdrawn"}
+    evidence = Evidence(course.chart)
+    changes = {alert.id: _change_in_cause(alert, course, evidence, retracted) for alert in alerts}
     checked = _withdrawing(context, alerts, course, changes)
+    context = replace(context, withdrawn=_withdrawn_by_cause(checked, course))
+
     standing = [alert for alert in checked if alert.state != "withdrawn"]
     state = AlertState()
     if standing:
-        state = _resumed(context, standing[-1], course, changes[standing[-1].id], history_until)
+        state = _resumed(context, standing[-1], course, evidence, changes[standing[-1].id], history_until)
     state = replace(state, next_number=max([next_number, *(alert.number + 1 for alert in alerts)]))
-    context = replace(context, withdrawn=_withdrawn_by_cause(checked, course))
     played = _played(context, state, course, standing[:-1], in_hospital)
 
     before = {alert.id: alert for alert in alerts}
-    after = {alert.id: alert for alert in checked} | played
+    # An alert that takes the place of a paged one is paged however old it is, or the first would just vanish.
     follows_page = any(alert.paged and alert.state == "open" for alert in alerts)
-    for name, alert in after.items():
-        was = before.get(name)
-        is_corrected = changes.get(name) == "corrected" and alert.state != "withdrawn"
-        if is_corrected or (name in played and changes.get(name) != "refused"):
-            alert = _noting_evidence(alert, course)
-        if was and was.state == "resolved" and alert.state == "superseded":
-            # It did not come back, since a worse one took its place at once.
-            alert = replace(alert, state="resolved", closed_after=was.closed_after, resolved_by=was.resolved_by)
+    reviewed = []
+    for alert in ({alert.id: alert for alert in checked} | played).values():
+        was = before.get(alert.id)
+        change = changes.get(alert.id)
+        if alert.state != "withdrawn" and change != "refused" and (alert.id in played or change == "corrected"):
+            alert = _noting_evidence(alert, course, evidence)
+        if was:
+            alert = _noting_return(alert, was)
         if alert.state == "open":
-            is_news = was is None or was.state != "open"
-            if was and is_news:
-                alert = replace(alert, reopened=was.reopened + 1)
-            # An alert that takes the place of a paged one is paged however old it is, or the first would just vanish.
-            should_page = is_news and not quiet and (follows_page or _is_current(context, alert, course))
-            alert = _paging(alert, should_page, now)
-        after[name] = alert
-    return list(after.values())
+            is_news = not quiet and (was is None or was.state != "open")
+            alert = _paging(alert, is_news and (follows_page or _is_current(context, alert, course)), now)
+        reviewed.append(alert)
+    return reviewed
 
 
-def _change_in_cause(alert: Alert, course: Course, retracted: Collection[str]) -> Change:
-    evidence = course.evidence
+def _change_in_cause(alert: Alert, course: Course, evidence: Evidence, retracted: Collection[str]) -> Change:
+    if alert.state == "withdrawn":
+        return "none"
     if alert.baseline and alert.baseline.cause:
         is_changed = alert.baseline.cause != evidence.digest_of(alert.evidence, alert.time)
     else:
@@ -87,7 +87,7 @@ def _withdrawing(context: Context, alerts: Sequence[Alert], course: Course, chan
     checked: list[Alert] = []
     is_last = True
     for alert in reversed(alerts):
-        if changes.get(alert.id) == "corrected" and not _still_has_cause(context, alert, course, is_last):
+        if changes[alert.id] == "corrected" and not _still_has_cause(context, alert, course, is_last):
             alert = replace(alert, state="withdrawn")
         is_last = is_last and alert.state == "withdrawn"
         checked.append(alert)
@@ -119,10 +119,10 @@ def _withdrawn_by_cause(alerts: Sequence[Alert], course: Course) -> dict[Observa
 
 
 def _resumed(
-    context: Context, alert: Alert, course: Course, change: Change, history_until: datetime | None
+    context: Context, alert: Alert, course: Course, evidence: Evidence, change: Change, history_until: datetime | None
 ) -> AlertState:
     """Return the state at the patient's last alert. Unless its recovery stands, its ending is judged afresh."""
-    stays_resolved = alert.state == "resolved" and _recovery_stands(context, alert, course)
+    stays_resolved = alert.state == "resolved" and _recovery_stands(context, alert, course, evidence)
     recovered_at = alert.closed_after if alert.resolved_by == "recovery" else None
     alert = carried_over(context.policy, alert, course, history_until if alert.state == "open" else None)
     cause = course.cause_of(alert)
@@ -141,7 +141,7 @@ def _resumed(
     )
 
 
-def _recovery_stands(context: Context, alert: Alert, course: Course) -> bool:
+def _recovery_stands(context: Context, alert: Alert, course: Course, evidence: Evidence) -> bool:
     """Say whether the results that resolved an alert are as they were. If so, no change of rules brings it back."""
     time = alert.closed_after
     if time is None or time > context.now + CLOCK_SKEW or alert.resolved_by == "departure":
@@ -150,7 +150,7 @@ def _recovery_stands(context: Context, alert: Alert, course: Course) -> bool:
     if ending is None:
         return False
     if alert.baseline and alert.baseline.recovery:
-        return alert.baseline.recovery == course.evidence.digest_between(alert.time, time)
+        return alert.baseline.recovery == evidence.digest_between(alert.time, time)
     # An alert from before there were baselines does not say why it ended.
     return ending.is_scored and context.policy.is_recovered(ending.cautious, alert)
 
@@ -192,20 +192,29 @@ def _time_of(event: Observation | datetime) -> datetime:
     return event if isinstance(event, datetime) else event.time
 
 
-def _noting_evidence(alert: Alert, course: Course) -> Alert:
+def _noting_evidence(alert: Alert, course: Course, evidence: Evidence) -> Alert:
     """Return an alert that records its evidence as it now stands, so that the next correction can be told."""
     baseline = alert.baseline
     if baseline is None:
         return alert
     if cause := course.cause_of(alert):
-        sources = (*cause.assessment.sources, *filter(course.evidence.stands, alert.evidence))
+        sources = (*cause.assessment.sources, *filter(evidence.stands, alert.evidence))
         alert = replace(alert, assessment=cause.assessment.id, time=cause.time, evidence=tuple(dict.fromkeys(sources)))
         baseline = replace(baseline, panel=panel_sources(cause))
     recovery = ""
     if alert.closed_after and alert.resolved_by == "recovery":
-        recovery = course.evidence.digest_between(alert.time, alert.closed_after)
-    digest = course.evidence.digest_of(alert.evidence, alert.time)
+        recovery = evidence.digest_between(alert.time, alert.closed_after)
+    digest = evidence.digest_of(alert.evidence, alert.time)
     return replace(alert, baseline=replace(baseline, cause=digest, recovery=recovery))
+
+
+def _noting_return(alert: Alert, was: Alert) -> Alert:
+    if alert.state == "open" and was.state != "open":
+        return replace(alert, reopened=was.reopened + 1)
+    if alert.state == "superseded" and was.state == "resolved":
+        # It never came back, since a worse one took its place at once.
+        return replace(alert, state="resolved", closed_after=was.closed_after, resolved_by=was.resolved_by)
+    return alert
 
 
 def _is_current(context: Context, alert: Alert, course: Course) -> bool:

@@ -15,6 +15,7 @@ from wardwatch.engine.drift import UnitWatch, patient_mark
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.records import STAGES, Result
+from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.readings import Examiner, Reading
 from wardwatch.engine.times import UNDATED, Moment, span
 from wardwatch.engine.ward import Ward
@@ -107,18 +108,20 @@ class Replay:
         # Who they are and when they left is given at once. It changes no score from before they left.
         charts, views, shown = self._history.charts.emptied(), list[View](), dict[str, list[PanelAssessment]]()
         charts.add(chart.frame)
+        kept: dict[Result, Reading] = {}
         panel_span = timedelta(hours=charts.site.windows.panel_hours)
         for now in sorted(time for time in arriving if time <= end):
             charts.add(arriving[now])
             trajectory = []
-            known = charts.chart(chart.patient)
+            known = _sharing_readings(charts.chart(chart.patient), kept)
             for each in self._ward.assess(known):
                 if each.time and episode.covers(each.time):
                     versions = shown.setdefault(each.id, [])
                     if not versions or versions[-1] != each:
                         versions.append(each)
                     trajectory.append(versions[-1])
-            views.append(View(now, trajectory, Course(known, trajectory, panel_span)))
+            earlier = views[-1].course if views else None
+            views.append(View(now, trajectory, Course(known, trajectory, panel_span, earlier)))
         scores = [each for versions in shown.values() for each in versions if each.band]
         return ReplayedStay(start, end, episode.died, views, scores)
 
@@ -205,6 +208,18 @@ class Replay:
                 if watch.alarm:
                     alarms[name] = time
         return alarms
+
+
+def _sharing_readings(chart: Chart, kept: dict[Result, Reading]) -> Chart:
+    """Return the chart with the readings that an earlier view has, since every view of every stay is held at once."""
+    shared = {}
+    for reading in chart.readings:
+        if kept.get(reading.result) != reading:
+            kept[reading.result] = reading
+        shared[id(reading)] = kept[reading.result]
+    for readings in (chart.readings, chart.labs, chart.others):
+        readings[:] = [shared.get(id(reading), reading) for reading in readings]
+    return chart
 
 
 def _instant(moment: Moment | None, zone: tzinfo) -> datetime | None:

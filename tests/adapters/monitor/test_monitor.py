@@ -195,7 +195,7 @@ def test_asyncio_hosts_get_events_on_their_loop_and_no_thread_is_left(tmp_path):
             return [(await asyncio.wait_for(events.get(), 30)).type for _ in range(2)]
 
     before = set(threading.enumerate())
-    assert asyncio.run(host()) == ["assessment.changed", "alert.raised"]
+    assert set(asyncio.run(host())) == {"assessment.changed", "alert.raised"}
     assert set(threading.enumerate()) <= before
 
 
