@@ -177,7 +177,7 @@ def _events_after(
     alert = state.alert
     is_open = alert is not None and alert.state == "open"
     since = (alert.closed_after or alert.start) if alert else UNDATED
-    departures = [time for time in course.departures if since <= time <= context.now + CLOCK_SKEW]
+    departures = [time for time in course.departures if since <= time <= context.now]
     if alert and is_open and alert.time > context.now + CLOCK_SKEW:
         # Nobody knows where a panel that is dated ahead belongs, so it hides nothing since the alert before it.
         since = min(since, (earlier[-1].closed_after or earlier[-1].start) if earlier else UNDATED)
