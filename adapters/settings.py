@@ -34,6 +34,7 @@ Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 # `write` feeds results, `read` sees patients, and `act` acknowledges and snoozes.
 Right = Literal["read", "write", "act"]
+FeedKind = Literal["laboratory", "vital_signs", "admissions"]
 
 
 def checked_encoding(encoding: str) -> str:
@@ -126,8 +127,12 @@ class WardSettings(Schema):
     database: str = "wardwatch.db"
     port: Port = 8080
     sweep_seconds: Seconds = 60
-    # The feed's alarm goes off after this long without a new result.
+    # The alarm goes off when a kind of feed that the site sends has brought nothing new for this long.
     quiet_minutes: float = Field(default=180, gt=0, le=10**6)
+    # Another limit for one kind of feed. With 0, that kind is not watched.
+    quiet_minutes_by_feed: dict[FeedKind, Annotated[float, Field(ge=0, le=10**6)]] = Field(default_factory=dict)
+    # How long unmapped and refused results are kept, to be scored if the settings come to accept them.
+    keep_unused_days: float = Field(default=14, gt=0, le=3660)
 
     @property
     def by_list(self) -> bool:
@@ -214,6 +219,8 @@ class Hl7(Schema):
     death_dispositions: tuple[str, ...] = ("20", "40", "41", "42", "EXP", "EXPIRED")
     # False for senders that write a wrong zone in MSH-7. Their times that have no zone are then in the site's.
     zone_from_msh7: bool = True
+    # False answers every message with one AA, AE or AR, whatever MSH-15 and MSH-16 ask.
+    enhanced_mode: bool = True
     # The site's word that those numbers are also the FHIR server's Patient ids.
     numbers_are_fhir_ids: bool = False
 

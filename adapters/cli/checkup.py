@@ -1,16 +1,20 @@
 """The steps of `wardwatch check`."""
 
+import json
 from collections.abc import Callable
+from contextlib import closing
 from datetime import timedelta
 from itertools import chain, islice
 
 from wardwatch.adapters.cli import terminal
 from wardwatch.adapters.cli.summary import Summary, tally
+from wardwatch.adapters.fhir.auth import public_key_set
 from wardwatch.adapters.fhir.client import FhirClient
 from wardwatch.adapters.fhir.servers import polling_mode, roster
 from wardwatch.adapters.monitor.messages import lacking_for_hl7
 from wardwatch.adapters.monitor.polling import feed_client
 from wardwatch.adapters.monitor.sinks import WRITE_SCOPE, WebhookSink
+from wardwatch.adapters.monitor.unused import count_by_code
 from wardwatch.adapters.settings import Settings, secret
 from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.web.cds.clients import read_keys
@@ -26,8 +30,17 @@ _SAMPLE_PAGES = 25
 
 def checkup(settings: Settings) -> bool:
     """Runs every step, whatever fails. True if none did."""
-    steps: dict[str, Callable[[Settings], str]] = {"Models": _models, "Database": _database, "FHIR server": _feed}
-    steps |= {"Write-back": _write_back, "Webhook": _webhook, "HTTP": _http, "HL7 v2": _hl7}
+    steps: dict[str, Callable[[Settings], str]] = {
+        "Models": _models,
+        "Database": _database,
+        "Unused results": _unused_results,
+        "SMART keys": _smart_keys,
+        "FHIR server": _feed,
+        "Write-back": _write_back,
+        "Webhook": _webhook,
+        "HTTP": _http,
+        "HL7 v2": _hl7,
+    }
     passed = True
     for title, step in steps.items():
         try:
@@ -45,9 +58,30 @@ def _models(settings: Settings) -> str:
 
 
 def _database(settings: Settings) -> str:
-    database = Database(settings.ward.database)
-    database.close()
+    with closing(Database(settings.ward.database)) as database:
+        database.probe()
     return f"{database.path or 'PostgreSQL'} is ready"
+
+
+def _unused_results(settings: Settings) -> str:
+    """List every code, also those that /health may not show."""
+    with closing(Database(settings.ward.database)) as database:
+        counts = count_by_code(database)
+    if not counts:
+        return "none is kept"
+    rows = [
+        (each.code, f"{each.results:,}", f"{each.patients:,}", each.unit, each.resembles, each.reason)
+        for each in counts
+    ]
+    terminal.table(("Code", "Results", "Patients", "Unit", "Looks like", "Not used because"), rows)
+    total = sum(each.results for each in counts)
+    days = settings.ward.keep_unused_days
+    return f"the {total:,} above are kept for {days:g} days, and are scored if `serve` starts with a map for them"
+
+
+def _smart_keys(settings: Settings) -> str:
+    key_set = public_key_set(settings.fhir, settings.write_back)
+    return f"register this public key set: {json.dumps(key_set)}" if key_set["keys"] else "none is used"
 
 
 def _feed(settings: Settings) -> str:

@@ -1,5 +1,6 @@
 """`wardwatch alerts` and `wardwatch store`: work on the live ward's database, whether or not it is being served."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -16,9 +17,14 @@ from wardwatch.engine.errors import InputError
 from wardwatch.engine.terminology.analytes import analyte_named
 
 alerts = typer.Typer(no_args_is_help=True, help="List, acknowledge and snooze the live ward's alerts.")
-store = typer.Typer(no_args_is_help=True, help="Audit, back up, prune and erase from the live ward's database.")
+store = typer.Typer(
+    no_args_is_help=True, help="Audit, back up, prune and erase from the live ward's database, and resend its events."
+)
 
 By = Annotated[str, typer.Option(help="Who does this")]
+EventNumbers = Annotated[
+    list[int] | None, typer.Argument(min=1, max=2**62, help="From `store events`", show_default="all")
+]
 
 
 @contextmanager
@@ -131,18 +137,71 @@ def backup(target: Path, config: Config = None, db: Db = None) -> None:
 def prune(days: Annotated[int, typer.Option(min=1, max=36500)], config: Config = None, db: Db = None) -> None:
     """Erase the patients who are not in hospital and have had no news for this many days."""
     with _database(ward_settings(config, ward={"database": db})) as database:
-        from wardwatch.adapters.store import queries
+        from wardwatch.adapters.store import erasure, queries, schema
 
-        terminal.say(
-            f"Patients erased: {queries.prune(database, (datetime.now(UTC) - timedelta(days=days)).timestamp()):,}"
-        )
+        erased = erasure.prune(database, (datetime.now(UTC) - timedelta(days=days)).timestamp())
+        terminal.say(f"Patients erased: {erased:,}")
+        if unreviewed := queries.patients_where(database, schema.patients.c.recipe.is_(None)):
+            terminal.note(f"Patients kept until `wardwatch serve` has reviewed them: {len(unreviewed):,}")
 
 
 @store.command()
 def erase(patient: str, config: Config = None, db: Db = None) -> None:
     """Erase all that is kept about one patient. It cannot be undone."""
     with _database(ward_settings(config, ward={"database": db})) as database:
-        from wardwatch.adapters.store import queries
+        from wardwatch.adapters.store import erasure
 
-        if not queries.erase(database, [patient]):
+        if not erasure.erase(database, [patient]):
             raise InputError("this patient is not in the database")
+
+
+@store.command()
+def events(config: Config = None, db: Db = None) -> None:
+    """Show the events that a sink has refused, or that have failed so far."""
+    with _database(ward_settings(config, ward={"database": db})) as database:
+        from wardwatch.adapters.store.outbox import failed_events
+
+        rows = [
+            (
+                str(row.position),
+                row.sink,
+                json.loads(row.body)["type"],
+                row.patient,
+                row.state,
+                str(row.attempts),
+                row.error or "",
+            )
+            for row in failed_events(database)
+        ]
+    terminal.table(("Number", "Sink", "Event", "Patient", "State", "Attempts", "Last answer"), rows)
+
+
+@store.command()
+def resend(numbers: EventNumbers = None, config: Config = None, db: Db = None) -> None:
+    """Have the running ward send refused or failed events again."""
+    with _database(ward_settings(config, ward={"database": db})) as database:
+        from wardwatch.adapters.store import outbox
+
+        count = outbox.resend(database, numbers or ())
+    if numbers and not count:
+        raise InputError("there is no such event; `wardwatch store events` lists them")
+    terminal.say(f"Events to be sent again: {count:,}")
+
+
+@store.command()
+def discard(
+    numbers: Annotated[list[int] | None, typer.Argument(min=1, max=2**62, help="From `store events`")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every event that is set aside")] = False,
+    config: Config = None,
+    db: Db = None,
+) -> None:
+    """Give up events that were set aside. It cannot be undone."""
+    if bool(numbers) == everything:
+        raise InputError("give either the events' numbers or --all")
+    with _database(ward_settings(config, ward={"database": db})) as database:
+        from wardwatch.adapters.store import outbox
+
+        count = outbox.discard(database, numbers or ())
+    if numbers and not count:
+        raise InputError("no such event is set aside; `wardwatch store events` lists them")
+    terminal.say(f"Events discarded: {count:,}")

@@ -2,50 +2,47 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from datetime import UTC, datetime
+from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import datetime
 from operator import attrgetter
-from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, delete, select, update
+from sqlalchemy.exc import DataError, IntegrityError, SQLAlchemyError
 
+from wardwatch.adapters.monitor import feeds, unused
+from wardwatch.adapters.monitor.arrival import refused_if_ahead
+from wardwatch.adapters.monitor.filing import Changes, Filing, chunks, could_matter
+from wardwatch.adapters.monitor.free_text import without_free_text
 from wardwatch.adapters.monitor.rescoring import UPDATE_PATIENT, Rescorer
 from wardwatch.adapters.store import codec, schema
-from wardwatch.adapters.store.database import Database
-from wardwatch.adapters.store.queries import patients_where, write_marks
-from wardwatch.engine.errors import InputError, InvalidValueError
-from wardwatch.engine.records import STAGES, Record, Registration, Result
+from wardwatch.adapters.store.database import Database, StoreError
+from wardwatch.adapters.store.queries import patients_where, request, write_marks
+from wardwatch.engine.errors import InputError
+from wardwatch.engine.records import Location, Record, Registration, Result, linked_patients
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.readings import Examiner, Reading
-from wardwatch.engine.timeline.versions import latest
-from wardwatch.engine.times import span
 
 log = logging.getLogger(__name__)
 
-Item = TypeVar("Item")
-
 # A transaction stays short, so that a long load does not hold up a new panel.
-_PATIENTS_AT_ONCE = 25
+PATIENTS_AT_ONCE = 25
+LOCATIONS_CHANGED = "locations changed"
 _LONGEST_IDS = 2000
-_NAMED = select(schema.records).where(schema.records.c.name.in_(bindparam("names", expanding=True)))
+_LONGEST_MERGE_CHAIN = 8
 _ARRIVAL = schema.arrivals.insert()
 _ISSUER = select(schema.patients.c.issuer).where(schema.patients.c.id == bindparam("patient"))
+_UNUSED = schema.unused_results.c
 
 
 class IdentityError(InputError):
     """A patient's id is already known from another issuer."""
 
 
-def _chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    listed = list(items)
-    return (listed[start : start + size] for start in range(0, len(listed), size))
-
-
 def can_be_stored(record: codec.Kept) -> bool:
     """One id that the database refuses would stop the whole feed."""
-    ids = record.id + record.patient + getattr(record, "replaced_by", "")
+    ids = "".join((record.id, record.patient, getattr(record, "specimen_id", ""), *linked_patients(record)))
     if "\0" in ids or len(ids.encode()) > _LONGEST_IDS:
         log.warning("A record was left out: its ids are over %d bytes long, or hold a null character", _LONGEST_IDS)
         return False
@@ -54,8 +51,12 @@ def can_be_stored(record: codec.Kept) -> bool:
 
 class Intake:
     def __init__(self, database: Database, site: Site, rescorer: Rescorer, clock: Callable[[], datetime]) -> None:
-        self._database, self._rescorer, self._clock = database, rescorer, clock
+        self._database = database
+        self._rescorer = rescorer
+        self._clock = clock
         self._examiner = Examiner(site)
+        # Why the last records could not be stored, where the database is not to blame.
+        self.fault = ""
 
     def take(
         self,
@@ -65,34 +66,94 @@ class Intake:
         as_of: datetime | None = None,
         marks: Mapping[str, float] | None = None,
     ) -> set[str]:
-        """Gives the patients who were rescored. `marks` commit with the last of the records.
+        """Return the patients who were rescored. `marks` commit with the last of the records.
 
-        `as_of` says that these are a server's current copies, so a changed one is later even without a version.
+        `as_of` says that these are a server's current copies, so that none of them is a delayed one.
         """
-        by_patient: defaultdict[str, list[codec.Kept]] = defaultdict(list)
+        records = list(records)
+        try:
+            touched = self._take(records, quiet=quiet, is_current=as_of is not None, marks=marks or {})
+        except (InputError, StoreError):
+            raise
+        except Exception as error:
+            self.fault = f"the last records that came could not be stored: {type(error).__name__}"
+            raise
+        if records:
+            self.fault = ""
+        return touched
+
+    def _take(self, records: list[Record], *, quiet: bool, is_current: bool, marks: Mapping[str, float]) -> set[str]:
         issuers: defaultdict[str, set[str]] = defaultdict(set)
         for record in records:
-            if isinstance(record, Registration) and not as_of:  # one server may go by several names
+            # One polled server may go by several names.
+            if isinstance(record, Registration) and not is_current:
                 issuers[record.patient].add(codec.digest(record.issuer.encode()))
-            elif isinstance(record, codec.Kept) and can_be_stored(record):
-                named = (
-                    replace(record, id=self._examiner.name_for(record))
-                    if isinstance(record, Result) and not record.id
-                    else record
-                )
-                by_patient[record.patient].append(named)
         touched: set[str] = set()
-        groups = list(_chunks(by_patient.values(), _PATIENTS_AT_ONCE)) or [[]]
+        groups = _in_groups(self._prepared(records))
         for group in groups:
             with self._database.writing() as connection:
                 now = self._clock()
-                news, retracted, own_marks = self._store(
-                    connection, [each for own in group for each in own], as_of, now, quiet
-                )
-                self._register(connection, {own[0].patient: issuers.get(own[0].patient) for own in group})
-                touched |= self.rescore(connection, news, now, quiet, retracted)
-                write_marks(self._database, connection, {**own_marks, **((marks or {}) if group is groups[-1] else {})})
+                filing = Filing(self._database, connection, self._examiner, self._rescorer.recipe, now)
+                filing.add(group, is_current=is_current)
+                changes = filing.changes
+                self._write(connection, changes, now)
+                if not quiet:
+                    self._note_arrivals(connection, changes.first_readings, now)
+                named = {record.patient for versions in group.values() for record in versions}
+                self._register(connection, {patient: issuers[patient] for patient in sorted(named & issuers.keys())})
+                touched |= self.rescore(connection, changes.patients, now, quiet, changes.retracted)
+                new_marks = feeds.signs_of_life(changes.new_readings, now)
+                if changes.has_visit_news:
+                    new_marks[feeds.LAST_ADMISSION] = now.timestamp()
+                if group is groups[-1]:
+                    new_marks |= marks
+                write_marks(self._database, connection, new_marks)
+            if changes.record_rows:
+                self._database.note_write()
         return touched
+
+    def _prepared(self, records: Iterable[Record]) -> list[codec.Kept]:
+        """Return the records that can be stored, in the form in which they are."""
+        now = self._clock()
+        prepared = []
+        for record in records:
+            if isinstance(record, Result):
+                record = record if record.id else replace(record, id=self._examiner.name_for(record))
+                reading = self._examiner.read([record])[0]
+                record = refused_if_ahead(reading, now)
+                if reading.reason and isinstance(record.value, str):
+                    record = replace(record, value=without_free_text(record.value))
+            if isinstance(record, codec.Kept) and can_be_stored(record):
+                prepared.append(record)
+        return prepared
+
+    def retry_unused(self, patients: Collection[str], *, quiet: bool) -> None:
+        """Try these patients' unused results with today's settings, and score those that are now accepted."""
+        with self._database.writing() as connection:
+            now = self._clock()
+            rows = connection.execute(select(schema.unused_results).where(_UNUSED.patient.in_(patients))).all()
+            results = [each for each in codec.decode([row.body for row in rows]) if isinstance(each, Result)]
+            readings = [self._examiner.read([each])[0] for each in results]
+            accepted: defaultdict[str, list[codec.Kept]] = defaultdict(list)
+            for reading in filter(could_matter, readings):
+                result = reading.result
+                if unused.is_named_by_code(result):
+                    result = replace(result, id=self._examiner.name_for(result))
+                accepted[result.id].append(result)
+            filing = Filing(self._database, connection, self._examiner, self._rescorer.recipe, now)
+            filing.restore(accepted)
+            self._write(connection, filing.changes, now)
+            self.rescore(connection, filing.changes.patients, now, quiet)
+            for row, reading in zip(rows, readings, strict=True):
+                own = (_UNUSED.patient == row.patient, _UNUSED.digest == row.digest)
+                verdict = row.verdict and unused.verdict_on(reading)
+                if could_matter(reading) and not verdict:
+                    connection.execute(delete(schema.unused_results).where(*own))
+                elif verdict and (verdict, reading.reason) != (row.verdict, row.reason):
+                    reason = unused.description(reading)["reason"]
+                    connection.execute(update(schema.unused_results).where(*own).values(verdict=verdict, reason=reason))
+            tried = update(schema.unused_results).where(_UNUSED.patient.in_(patients))
+            connection.execute(tried.values(recipe=self._rescorer.recipe))
 
     def rescore(
         self,
@@ -102,19 +163,36 @@ class Intake:
         quiet: bool = False,
         retracted: Collection[str] = (),
     ) -> set[str]:
+        """Rescore these patients and those whom merges tie to them, and return them all."""
         done: set[str] = set()
         pending = set(patients)
-        for _ in range(8):  # merges of merges
+        for _ in range(_LONGEST_MERGE_CHAIN):
+            if not pending:
+                break
             self.enrol(connection, pending, now)
             done |= pending
             pending = {
                 other
-                for each in sorted(pending)
-                for other in self._rescorer.rescore(connection, each, now, quiet, retracted)
+                for patient in sorted(pending)
+                for other in self._rescore_one(connection, patient, now, quiet, retracted)
             }
-            if not pending:
-                break
         return done
+
+    def _rescore_one(
+        self, connection: Connection, patient: str, now: datetime, quiet: bool, retracted: Collection[str]
+    ) -> set[str]:
+        """One patient who cannot be scored must cost neither their own records nor anyone else's scores."""
+        try:
+            with connection.begin_nested():
+                return self._rescorer.rescore(connection, patient, now, quiet, retracted)
+        except Exception as error:
+            if isinstance(error, SQLAlchemyError) and not isinstance(error, DataError | IntegrityError):
+                raise
+            # The error's message may hold patient data.
+            failure = type(error).__name__
+            log.error("A patient could not be rescored, and will be tried again: %s", failure)
+            connection.execute(UPDATE_PATIENT, {"patient": patient, "failure": failure})
+            return set()
 
     def set_roster(self, members: set[str], quiet: bool = False) -> None:
         table = schema.patients.c
@@ -122,127 +200,62 @@ class Intake:
             with self._database.writing() as connection:
                 now = self._clock()
                 self.enrol(connection, [patient], now)
-                connection.execute(
-                    update(schema.patients)
-                    .where(table.id == patient)
-                    .values(listed=patient in members, changed=now.timestamp())
-                )
+                listing = {"patient": patient, "listed": patient in members, "changed": now.timestamp()}
+                connection.execute(UPDATE_PATIENT, listing)
                 self.rescore(connection, [patient], now, quiet)
 
     def enrol(self, connection: Connection, patients: Collection[str], now: datetime) -> None:
-        """Makes sure that each has a row, and locks it."""
+        """Make sure that each has a row, lock it, and clear its failure for the rescoring that follows."""
         if patients:
-            lock = self._database.upsert(schema.patients, "id")
-            connection.execute(lock, [{"id": each, "changed": now.timestamp()} for each in sorted(patients)])
+            rows = [{"id": each, "changed": now.timestamp(), "failure": None} for each in sorted(patients)]
+            connection.execute(self._database.upsert(schema.patients, "failure"), rows)
 
-    def _register(self, connection: Connection, issuers: Mapping[str, set[str] | None]) -> None:
+    def _register(self, connection: Connection, issuers: Mapping[str, set[str]]) -> None:
         for patient, claimed in issuers.items():
-            if claimed:
-                known = connection.scalar(_ISSUER, {"patient": patient})
-                if len({*claimed, known} - {None}) > 1:
-                    raise IdentityError(
-                        "two servers or assigning authorities use this patient id, so it may be two people's; "
-                        "for HL7 v2, list the names of the site's own in hl7.authority"
-                    )
-                if not known:
-                    connection.execute(UPDATE_PATIENT, {"patient": patient, "issuer": min(claimed)})
+            known = connection.scalar(_ISSUER, {"patient": patient})
+            if len({*claimed, known} - {None}) > 1:
+                raise IdentityError(
+                    "two servers or assigning authorities use this patient id, so it may be two people's; "
+                    "for HL7 v2, list the names of the site's own in hl7.authority"
+                )
+            if not known:
+                connection.execute(UPDATE_PATIENT, {"patient": patient, "issuer": min(claimed)})
 
-    def _store(
-        self, connection: Connection, records: list[codec.Kept], as_of: datetime | None, now: datetime, quiet: bool
-    ) -> tuple[set[str], set[str], dict[str, float]]:
-        """The patients with news, the sources that have a new version, and marks of the feed's health."""
-        by_name: defaultdict[str, list[codec.Kept]] = defaultdict(list)
-        for record in records:
-            by_name[codec.name_of(record)].append(record)
-        # Two replicas must not each store one version of a result without seeing the other's.
-        self._database.lock(connection, list(by_name))
-        stored: defaultdict[str, dict[tuple[str, str], str]] = defaultdict(dict)
-        for names in _chunks(by_name, 500):
-            for row in connection.execute(_NAMED, {"names": names}):
-                stored[row.name][row.patient, row.digest] = row.body
-        rows: list[dict[str, str]] = []
-        retracted, last = set(), None
-        arrivals: defaultdict[str, list[Reading]] = defaultdict(list)
-        for name, versions in by_name.items():
-            known = stored[name]
-            readings = self._examiner.read(each for each in versions if isinstance(each, Result))
-            if not known and readings and not any(map(_could_matter, readings)):
-                continue
-            if as_of and not any(each.version or each.updated for each in versions):
-                versions = _stamped(versions, list(known.values()), as_of)
-            new = _new_rows(name, known, versions)
-            rows += new
-            if new and isinstance(result := versions[0], Result):
-                earlier = codec.decode(list(known.values())) if known else []
-                # After a merge, a correction is the first of its id.
-                if known or STAGES.get(result.status, 0) > STAGES["final"]:
-                    retracted |= {name, *(each.source for each in earlier if isinstance(each, Result))}
-                if not known or result.recurs:
-                    last = result
-                    counted = {each.time for each in earlier if isinstance(each, Result) and each.value is not None}
-                    arrivals[result.patient] += (each for each in readings if each.result.time not in counted)
-            elif new and known:
-                retracted.add(name)
-        patients = {row["patient"] for row in rows} - {""}
-        if rows:
-            self.enrol(connection, patients, now)
-            connection.execute(self._database.upsert(schema.records, "body"), rows)
-            connection.execute(UPDATE_PATIENT, [{"patient": each, "changed": now.timestamp()} for each in patients])
-            self._note_arrivals(connection, {} if quiet else arrivals, now)
-        return patients, retracted, {"last result": now.timestamp()} | _lag(last, now) if last else {}
+    def _write(self, connection: Connection, changes: Changes, now: datetime) -> None:
+        upsert = self._database.upsert
+        if patients := sorted(changes.patients):
+            rows = [{"id": patient, "changed": now.timestamp()} for patient in patients]
+            connection.execute(upsert(schema.patients, "changed"), rows)
+        if changes.record_rows:
+            connection.execute(upsert(schema.records, "body"), changes.record_rows)
+        if changes.unused_rows:
+            connection.execute(upsert(schema.unused_results, "body", "arrived"), changes.unused_rows)
+        if changes.has_location_news:
+            request(self._database, connection, LOCATIONS_CHANGED)
 
-    def _note_arrivals(self, connection: Connection, arrivals: Mapping[str, list[Reading]], now: datetime) -> None:
-        """For the watch on drift."""
-        rows = []
-        for patient, readings in arrivals.items():
-            # One that is dated in the future would make all that follow look like a back-fill.
-            timed = (
-                (self._examiner.as_sent(each), min(each.time, now)) for each in sorted(readings, key=attrgetter("time"))
-            )
-            if labs := [(*sent, time.timestamp()) for sent, time in timed if sent]:
-                rows.append({"patient": patient, "body": msgspec.json.encode(labs).decode()})
-        if rows:
+    def _note_arrivals(self, connection: Connection, readings: Iterable[Reading], now: datetime) -> None:
+        """Pass new labs to the watch on drift."""
+        labs = defaultdict(list)
+        for reading in sorted(readings, key=attrgetter("time")):
+            if sent := self._examiner.as_sent(reading):
+                # One that is dated in the future would make all that follow look like a back-fill.
+                labs[reading.result.patient].append((*sent, min(reading.time, now).timestamp()))
+        if labs:
+            rows = [{"patient": patient, "body": msgspec.json.encode(own).decode()} for patient, own in labs.items()]
             connection.execute(_ARRIVAL, rows)
 
 
-def _new_rows(name: str, known: Mapping[tuple[str, str], str], versions: list[codec.Kept]) -> list[dict[str, str]]:
-    """`known` is by patient and digest. Every patient whom a version names holds all the versions."""
-    bodies = {digest: body for (_, digest), body in known.items()}
-    for each in versions:
-        digest, body = codec.keyed(each)
-        held = bodies.setdefault(digest, body)
-        if held != body and latest([each, *codec.decode([held])]) == [each]:
-            bodies[digest] = body
+def _in_groups(records: Iterable[codec.Kept]) -> list[dict[str, list[codec.Kept]]]:
+    """Return the records by name, in a group for each transaction. There is always at least one."""
+    by_name: defaultdict[str, list[codec.Kept]] = defaultdict(list)
+    for record in records:
+        by_name[codec.name_of(record)].append(record)
+    # Locations come first, so that the stays that refer to them find them.
+    names_by_patient: dict[str, list[str]] = {"": [name for name in by_name if isinstance(by_name[name][0], Location)]}
+    for name, versions in by_name.items():
+        if not isinstance(versions[0], Location):
+            names_by_patient.setdefault(max(each.patient for each in versions), []).append(name)
     return [
-        {"patient": owner, "digest": digest, "name": name, "body": body}
-        for owner in {patient for patient, _ in known} | {each.patient for each in versions}
-        for digest, body in bodies.items()
-        if known.get((owner, digest)) != body
+        {name: by_name[name] for names in group for name in names}
+        for group in chunks(names_by_patient.values(), PATIENTS_AT_ONCE)
     ]
-
-
-def _could_matter(reading: Reading) -> bool:
-    """Unmapped results are most of a hospital's, and are not kept. A deletion is, for a copy that may come late."""
-    result = reading.result
-    if result.is_placeholder and result.status == "deleted":
-        return True
-    return bool(result.patient and reading.analyte and not reading.look_alike)
-
-
-def _stamped(versions: list[codec.Kept], bodies: list[str], as_of: datetime) -> list[codec.Kept]:
-    """Gives a changed copy the time at which it was seen, and an unchanged one the time that it already has."""
-    earlier = codec.decode(bodies)
-    last = max((str(each.updated or "") for each in earlier), default="")
-    newest = {codec.encode(each) for each in earlier if str(each.updated or "") == last}
-    if last and newest == {codec.encode(replace(each, updated=last)) for each in versions}:
-        return []
-    stamp = max(as_of, span(last, UTC)[0] + datetime.resolution) if last else as_of
-    return [replace(each, updated=stamp.astimezone(UTC).isoformat(timespec="microseconds")) for each in versions]
-
-
-def _lag(result: Result, now: datetime) -> dict[str, float]:
-    try:
-        published = result.issued or result.updated
-        return {"lag": (now - span(published, UTC)[0]).total_seconds()} if published else {}
-    except InvalidValueError:
-        return {}

@@ -6,25 +6,28 @@ import logging
 import threading
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
-from functools import partial
-from typing import Any, Self
+from math import inf
+from typing import Any, NamedTuple, Self
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
-from sqlalchemy import or_
 
-from wardwatch.adapters.monitor.delivery import deliver
+from wardwatch.adapters.monitor.delivery import ALERT_EVENTS, OTHER_EVENTS, DeliveryQueue
 from wardwatch.adapters.monitor.desk import AlertDesk
 from wardwatch.adapters.monitor.drift import DriftWatcher, Findings, findings
-from wardwatch.adapters.monitor.events import Event, Sink, enqueue
+from wardwatch.adapters.monitor.events import Event, Sink
+from wardwatch.adapters.monitor.feeds import FeedWatcher
+from wardwatch.adapters.monitor.health import Health
 from wardwatch.adapters.monitor.intake import Intake
 from wardwatch.adapters.monitor.messages import Answer, answer
 from wardwatch.adapters.monitor.polling import Poller, UnreadChartsError
 from wardwatch.adapters.monitor.rescoring import Rescorer
 from wardwatch.adapters.monitor.sinks import CALLBACK_ROUTE, CallbackSink, FhirSink, WebhookSink, configured_routes
+from wardwatch.adapters.monitor.sweep import Sweeper
 from wardwatch.adapters.settings import Settings
-from wardwatch.adapters.store import queries, schema
-from wardwatch.adapters.store.database import Database, StoreError
+from wardwatch.adapters.store import queries
+from wardwatch.adapters.store.database import Database
+from wardwatch.adapters.store.erasure import finish_erasing
 from wardwatch.engine.errors import SettingsError, WardwatchError
 from wardwatch.engine.models.folder import load
 from wardwatch.engine.models.model import Model
@@ -35,7 +38,14 @@ log = logging.getLogger(__name__)
 _scheduler_log = logging.getLogger(f"{__name__}.scheduler")
 _scheduler_log.setLevel(logging.ERROR)
 
-_DELIVERY_SECONDS, _DRIFT_SECONDS = 0.5, 5
+_DELIVERY_SECONDS = 0.5
+_OFTEN_SECONDS = 5
+_UNHEARD_REFUSAL_SECONDS = 3600
+
+
+class _Job(NamedTuple):
+    work: Callable[[], None]
+    seconds: float
 
 
 class Monitor(AlertDesk):
@@ -64,26 +74,50 @@ class Monitor(AlertDesk):
         self._rescorer = Rescorer(settings, models, self._routes)
         self._intake = Intake(self.database, settings, self._rescorer, clock)
         self._poller = Poller(self.database, settings, self._intake, clock, self._stopping) if settings.fhir else None
-        self._jobs: dict[str, tuple[Callable[[], None], float]] = {"sweep": (self._sweep, settings.ward.sweep_seconds)}
-        watcher = DriftWatcher(self.database, self.model, self._routes)
-        self._jobs["drift"] = (
-            lambda: watcher.look(clock().timestamp()),
-            min(settings.ward.sweep_seconds, _DRIFT_SECONDS),
-        )
-        if self._poller and settings.fhir:
-            self._jobs["poll"] = self._poller.poll, settings.fhir.poll_seconds
-            self._jobs["reconcile"] = self._poller.reconcile, settings.fhir.reconcile_seconds
-        elif settings.ward.patients:
+        if not self._poller and settings.ward.patients:
             self._intake.set_roster(set(settings.ward.patients))
-        for name, sink in self._sinks.items():
-            job = partial(deliver, self.database, name, sink, lambda: clock().timestamp(), self._stopping)
-            self._jobs[f"deliver to {name}"] = job, _DELIVERY_SECONDS
+        self._feeds = FeedWatcher(self.database, settings, self._routes, started=self._now())
+        self._health = Health(
+            self.database, self._feeds, sinks=list(self._sinks), inputs=self.model.feeding, polls=bool(self._poller)
+        )
+        self._jobs = self._make_jobs()
         self._running = {name: threading.Lock() for name in self._jobs}
         self._poll_wanted = threading.Event()
         self._faults: dict[str, str] = {}
         self._only_some_charts = False
+        self._unheard_refusals = 0
+        self._last_unheard_refusal = -inf
         self._scheduler: Any = None
-        self._created = clock()
+
+    def _now(self) -> float:
+        return self.clock().timestamp()
+
+    def _make_jobs(self) -> dict[str, _Job]:
+        """Return the jobs, in the order in which `run` does them."""
+        settings = self.settings
+        jobs = {}
+        if self._poller and settings.fhir:
+            jobs["poll"] = _Job(self._poller.poll, settings.fhir.poll_seconds)
+            jobs["reconcile"] = _Job(self._poller.reconcile, settings.fhir.reconcile_seconds)
+        sweeper = Sweeper(
+            self.database,
+            settings,
+            intake=self._intake,
+            rescorer=self._rescorer,
+            feeds=self._feeds,
+            clock=self.clock,
+            stopping=self._stopping,
+        )
+        jobs["sweep"] = _Job(sweeper.sweep, settings.ward.sweep_seconds)
+        watcher = DriftWatcher(self.database, self.model, self._routes)
+        often = min(settings.ward.sweep_seconds, _OFTEN_SECONDS)
+        jobs["drift"] = _Job(lambda: watcher.look(self._now()), often)
+        jobs["store"] = _Job(self._check_store, often)
+        for title, priorities in (("deliver alerts to", ALERT_EVENTS), ("deliver to", OTHER_EVENTS)):
+            for name, sink in self._sinks.items():
+                queue = DeliveryQueue(self.database, name, sink, priorities, now=self._now, stopping=self._stopping)
+                jobs[f"{title} {name}"] = _Job(queue.deliver, _DELIVERY_SECONDS)
+        return jobs
 
     def start(self) -> None:
         if self._scheduler or self._stopping.is_set():
@@ -125,13 +159,11 @@ class Monitor(AlertDesk):
 
     def run(self, *jobs: str) -> bool:
         """Runs some jobs now, by default all but reconciliation. False if one failed, and then `health` says why."""
-        names = jobs or sorted(
-            (name for name in self._jobs if name != "reconcile"), key=lambda name: (name != "poll", name != "sweep")
-        )
+        names = jobs or [name for name in self._jobs if name != "reconcile"]
         for name in names:
             with self._running[name]:
                 try:
-                    self._jobs[name][0]()
+                    self._jobs[name].work()
                 except Exception as error:
                     # Only wardwatch's own messages are sure to hold no patient data.
                     fault = str(error) if isinstance(error, WardwatchError) else type(error).__name__
@@ -151,7 +183,12 @@ class Monitor(AlertDesk):
 
     def receive_hl7(self, message: bytes) -> Answer:
         """Stores and scores one HL7 v2 message, and only then gives its acknowledgement."""
-        return answer(message, self.settings, self.receive, self.clock())
+        given = answer(message, self.settings, self.receive, self.clock())
+        # The listener tries a message again if only the store failed.
+        if given.is_unheard and not given.store_failed:
+            self._unheard_refusals += 1
+            self._last_unheard_refusal = self._now()
+        return given
 
     def poll_soon(self) -> bool:
         """False if there is no server to poll."""
@@ -171,39 +208,15 @@ class Monitor(AlertDesk):
 
     def health(self) -> dict[str, Any]:
         """Holds no patient data."""
-        faults, now = dict(self._faults), self.clock().timestamp()
-        try:
-            marks, (waiting, failing) = (
-                queries.read_marks(self.database),
-                queries.undelivered(self.database, self._sinks),
-            )
-            alarms = self.drift().alarms
-        except StoreError as error:
-            return {"status": "failing", "ready": False, "faults": faults | {"database": str(error)}}
-        if "poll" in faults and self._only_some_charts:  # which must not pass for, or hide, a lost feed
+        faults = dict(self._faults)
+        # Charts that cannot be read must not pass for, or hide, a lost feed.
+        if "poll" in faults and self._only_some_charts:
             faults["charts"] = faults.pop("poll")
-        if silence := self._silence(marks):
-            faults["feed"] = silence
-        if failing:
-            faults["delivery"] = f"{failing} events have failed so far"
-        if alarms:
-            faults["drift"] = "; ".join(f"{name}: {reason}" for name, reason in alarms.items())
-        ages = {
-            f"seconds_since_{name.replace(' ', '_')}": round(now - marks[name], 1)
-            for name in ("last poll", "last result")
-            if name in marks
-        }
-        loading = self._poller and "loaded" not in marks
-        status = "failing" if faults else "loading" if loading else "ok"
-        ready = not (loading or "feed" in faults or "poll" in faults)
-        return {
-            "status": status,
-            "ready": ready,
-            "faults": faults,
-            "lag_seconds": marks.get("lag"),
-            "undelivered": waiting,
-            **ages,
-        }
+        if self._intake.fault:
+            faults["intake"] = self._intake.fault
+        if self._now() - self._last_unheard_refusal < _UNHEARD_REFUSAL_SECONDS:
+            faults["messages"] = "an HL7 v2 message was refused within the hour, and its sender asked not to be told"
+        return self._health.report(faults, self._now()) | {"unheard_refusals": self._unheard_refusals}
 
     def _poll_if_wanted(self) -> None:
         """Any number of notices make one poll, which starts after the last of them."""
@@ -217,45 +230,6 @@ class Monitor(AlertDesk):
         if inspect.iscoroutine(work):
             asyncio.run_coroutine_threadsafe(work, self._loop).result() if self._loop else asyncio.run(work)
 
-    def _silence(self, marks: dict[str, float]) -> str:
-        now, since = self.clock().timestamp(), marks.get("loaded", self._created.timestamp())
-        feed, quiet_minutes = self.settings.fhir, self.settings.ward.quiet_minutes
-        if feed and now - max(marks.get("last poll", 0), self._created.timestamp()) > max(10 * feed.poll_seconds, 300):
-            return "the FHIR server has not been read lately"
-        if now - marks.get("last result", since) > 60 * quiet_minutes:
-            return f"no new result for over {quiet_minutes:g} minutes"
-        return ""
-
-    def _sweep(self) -> None:
-        """Marks risks as stale, ends snoozes, rescores after a change of model or settings, and minds the feed."""
-        table = schema.patients.c
-        with self.database.turn("sweep") as ours:
-            if not ours:
-                return
-            self._mind_the_feed()
-            marks = queries.read_marks(self.database)
-            outdated = (table.recipe != self._rescorer.recipe) & (table.in_hospital | ~table.scored)
-            for patient in queries.patients_where(
-                self.database, or_(table.review_at <= self.clock().timestamp(), outdated)
-            ):
-                if self._stopping.is_set():
-                    return
-                with self.database.writing() as connection:
-                    self._intake.rescore(
-                        connection, [patient], self.clock(), bool(self._poller) and "loaded" not in marks
-                    )
-
-    def _mind_the_feed(self) -> None:
-        marks, now = queries.read_marks(self.database), self.clock().timestamp()
-        silence = self._silence(marks)
-        if bool(silence) != bool(marks.get("alarm")):
-            log.warning("The feed's alarm is %s", f"on: {silence}" if silence else "off")
-            kind = "quiet" if silence else "resumed"
-            with self.database.writing() as connection:
-                queries.write_marks(self.database, connection, {"alarm": now if silence else 0})
-                enqueue(
-                    connection,
-                    self._routes,
-                    [Event(f"feed-{kind}-{now:.0f}", f"feed.{kind}", "", {"reason": silence})],
-                    now,
-                )
+    def _check_store(self) -> None:
+        self.database.probe()
+        finish_erasing(self.database)

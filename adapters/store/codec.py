@@ -30,13 +30,16 @@ def encode(record: Kept) -> bytes:
     return _ENCODER.encode([type(record).__name__, fields])
 
 
-def keyed(record: Kept) -> tuple[str, str]:
-    """Its digest and body. Every HL7 v2 message repeats the patient and the visit, so only the last repeat is kept."""
-    body = encode(record)
-    is_repeat = record.states and not isinstance(record, Result)
-    return digest(
-        encode(msgspec.structs.replace(record, version="", updated=None)) if is_repeat else body
-    ), body.decode()
+def digest_of(record: Kept) -> str:
+    """Return the key of a version. Versions that share it say the same, so only the latest of them is kept."""
+    ignored: dict[str, Any] = {"received": None}
+    if isinstance(record, Stay) and record.event not in ("", "result"):
+        # The order of a stay's events matters, so only a resend of the same event is a repeat.
+        ignored["updated"] = None
+    elif record.states and not isinstance(record, Result):
+        # Every HL7 v2 message repeats the patient and the visit.
+        ignored |= {"version": "", "updated": None}
+    return digest(encode(msgspec.structs.replace(record, **ignored)))
 
 
 def decode(bodies: list[str]) -> list[Kept]:

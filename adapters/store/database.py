@@ -1,10 +1,12 @@
 """Connections, transactions and locks: all that differs between SQLite and PostgreSQL."""
 
 import os
+import secrets
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -12,12 +14,19 @@ from typing import Any
 import alembic.command
 import alembic.config
 import alembic.util
-from sqlalchemy import URL, Connection, Table, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, Table, create_engine, event, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
 from wardwatch.adapters.settings import secret
+from wardwatch.adapters.store import postgres
+from wardwatch.adapters.store.schema import records
 from wardwatch.engine.errors import SettingsError, WardwatchError
+
+# How long a write waits for SQLite's lock before it fails, and before health says so.
+_BUSY_SECONDS = 30
+_LOCKED_AFTER_SECONDS = 3
+_PROBE_BYTES_AFTER_FAILURE = 2**17
 
 
 class StoreError(WardwatchError):
@@ -34,24 +43,12 @@ def _set_up_sqlite(connection: Any, _: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
-def _postgres_url(text: str) -> URL:
-    # A second @ would make part of the password a host name, which errors then show.
-    with suppress(ValueError, SQLAlchemyError):
-        if text.partition("?")[0].count("@") <= 1:
-            return make_url(text).set(drivername="postgresql+psycopg")
-    raise SettingsError("the database's URL cannot be read; percent-encode its password, and check its port")
-
-
 class Database:
     def __init__(self, where: str, create: bool = True) -> None:
         where = secret(where) if where.startswith(("env:", "file:")) else where
         self.path: Path | None = None
         if where.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
-            url = _postgres_url(where)
-            keep_alive = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
-            self._engine = create_engine(
-                url, hide_parameters=True, pool_pre_ping=True, pool_size=12, connect_args=keep_alive
-            )
+            self._engine = postgres.engine(where)
         elif "://" in where and not where.startswith("sqlite:///"):
             raise SettingsError("the database is a file's path, or a URL that starts with postgresql://")
         else:
@@ -61,12 +58,15 @@ class Database:
                     raise SettingsError(f"there is no database at {self.path}; name it with --db or --config")
                 _owner_only(self.path)
             url = URL.create("sqlite", database=str(self.path))
-            self._engine = create_engine(url, hide_parameters=True, connect_args={"timeout": 30})
+            self._engine = create_engine(
+                url, hide_parameters=True, max_overflow=30, connect_args={"timeout": _BUSY_SECONDS}
+            )
             event.listen(self._engine, "connect", _set_up_sqlite)
-        # SQLite has one writer. Queueing here is fairer than its own retries.
-        self._writer = threading.Lock() if self.path else nullcontext()
+        self._writer = threading.Lock()
+        self._waiting_since: float | None = None
+        self._write_error = ""
         self._turns: dict[str, object] = {}
-        self._upserts: dict[tuple[Table, str], Any] = {}
+        self._upserts: dict[tuple[Table, tuple[str, ...]], Any] = {}
         self._migrate()
 
     def _migrate(self) -> None:
@@ -74,6 +74,7 @@ class Database:
         config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
         with self.writing() as connection:
             if not self.path:
+                postgres.lift_time_limits(connection)
                 connection.execute(select(func.pg_advisory_xact_lock(_key("migration"))))
             config.attributes["connection"] = connection
             try:
@@ -98,27 +99,88 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """One transaction."""
-        with self._writer, self.reading() as connection:
-            if self.path:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
-            connection.commit()
+        """Run one transaction. A failure is remembered until `note_write` is called."""
+        try:
+            with self._only_writer(), self.reading() as connection:
+                if self.path:
+                    self._begin_immediate(connection)
+                    yield connection
+                else:
+                    with postgres.KeepAlive(connection):
+                        yield connection
+                connection.commit()
+        except StoreError as error:
+            self._write_error = str(error)
+            raise
+
+    @contextmanager
+    def _only_writer(self) -> Iterator[None]:
+        """SQLite has one writer. Queueing here is fairer than its own retries."""
+        if not self.path:
+            yield
+            return
+        if not self._writer.acquire(timeout=2 * _BUSY_SECONDS):
+            raise StoreError("the database cannot be used: too many writes are waiting")
+        try:
+            yield
+        finally:
+            self._writer.release()
+
+    def _begin_immediate(self, connection: Connection) -> None:
+        self._waiting_since = time.monotonic()
+        try:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        finally:
+            self._waiting_since = None
+
+    @property
+    def write_fault(self) -> str:
+        """Why this process cannot write just now, or "" if it can."""
+        waiting_since = self._waiting_since
+        if waiting_since is not None and time.monotonic() - waiting_since > _LOCKED_AFTER_SECONDS:
+            return "the database cannot be written: another program has locked it"
+        return self._write_error
+
+    def note_write(self) -> None:
+        """Record that rows were committed. A transaction that changes nothing succeeds even on a full disk."""
+        self._write_error = ""
+
+    def probe(self) -> None:
+        """Write a row and take it back, so that `write_fault` is true also while no feed is sending."""
+        if not self.path:
+            with self.reading() as connection:
+                postgres.end_frozen_sessions(connection)
+        # After a failure, room for a few bytes does not show that there is room for a message.
+        size = _PROBE_BYTES_AFTER_FAILURE if self._write_error else 1
+        row = {"patient": "", "digest": secrets.token_hex(12), "name": "", "body": secrets.token_hex(size)}
+        with self.writing() as connection:
+            connection.execute(records.insert(), row)
+            connection.execute(records.delete().where(records.c.patient == "", records.c.digest == row["digest"]))
+        self.note_write()
 
     @contextmanager
     def turn(self, job: str) -> Iterator[bool]:
-        """Whether this thread of this replica may do a job now. PostgreSQL frees the turn if the replica dies."""
-        if self.path:
-            holder = object()
-            ours = self._turns.setdefault(job, holder) is holder
-            try:
-                yield ours
-            finally:
-                if ours:
-                    del self._turns[job]
+        """Say whether this thread of this replica may do a job now. A replica that dies or freezes loses its turn."""
+        holder = object()
+        if self._turns.setdefault(job, holder) is not holder:
+            yield False
             return
-        with self.reading() as connection:
-            yield bool(connection.scalar(select(func.pg_try_advisory_xact_lock(_key(job)))))
+        try:
+            if self.path:
+                yield True
+                return
+            with self.reading() as connection:
+                is_ours = bool(connection.scalar(select(func.pg_try_advisory_xact_lock(_key(job)))))
+                with postgres.KeepAlive(connection) as keep_alive:
+                    self._turns[job] = keep_alive
+                    yield is_ours
+        finally:
+            del self._turns[job]
+
+    def has_lost_turn(self, job: str) -> bool:
+        """Say whether this replica was frozen during its turn for so long that another may have taken the job."""
+        holder = self._turns.get(job)
+        return isinstance(holder, postgres.KeepAlive) and holder.has_lapsed
 
     def lock(self, connection: Connection, names: list[str]) -> None:
         """Until the transaction ends. In order, so that two replicas cannot wait for each other."""
@@ -126,20 +188,26 @@ class Database:
             keys = postgresql.array(sorted({_key(f"name {name}") % 1024 for name in names}))
             connection.execute(select(func.pg_advisory_xact_lock(func.unnest(keys))))
 
-    def upsert(self, table: Table, column: str) -> Any:
-        """An insert that sets `column` of a row that is already there."""
-        if (table, column) not in self._upserts:
+    def upsert(self, table: Table, *columns: str) -> Any:
+        """Return an insert that sets these columns of a row that is already there."""
+        if (table, columns) not in self._upserts:
             insert = (sqlite if self.path else postgresql).insert(table)
-            self._upserts[table, column] = insert.on_conflict_do_update(
-                index_elements=table.primary_key.columns, set_={column: insert.excluded[column]}
+            self._upserts[table, columns] = insert.on_conflict_do_update(
+                index_elements=table.primary_key.columns, set_={column: insert.excluded[column] for column in columns}
             )
-        return self._upserts[table, column]
+        return self._upserts[table, columns]
 
-    def scrub(self) -> None:
-        """Deleted rows linger in SQLite's log until it is emptied."""
-        if self.path:
-            with self._writer, self.reading() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def empty_log(self) -> bool:
+        """Empty SQLite's write-ahead log, where deleted rows linger. Return False if a reader still needs it."""
+        if not self.path:
+            return True
+        with self._only_writer(), self.reading() as connection:
+            # A checkpoint that waits for a reader keeps every writer out meanwhile.
+            connection.exec_driver_sql("PRAGMA busy_timeout=20")
+            try:
+                return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _BUSY_SECONDS}")
 
     def backup(self, target: Path) -> None:
         if not self.path:

@@ -1,10 +1,11 @@
-"""Reading and tending the store, apart from the intake of results."""
+"""Queries that several parts of the live ward share."""
 
+import random
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, bindparam, delete, func, select
+from sqlalchemy import Connection, bindparam, delete, select, tuple_
 
 from wardwatch.adapters.glance import Glance
 from wardwatch.adapters.store import codec, schema
@@ -46,6 +47,21 @@ def alerts_where(connection: Connection, *conditions: Any) -> list[Alert]:
     )
 
 
+def alerts_page(database: Database, patient: str | None, after: str | None, most: int) -> list[Alert] | None:
+    """Return open and closed alerts by patient and number, after the one with this id. None if that one is gone."""
+    table = schema.alerts.c
+    query = select(table.body).order_by(table.patient, table.number).limit(most)
+    if patient is not None:
+        query = query.where(table.patient == patient)
+    with database.reading() as connection:
+        if after is not None:
+            last = connection.execute(select(table.patient, table.number).where(table.id == after)).first()
+            if last is None:
+                return None
+            query = query.where(tuple_(table.patient, table.number) > tuple(last))
+        return [decode_alert(body) for body in connection.scalars(query)]
+
+
 def read_marks(database: Database) -> dict[str, float]:
     with database.reading() as connection:
         return {row.name: row.value for row in connection.execute(select(schema.marks))}
@@ -55,6 +71,18 @@ def write_marks(database: Database, connection: Connection, marks: Mapping[str, 
     if marks:
         rows = [{"name": name, "value": value} for name, value in sorted(marks.items())]
         connection.execute(database.upsert(schema.marks, "value"), rows)
+
+
+def request(database: Database, connection: Connection, work: str) -> None:
+    """Ask the running ward for some work. The mark's value tells this request from the next."""
+    write_marks(database, connection, {work: random.random()})
+
+
+def complete_request(database: Database, work: str, value: float) -> None:
+    """Take a request back, unless it was made again while the work was being done."""
+    table = schema.marks.c
+    with database.writing() as connection:
+        connection.execute(delete(schema.marks).where(table.name == work, table.value == value))
 
 
 def patients_where(database: Database, *conditions: Any) -> list[str]:
@@ -97,51 +125,9 @@ def locations(connection: Connection, ids: Iterable[str]) -> list[Location]:
     return found
 
 
-def undelivered(database: Database, sinks: Iterable[str]) -> tuple[int, int]:
-    """How many events wait for these, and how many of those have been tried."""
-    table = schema.outbox.c
-    query = select(func.count(), func.count().filter(table.attempts > 0)).where(table.sink.in_(list(sinks)))
-    with database.reading() as connection:
-        waiting, tried = connection.execute(query).one()
-    return waiting, tried
-
-
 def merged_into(connection: Connection, patient: str) -> list[str]:
     """Directly, or through other merges."""
     family = [patient]
     for member in family:
         family += [each for each in connection.scalars(_MERGED, {"patient": member}) if each not in family]
     return family[1:]
-
-
-def erase(database: Database, patients: Iterable[str]) -> int:
-    """Removes all that is kept about each, and about the records that were merged into theirs."""
-    erased = 0
-    for patient in patients:
-        with database.writing() as connection:
-            family = [patient, *merged_into(connection, patient)]
-            erased += connection.execute(delete(schema.patients).where(schema.patients.c.id.in_(family))).rowcount
-            for table in (
-                schema.records,
-                schema.assessments,
-                schema.alerts,
-                schema.outbox,
-                schema.audit,
-                schema.arrivals,
-            ):
-                connection.execute(delete(table).where(table.c.patient.in_(family)))
-    database.scrub()
-    return erased
-
-
-def prune(database: Database, before: float) -> int:
-    """Erases those who are not in hospital, have nothing undelivered, and have had no news since `before`."""
-    table = schema.patients.c
-    idle = (
-        ~table.in_hospital,
-        ~table.admitted,  # a diagnosis may yet come
-        table.changed < before,
-        table.merged_into.is_(None),
-        table.id.not_in(select(schema.outbox.c.patient)),
-    )
-    return erase(database, patients_where(database, *idle))

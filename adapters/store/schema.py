@@ -1,6 +1,6 @@
 """The tables as they are today. A change here needs a migration. Times are seconds since 1970."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text, false
 
 metadata = MetaData()
 
@@ -38,6 +38,8 @@ patients = Table(
     # The first score and the outcome, as JSON, for the watch on drift.
     Column("admission", Text),
     Column("admission_time", Double, index=True),
+    # The kind of error that the last rescoring raised. The assessments are then older than the records.
+    Column("failure", Text, index=True),
 )
 
 # Every version of every record. One that moved between patients is under both.
@@ -48,6 +50,37 @@ records = Table(
     Column("digest", Text, primary_key=True),
     Column("name", Text, nullable=False, index=True),
     Column("body", Text, nullable=False),
+)
+
+# Results that could not be used, for `ward.keep_unused_days`. They are counted, and tried again under new settings.
+unused_results = Table(
+    "unused_results",
+    metadata,
+    Column("patient", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("name", Text, nullable=False, index=True),
+    Column("body", Text, nullable=False),
+    Column("arrived", Double, nullable=False, index=True),
+    # The settings that it was last tried with.
+    Column("recipe", Text, nullable=False, index=True),
+    # `unmapped` or `refused`. Empty for a version that is not counted, such as a diagnosis or a withdrawal.
+    Column("verdict", Text, nullable=False),
+    Column("code", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    # Empty unless the value is a number.
+    Column("unit", Text, nullable=False),
+    # The input that its code or name speaks of, if any.
+    Column("resembles", Text, nullable=False),
+    # For how many patients its code must have come before it may be shown without a token. Null for never.
+    Column("patients_to_show", Integer),
+)
+
+# The specimens that each patient's results refer to. A specimen itself need not name its patient.
+specimen_references = Table(
+    "specimen_references",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("patient", Text, primary_key=True, index=True),
 )
 
 assessments = Table(
@@ -88,7 +121,18 @@ outbox = Table(
     Column("body", Text, nullable=False),
     Column("attempts", Integer, nullable=False, default=0),
     Column("due", Double, nullable=False),
+    # The lowest goes first. See `monitor.events.Priority`.
+    Column("priority", Integer, nullable=False, server_default="3"),
+    # `waiting`; `set aside` after a refusal; or `dropped`, for a first page whose alert ended before it was delivered.
+    Column("state", Text, nullable=False, server_default="waiting"),
+    # Why the last attempt failed, and whether that was a refusal of this very event.
+    Column("error", Text),
+    Column("refused", Boolean, nullable=False, server_default=false()),
+    # An attempt had no clear answer, so the receiver may have this page.
+    Column("maybe_received", Boolean, nullable=False, server_default=false()),
     Index("ix_outbox_subject", "sink", "subject", "position"),
+    Index("ix_outbox_order", "sink", "state", "priority", "position"),
+    Index("ix_outbox_patient", "patient"),
     sqlite_autoincrement=True,
 )
 

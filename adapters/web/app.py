@@ -60,7 +60,7 @@ def create_app(monitor: Monitor, token: str, metrics: Metrics, writers: Executor
     def health(
         ready: Annotated[bool, Query(description="503 also while the feed is lost or loading")] = False,
     ) -> Response:
-        """Holds no patient data. 503 if the database is lost."""
+        """Holds no patient data. 503 if the database is lost or cannot be written."""
         state = monitor.health()
         # A quiet feed or a failing sink is no reason for a supervisor to restart this process.
         return as_json(state, 503 if "database" in state["faults"] or (ready and not state["ready"]) else 200)

@@ -2,6 +2,7 @@
 
 from collections import Counter as Tally
 from collections.abc import Iterator
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -13,6 +14,10 @@ from wardwatch.adapters.store import queries
 
 _FROM_HEALTH = {
     "undelivered": "Events that wait for a sink",
+    "set_aside": "Events that a sink refused, and that wait to be resent",
+    "refused_pages": "Pages that a sink refused, and that are being tried again",
+    "failed_rescorings": "Patients whose last rescoring failed",
+    "unheard_refusals": "HL7 v2 messages refused since the start, whose senders asked not to be told",
     "lag_seconds": "From the last result's issue to its arrival",
     "seconds_since_last_result": "Since a new result arrived",
     "seconds_since_last_poll": "Since the last whole poll",
@@ -47,11 +52,13 @@ class Metrics(Collector):
         health, now = monitor.health(), monitor.clock()
         yield GaugeMetricFamily("wardwatch_ready", "1 if the feed and the database work", health["ready"])
         yield _labelled("fault", "1 for each part that is failing", "part", dict.fromkeys(health["faults"], 1.0))
-        if "database" in health["faults"]:
+        is_readable = "feeds" in health
+        if not is_readable:
             return
         for name, words in _FROM_HEALTH.items():
             if health.get(name) is not None:
                 yield GaugeMetricFamily(f"wardwatch_{name}", words, health[name])
+        yield from _of_feeds(health)
         states = (
             "unscored" if each.obstacle or not each.risk else "stale" if each.is_stale(now) else each.risk.band
             for each in queries.glances(monitor.database).values()
@@ -62,6 +69,16 @@ class Metrics(Collector):
         heard.update("true" if alert.acknowledged_by else "false" for alert in monitor.alerts())
         yield _labelled("open_alerts", "Open alerts", "acknowledged", heard)
         yield from _of_drift(monitor.drift())
+
+
+def _of_feeds(health: dict[str, Any]) -> Iterator[GaugeMetricFamily]:
+    feeds = health["feeds"]
+    ages = {name: feed["seconds_since_last"] for name, feed in feeds.items()}
+    yield _labelled("feed_seconds_since_last", "Since this kind of feed brought something new", "feed", ages)
+    silences = {name: float(feed["quiet"]) for name, feed in feeds.items()}
+    yield _labelled("feed_quiet", "1 if this kind of feed has been silent for too long", "feed", silences)
+    yield _labelled("unmapped_results", "Kept results whose code is not mapped", "code", health["unmapped"])
+    yield _labelled("refused_results", "Kept results that were refused", "code", health["refused"])
 
 
 def _of_drift(drift: Findings) -> Iterator[GaugeMetricFamily]:

@@ -9,6 +9,7 @@ from starlette.concurrency import run_in_threadpool
 
 from wardwatch.adapters.monitor import Monitor
 from wardwatch.adapters.store.audit import Views
+from wardwatch.adapters.store.queries import alerts_page
 from wardwatch.adapters.web.access import caller_of, needs
 from wardwatch.adapters.web.exchange import SMALL_BYTES, as_json, body_of, decoded, takes
 
@@ -44,11 +45,27 @@ def ward_routes(monitor: Monitor, views: Views) -> APIRouter:
         return as_json(found)
 
     @router.get("/alerts", dependencies=read)
-    def alerts(request: Request, patient: str | None = None, closed: bool = False) -> Response:
-        """The open alerts, or with `closed` all of them."""
-        found = monitor.alerts(closed=closed, patient=patient)
+    def alerts(
+        request: Request,
+        patient: str | None = None,
+        closed: bool = False,
+        limit: Annotated[int, Query(ge=1, le=1000, description="With `closed`, the size of a page")] = 200,
+        after: Annotated[str | None, Query(description="With `closed`, the last alert of the page before")] = None,
+    ) -> Response:
+        """The open alerts, or with `closed` all of them. Those come in pages, and the header Link names the next."""
+        if "\0" in f"{patient}{after}":
+            raise HTTPException(422, "An id cannot hold a null character")
+        # One more than the page holds shows whether there is another.
+        found = alerts_page(monitor.database, patient, after, limit + 1) if closed else monitor.alerts(patient=patient)
+        if found is None:
+            raise HTTPException(422, "The alert that `after` names is not known; start again from the first page")
         views.record(caller_of(request).who, "alerts", patient if patient and found else "")
-        return as_json(found)
+        if not closed or len(found) <= limit:
+            return as_json(found)
+        response = as_json(found[:limit])
+        following = request.url.include_query_params(after=found[limit - 1].id)
+        response.headers["Link"] = f'</alerts?{following.query}>; rel="next"'
+        return response
 
     @router.post(
         "/alerts/{id}/acknowledge",

@@ -8,6 +8,7 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from strategies import BASE, STAYS, results
 
 from support import SEVENTY, panel
@@ -37,7 +38,8 @@ def assert_as_in_memory(monitor, records):
 @settings(max_examples=60)
 @given(st.lists(results() | STAYS, max_size=25), st.integers(1, 6), st.randoms(use_true_random=True))
 def test_any_order_batches_and_repeats(records, size, chance):
-    records = [*BASE, *records]
+    # A live ward takes copies that have no version in their order of arrival, so these all have one.
+    records = [replace(each, version=str(number)) for number, each in enumerate([*BASE, *records])]
     sent = chance.sample(records + records[::3], len(records + records[::3]))
     with tempfile.TemporaryDirectory() as folder, monitoring(f"{folder}/db") as monitor:
         for start in range(0, len(sent), size):

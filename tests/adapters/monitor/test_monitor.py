@@ -16,7 +16,7 @@ from sqlalchemy import select
 from support import LOINC, bundle, fhir_patient
 from wardwatch.adapters.fhir import read
 from wardwatch.adapters.monitor import Monitor, Settings
-from wardwatch.adapters.store import queries, schema
+from wardwatch.adapters.store import erasure, schema
 from wardwatch.engine.errors import SettingsError
 
 
@@ -155,9 +155,9 @@ def test_the_migrations_give_todays_schema(watch):
 
 def test_only_those_who_left_are_pruned(alerted):
     later = NOW.timestamp() + 1
-    assert queries.prune(alerted.monitor.database, later) == 0
+    assert erasure.prune(alerted.monitor.database, later) == 0
     alerted.after(stay(end=1))
-    assert queries.prune(alerted.monitor.database, later) == 1
+    assert erasure.prune(alerted.monitor.database, later) == 1
     assert alerted.monitor.assessments("p") is None
 
 
@@ -296,4 +296,4 @@ def test_a_chart_that_always_fails_does_not_silence_the_ward(ehr, tmp_path, stat
 
 def test_an_inpatient_without_a_diagnosis_is_not_pruned(watch):
     watch.after(fhir_patient(), stay(), *labs(ILL, 2))
-    assert queries.prune(watch.monitor.database, NOW.timestamp() + 1) == 0
+    assert erasure.prune(watch.monitor.database, NOW.timestamp() + 1) == 0

@@ -1,0 +1,203 @@
+"""Unmapped and refused results: how they are counted, and which codes may be shown."""
+
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import delete, func, select
+
+from wardwatch.adapters.store import schema
+from wardwatch.adapters.store.database import Database
+from wardwatch.adapters.wording import printable
+from wardwatch.engine.errors import InvalidValueError
+from wardwatch.engine.records import STAGES, WITHDRAWN, Result, own_id
+from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.terminology.values import scale
+from wardwatch.engine.timeline.readings import Reading, show_code
+
+_UNUSED = schema.unused_results.c
+_ROWS_AT_ONCE = 5000
+
+_MOST_CODES_SHOWN = 50
+OTHER_CODES = "other"
+# What many patients' results have in common cannot be one patient's data.
+_MANY_PATIENTS = 3
+_PLAIN_CODE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.%#+/ -]{0,39}")
+_PLAIN_SYSTEM = re.compile(r"(?:https?://|urn:)[A-Za-z0-9_.:/-]{1,80}|(?:99)?[A-Z]{1,5}")
+_LOINC_CODE = re.compile(r"\d{1,6}-\d")
+
+# With no name to go by, a new code must have come for this many patients while an input did not.
+_PATIENTS_TO_SUSPECT = 10
+_FULL_NAMES = {"c reactive protein": "crp", "lactate dehydrogenase": "ldh"}
+
+
+def is_diagnosis(result: Result) -> bool:
+    return result.value == "yes"
+
+
+def is_named_by_code(result: Result) -> bool:
+    """Say whether the result came without an id, and was given one from its code. Mapping the code changes that."""
+    prefix = own_id(result.patient, show_code(result.code))
+    return result.id == prefix or result.id.startswith((f"{prefix}@", f"{prefix} in "))
+
+
+def verdict_on(reading: Reading) -> str:
+    """Return `unmapped` or `refused` for a result that someone may want to mend, and "" for any other."""
+    result = reading.result
+    is_reported = result.status not in WITHDRAWN and STAGES.get(result.status) != STAGES["registered"]
+    if not reading.reason or not is_reported or result.is_placeholder or result.states or is_diagnosis(result):
+        return ""
+    return "refused" if reading.analyte else "unmapped"
+
+
+def description(reading: Reading) -> dict[str, Any]:
+    """Return the columns by which an unused result is counted."""
+    result = reading.result
+    code = (result.code,) if isinstance(result.code, str) else result.code[0] if result.code else ("",)
+    name = "|".join(filter(None, code))
+    unit = (result.unit or result.unit_text) if isinstance(result.value, int | float) else ""
+    resembles = _input_named_in(f"{code[-1]} {result.label}"[:200])
+    return {
+        "code": printable(name[:200]),
+        "reason": printable(reading.reason[:200]),
+        "unit": printable(unit[:40]),
+        "resembles": resembles,
+        "patients_to_show": _patients_to_show(code, result, is_known=bool(reading.analyte), resembles=resembles),
+    }
+
+
+def _patients_to_show(code: tuple[str, ...], result: Result, *, is_known: bool, resembles: str) -> int | None:
+    """A sender with a shifted field can put a name or a number where the code belongs, so most codes must wait."""
+    *system, value = code
+    if not _PLAIN_CODE.fullmatch(value) or not all(len(each) <= 100 and each.isprintable() for each in system):
+        return None
+    is_plain_system = all(_PLAIN_SYSTEM.fullmatch(each) for each in system if each)
+    names_patient = len(result.patient) > 2 and any(result.patient in each for each in code)
+    if not is_plain_system or names_patient:
+        return _MANY_PATIENTS
+    if _LOINC_CODE.fullmatch(value) or (is_known and len(result.code) == 1) or value in ANALYTES:
+        return 1
+    # A short abbreviation, or one of an input's name, on a number with a unit is a test's code.
+    words = re.findall(r"[A-Za-z]+", value)
+    is_abbreviation = all(word.isupper() and len(word) <= 3 for word in words) and len(words) <= 1
+    is_measurement = isinstance(result.value, int | float) and bool(result.unit)
+    has_long_number = re.search(r"\d[\d./ -]{5}", value)
+    return 1 if is_measurement and not has_long_number and (resembles or is_abbreviation) else _MANY_PATIENTS
+
+
+@lru_cache(maxsize=4096)
+def _input_named_in(text: str) -> str:
+    words = f" {' '.join(re.findall('[a-z]+', text.lower()))} "
+    names = dict(_FULL_NAMES)
+    for analyte in ANALYTES.values():
+        if analyte.kind in ("lab", "vital"):
+            names.setdefault(analyte.label.lower(), analyte.name)
+    found = [name for name in names if f" {name} " in words or f" {name}new " in words or f" new{name} " in words]
+    return names[max(found, key=len)] if found else ""
+
+
+class CodeCount(NamedTuple):
+    verdict: str
+    code: str
+    reason: str
+    unit: str
+    resembles: str
+    results: int
+    patients: int
+    first_arrived: float
+    patients_to_show: int | None
+
+    @property
+    def public_code(self) -> str:
+        """The code, if it cannot be patient data."""
+        may_show = self.patients_to_show is not None and self.patients >= self.patients_to_show
+        return self.code if may_show else OTHER_CODES
+
+
+def count_by_code(database: Database) -> list[CodeCount]:
+    """Return what is kept, the most frequent first."""
+    kind = (_UNUSED.verdict, _UNUSED.code, _UNUSED.reason, _UNUSED.unit, _UNUSED.resembles)
+    query = select(
+        *kind,
+        func.count(),
+        func.count(_UNUSED.patient.distinct()),
+        func.min(_UNUSED.arrived),
+        func.min(_UNUSED.patients_to_show),
+    )
+    query = query.where(_UNUSED.verdict != "").group_by(*kind).order_by(func.count().desc(), _UNUSED.code)
+    with database.reading() as connection:
+        return [CodeCount(*row) for row in connection.execute(query)]
+
+
+class CachedCounts:
+    """Counts afresh while that is quick. A large hospital's counts are reused, so that /health stays cheap."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._counting = threading.Lock()
+        self._counts: list[CodeCount] | None = None
+        self._valid_until = 0.0
+
+    def get(self) -> list[CodeCount]:
+        # While one thread counts at length, the others use the last counts.
+        if not self._counting.acquire(blocking=not self._valid_until):
+            return self._counts or []
+        try:
+            started = time.monotonic()
+            if self._counts is None or started >= self._valid_until:
+                self._counts = count_by_code(self._database)
+                is_large = sum(each.results for each in self._counts) > _ROWS_AT_ONCE
+                self._valid_until = started + 50 * (time.monotonic() - started) if is_large else 0.0
+            return self._counts
+        finally:
+            self._counting.release()
+
+
+def public_counts(counts: Collection[CodeCount], verdict: str) -> dict[str, int]:
+    """Return a bounded number of codes with their counts. Those that resemble an input come first."""
+    shown: Counter[str] = Counter()
+    for count in sorted(counts, key=lambda each: (not each.resembles, -each.results)):
+        if count.verdict == verdict:
+            code = count.public_code
+            shown[code if code in shown or len(shown) < _MOST_CODES_SHOWN else OTHER_CODES] += count.results
+    return dict(shown)
+
+
+def renamed_inputs(counts: Collection[CodeCount], last_arrivals: Mapping[str, float]) -> dict[str, str]:
+    """Return each input that has stopped since a new unmapped code in one of its units began, with that code."""
+    began: dict[str, float] = {}
+    for count in counts:
+        began[count.code] = min(count.first_arrived, began.get(count.code, count.first_arrived))
+    suspects: dict[str, str] = {}
+    for count in counts:
+        if count.verdict != "unmapped" or not count.unit:
+            continue
+        for name, last in last_arrivals.items():
+            is_likely = count.resembles == name if count.resembles else count.patients >= _PATIENTS_TO_SUSPECT
+            if is_likely and began[count.code] > last and _is_unit_of(name, count.unit):
+                suspects.setdefault(name, count.public_code)
+    return suspects
+
+
+def _is_unit_of(name: str, unit: str) -> bool:
+    try:
+        scale(ANALYTES[name], unit)
+    except InvalidValueError:
+        return False
+    return True
+
+
+def expire(database: Database, before: float) -> None:
+    """Delete the unused results that arrived before then, a few at a time so that intake is not held up."""
+    oldest = select(_UNUSED.arrived).where(_UNUSED.arrived < before).order_by(_UNUSED.arrived).limit(_ROWS_AT_ONCE)
+    while True:
+        with database.reading() as connection:
+            times = connection.scalars(oldest).all()
+        if not times:
+            return
+        with database.writing() as connection:
+            connection.execute(delete(schema.unused_results).where(_UNUSED.arrived <= times[-1]))

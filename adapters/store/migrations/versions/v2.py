@@ -1,0 +1,61 @@
+"""Unused results, references to specimens, failed rescorings, and the order and fate of events."""
+
+from alembic import op
+from sqlalchemy import Boolean, Column, Double, Integer, Text, false
+
+revision = "2"
+down_revision = "1"
+
+
+def upgrade() -> None:
+    _add_tables()
+    _extend_outbox()
+    _tell_feeds_apart()
+    op.add_column("patients", Column("failure", Text))
+    op.create_index("ix_patients_failure", "patients", ["failure"])
+    # The rules on who is in hospital have changed. Nobody is pruned until the sweep has applied them.
+    op.execute("UPDATE patients SET recipe = NULL")
+
+
+def _add_tables() -> None:
+    texts = ("name", "body", "recipe", "verdict", "code", "reason", "unit", "resembles")
+    op.create_table(
+        "unused_results",
+        Column("patient", Text, primary_key=True),
+        Column("digest", Text, primary_key=True),
+        *(Column(name, Text, nullable=False) for name in texts),
+        Column("arrived", Double, nullable=False),
+        Column("patients_to_show", Integer),
+    )
+    for column in ("name", "arrived", "recipe"):
+        op.create_index(f"ix_unused_results_{column}", "unused_results", [column])
+    op.create_table(
+        "specimen_references", Column("name", Text, primary_key=True), Column("patient", Text, primary_key=True)
+    )
+    op.create_index("ix_specimen_references_patient", "specimen_references", ["patient"])
+
+
+def _extend_outbox() -> None:
+    op.add_column("outbox", Column("priority", Integer, nullable=False, server_default="3"))
+    op.add_column("outbox", Column("state", Text, nullable=False, server_default="waiting"))
+    op.add_column("outbox", Column("error", Text))
+    op.add_column("outbox", Column("refused", Boolean, nullable=False, server_default=false()))
+    op.add_column("outbox", Column("maybe_received", Boolean, nullable=False, server_default=false()))
+    op.create_index("ix_outbox_order", "outbox", ["sink", "state", "priority", "position"])
+    op.create_index("ix_outbox_patient", "outbox", ["patient"])
+    # Schema 1 did not record why an attempt failed, so any waiting page may have arrived.
+    op.execute("UPDATE outbox SET priority = 0, maybe_received = true WHERE subject IN (SELECT id FROM alerts)")
+    op.execute("UPDATE outbox SET priority = 2 WHERE patient = ''")
+
+
+def _tell_feeds_apart() -> None:
+    """Only laboratory results made assessments, so a ward that has any has a laboratory feed."""
+    op.execute("""
+        INSERT INTO marks (name, value) SELECT 'last laboratory', value FROM marks
+        WHERE name = 'last result' AND EXISTS (SELECT 1 FROM assessments)
+    """)
+    op.execute("""
+        UPDATE marks SET name = CASE
+            WHEN EXISTS (SELECT 1 FROM assessments) THEN 'alarm laboratory' ELSE 'alarm results'
+        END WHERE name = 'alarm'
+    """)
