@@ -1,8 +1,9 @@
-"""The syntax of HL7 v2: delimiters, escapes and character sets."""
+"""The syntax of HL7 v2: segments, delimiters and escapes."""
 
 import re
 from enum import Enum
 
+from wardwatch.adapters.hl7v2.character_sets import AMBIGUOUS_CODECS, decoded, named_codec
 from wardwatch.engine.errors import InputError
 
 # An explicit null: the sender has removed the value. An empty field only says nothing.
@@ -11,14 +12,6 @@ MAX_DELIMITERS = 2_000_000
 
 _HEADER = re.compile(r"MSH([^\w\s])([^\w\s]{3,6}?)\1", re.ASCII)
 _LINE_ENDS = re.compile(r"[\r\n]+")
-# HL7's table 0211. ASCII is left out: senders that claim it use the site's own encoding for the odd name.
-_CHARACTER_SETS = {f"8859/{n}": f"iso8859-{n}" for n in (*range(1, 10), 15)} | {
-    "UNICODE UTF-8": "utf-8",
-    "GB 18030-2000": "gb18030",
-    "KS X 1001": "euc-kr",
-    "BIG-5": "big5",
-}
-_COMMON_NAME = re.compile(r"UTF-?8|ISO-?8859-\d+|(WINDOWS-|CP)125\d")
 
 
 class Fault(Enum):
@@ -81,23 +74,35 @@ class Message:
 
     @classmethod
     def decode(cls, data: bytes, encoding: str) -> "Message":
-        """By MSH-18, or else in `encoding`."""
-        header = cls.outline(data)
-        named = header.first(header.header, 18).upper()
-        if named not in ("", "ASCII", "UNICODE"):
-            encoding = _CHARACTER_SETS.get(named) or (named if _COMMON_NAME.fullmatch(named) else "unknown")
+        """Read a message in the character set that its MSH-18 names, or else in `encoding`."""
+        named = cls.outline(data, encoding)._named_codec()
         try:
-            return cls(data.decode(encoding))
-        except (LookupError, ValueError) as error:
-            if isinstance(error, MessageError):
-                raise
+            text = decoded(data, named, encoding)
+        except (LookupError, ValueError):
             reason = "its bytes are not in the encoding that MSH-18, or else hl7.encoding or --encoding, names"
             raise MessageError(Fault.DATA, reason) from None
+        return cls(text)
 
     @classmethod
-    def outline(cls, data: bytes) -> "Message":
-        """Only its MSH, a character a byte."""
-        return cls(_LINE_ENDS.split(data[:8192].decode("latin-1"), 1)[0])
+    def outline(cls, data: bytes, encoding: str = "utf-8") -> "Message":
+        """Read only the MSH segment, with a character for each byte, so that a reply can repeat its fields."""
+        line = _LINE_ENDS.split(data[:8192].decode("latin-1"), 1)[0]
+        outline = cls(line)
+        if line.isascii() and "\x1b" not in line:
+            return outline
+        # A byte of the sender's name may look like a delimiter, and so move MSH-18 and the fields before it.
+        for codec in (*AMBIGUOUS_CODECS, encoding):
+            try:
+                read = cls(line.encode("latin-1").decode(codec))
+                if read._named_codec() == codec or (codec == encoding and read._named_codec() is None):
+                    outline.header[:] = [field.encode(codec).decode("latin-1") for field in read.header]
+                    break
+            except (LookupError, ValueError):
+                continue
+        return outline
+
+    def _named_codec(self) -> str | None:
+        return named_codec(self.header.field(18).split(self.repeat))
 
     def parts(self, text: str) -> list[str]:
         """The components of one value. There are always at least six."""

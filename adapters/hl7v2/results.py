@@ -1,125 +1,218 @@
-"""OBX and DG1 as results."""
+"""The OBX segments of an order as results, and the cancellation of a whole order."""
 
-import re
-from dataclasses import dataclass
+from collections import Counter
+from datetime import timedelta
+
+from msgspec.structs import replace
 
 from wardwatch.adapters.hl7v2.context import Context
-from wardwatch.adapters.hl7v2.message import NULL, Message, MessageError, Segment
-from wardwatch.engine.records import STAGES, Codes, Result, own_id
-from wardwatch.engine.terminology.codes import FINDINGS, ICD10, LOINC, SNOMED
+from wardwatch.adapters.hl7v2.message import MessageError
+from wardwatch.adapters.hl7v2.orders import ABOUT_THE_SPECIMEN, Observation, Order, order_number, specimens_of_results
+from wardwatch.adapters.hl7v2.specimens import Specimen
+from wardwatch.adapters.hl7v2.values import NARRATIVE_TYPES, unit_of, value_of
+from wardwatch.engine.records import STAGES, WITHDRAWN, Result, own_id
+from wardwatch.engine.records.results import COMMENT
+from wardwatch.engine.timeline.comments import Content, content_of
+from wardwatch.engine.times import span
 
-_SYSTEMS = dict.fromkeys(("LN", "LOINC", "2.16.840.1.113883.6.1"), LOINC)
-_SYSTEMS |= dict.fromkeys(("SCT", "SNOMED", "SNOMEDCT", "SNOMED-CT"), SNOMED)
-_SYSTEMS |= dict.fromkeys(("I10", "I10C", "I10CM", "ICD10", "ICD-10", "ICD10CM", "ICD-10-CM"), ICD10)
 # HL7's table 0085.
 _STATUSES = dict.fromkeys("FUV", "final") | dict.fromkeys("PRS", "preliminary") | dict.fromkeys("INO", "registered")
 _STATUSES |= {"A": "amended", "B": "amended", "C": "corrected"}
 _STATUSES |= {"D": "deleted", "W": "entered-in-error", "X": "cancelled", "": "unknown"}
-_PLAIN_NUMBER = re.compile(r"[-+]?\d{1,15}(?:\.\d*)?", re.ASCII)
+# The letters of OBR-25 (table 0123) that mean something else in OBX-11, or nothing.
+_ORDER_STATUSES = {"A": "P", "M": "C"}
+# ORC-1 (table 0119): a request to cancel, the filler's own cancellation, and one that was made as requested.
+_CANCELLING_CONTROLS = frozenset(("CA", "OC", "CR"))
+_DATE_LENGTH = len("2020-03-01")
+_CLOCK_ERROR = timedelta(hours=1)
 
 
-@dataclass
-class Order:
-    """What an OBR, and the specimen that goes with it, say of their results."""
+class OrderReport:
+    """What an order's ORC and OBR say of all its results."""
 
-    number: str = ""
-    collected: str | None = None
-    reported: str | None = None
-    status: str = ""
-    fault: str = ""
+    def __init__(self, context: Context, order: Order, patient: str, encounter: str) -> None:
+        message = context.message
+        obr = order.obr
+        self._context = context
+        self._order = order
+        self._patient = patient
+        self._encounter = encounter
+        # A result's id has only OBR's number, so that it stays the same whether or not an ORC is sent.
+        self._number = order_number(message, obr, 3) or order_number(message, obr, 2)
+        self._filler_number = order_number(message, obr, 3) or order_number(message, order.orc, 3)
+        self._placer_number = order_number(message, obr, 2) or order_number(message, order.orc, 2)
+        self._service = order_number(message, obr, 4)
+        self._status = self._order_status()
+        self._time_fault = ""
+        try:
+            self._drawn = context.time(obr, 7)
+        except MessageError as error:
+            self._drawn = None
+            self._time_fault = str(error)
+        self.reported = self._report_time()
+        self._in_repeated_hour = bool(
+            context.second_occurrence(obr, 22) if self.reported else context.second_occurrence(message.header, 7)
+        )
 
+    def results(self) -> list[Result]:
+        """Return a result for each OBX, and a withdrawal of the whole order if it is cancelled."""
+        order = self._order
+        specimens = specimens_of_results(self._context.message, order)
+        results = [self._result(*pair) for pair in zip(order.observations, specimens, strict=True)]
+        if len({each.code for each in results}) < len(results):
+            results = _with_comments_marked(results, order.observations)
+        if withdrawal := self._withdrawal():
+            results.append(withdrawal)
+        return results
 
-def order(context: Context, obr: Segment) -> Order:
-    message = context.message
-    number = next((each for each in (message.first(obr, 3), message.first(obr, 2)) if each not in ("", NULL)), "")
-    return Order(number, context.time(obr, 7), context.time(obr, 22), message.first(obr, 25).upper())
+    def _order_status(self) -> str:
+        message = self._context.message
+        order = self._order
+        status = message.first(order.obr, 25).upper()
+        control = message.first(order.orc, 1).upper()
+        is_cancelled = control in _CANCELLING_CONTROLS or message.first(order.orc, 5).upper() == "CA"
+        # The ORC of a standing order may say that it has ended, while its OBR reports the last draw.
+        reports_results = bool(order.observations) and status in ("F", "C", "P")
+        return "X" if is_cancelled and not reports_results else _ORDER_STATUSES.get(status, status)
 
+    def _report_time(self) -> str | None:
+        """Return OBR-22, or MSH-7 where that is the better witness of the same event."""
+        context = self._context
+        reported = context.optional_time(self._order.obr, 22)
+        if not (reported and context.sent):
+            return reported
+        first, last = span(reported, context.zone)
+        first_sent, last_sent = span(context.sent, context.zone)
+        is_after_sending = first - last_sent > _CLOCK_ERROR
+        is_day_of_sending = len(reported) <= _DATE_LENGTH and first <= first_sent <= last
+        return context.sent if is_after_sending or is_day_of_sending else reported
 
-def add_specimen(context: Context, spm: Segment, to: Order) -> None:
-    to.collected = to.collected or context.time(spm, 17)
-    if context.message.first(spm, 11).upper() in ("Q", "C", "V"):
-        to.fault = "a control or calibrator, not the patient's specimen"
-
-
-def observation(context: Context, obx: Segment, of: Order, patient: str, encounter: str) -> Result:
-    message = context.message
-    codes, label = _coded(message.components(obx, 3))
-    letter = "X" if of.status == "X" else message.first(obx, 11).upper() or of.status.replace("A", "P")
-    status = _STATUSES.get(letter, letter)
-    value, comparator, fault = _value(message, obx)
-    unit, unit_text, *_ = message.components(obx, 6)
-    if unit.endswith("10") and unit_text[:1].isdigit():  # 10^9/L, sent without its escape
-        unit, unit_text = f"{unit}^{unit_text}", ""
-    try:
-        time = context.time(obx, 14) or of.collected
-    except MessageError as error:  # one bad time spoils no other result
-        time, fault = of.collected, str(error)
-    return Result(
-        patient,
-        time,
-        codes,
-        value,
-        "" if unit == NULL else unit,
-        own_id(patient, f"{of.number}:{codes[0][1]}") if of.number and codes else "",
-        status,
-        encounter,
+    def _version(self, status: str) -> str:
         # An engine that sends an old report again may give it a new MSH-7, but not a new OBR-22.
-        context.version(of.reported, STAGES.get(status, 0)),
-        context.sent,
-        of.reported,
-        comparator,
-        unit_text,
-        context.origin,
-        context.position,
-        of.fault or fault,
-        label=label,
-        recurs=True,
-        states=("status",) if letter == "U" and value is None else (),
-    )
+        moment = self.reported or (self._context.sent if status in WITHDRAWN else None)
+        is_precise = moment is not None and len(moment) > _DATE_LENGTH
+        return self._context.version(moment, STAGES.get(status, 0)) if is_precise else ""
+
+    def _result(self, observation: Observation, specimen: Specimen) -> Result:
+        context = self._context
+        message = context.message
+        obx = observation.obx
+        codes = observation.codes
+        letter = "X" if self._status == "X" else message.first(obx, 11).upper() or self._status
+        status = _STATUSES.get(letter, letter)
+        value = value_of(message, obx, codes, is_correction=status in ("corrected", "amended"))
+        # An empty text segment may be how a result is withdrawn or made final.
+        is_only_status = not obx.field(5) and (letter == "U" or status in WITHDRAWN)
+        fault = "" if is_only_status else value.fault
+        if fault != COMMENT:
+            fault = specimen.fault or fault
+        time, time_fault = self._time(observation, specimen)
+        # Text with a fault would count as a refused result, and no longer as a comment.
+        if not value.is_prose:
+            fault = fault or time_fault
+        unit, unit_text = unit_of(message, obx)
+        name = f"{self._number}:{codes[0][1]}" if self._number and codes else ""
+        if fault == ABOUT_THE_SPECIMEN and codes:
+            # It is no version of the patient's result with the same code.
+            name = f"{self._number}:specimen:{codes[0][1]}"
+        return Result(
+            patient=self._patient,
+            time=time,
+            code=codes,
+            value=value.value,
+            unit=unit,
+            id=name and own_id(self._patient, name),
+            status=status,
+            encounter=self._encounter,
+            version=self._version(status),
+            updated=context.sent,
+            issued=self.reported,
+            comparator=value.comparator,
+            unit_text=unit_text,
+            origin=context.origin,
+            position=context.position,
+            fault=fault,
+            label=observation.label,
+            recurs=True,
+            states=("status",) if letter == "U" and value.value is None else (),
+            specimen=specimen.kind,
+            sub_id=obx.field(4).strip('"'),
+            filler_number=self._filler_number,
+            placer_number=self._placer_number,
+            service=self._service,
+            drawn=self._drawn or specimen.collected,
+            in_repeated_hour=self._in_repeated_hour,
+        )
+
+    def _time(self, observation: Observation, specimen: Specimen) -> tuple[str | None, str]:
+        """Return a result's time of collection, and what is wrong with it. One bad time spoils no other result."""
+        # OBR-7 cannot be the time of each of several specimens, and may hold less than SPM-17 does.
+        prefers_specimen = len(self._order.specimens) > 1 or len(self._drawn or "") <= _DATE_LENGTH
+        of_order = (specimen.collected if prefers_specimen else None) or self._drawn or specimen.collected
+        try:
+            time = self._context.time(observation.obx, 14) or of_order
+        except MessageError as error:
+            return of_order, str(error)
+        return time, "" if time else self._time_fault
+
+    def _withdrawal(self) -> Result | None:
+        order = self._order
+        context = self._context
+        is_rejected = not order.observations and order.specimens and all(each.fault for each in order.specimens)
+        status = "cancelled" if is_rejected else _STATUSES.get(self._status, "")
+        # OBR-25 has only X. Where a sender borrows D or W, its OBX segments say which results are meant.
+        is_whole = status == "cancelled" or (status in WITHDRAWN and not order.observations)
+        number = self._filler_number or self._placer_number
+        if not (is_whole and number):
+            return None
+        time = self._drawn or next((each.collected for each in order.specimens if each.collected), None)
+        return Result(
+            patient=self._patient,
+            time=time,
+            code=(),
+            value=None,
+            id=own_id(self._patient, f"{number}:"),
+            status=status,
+            version=self._version(status),
+            updated=context.sent,
+            issued=self.reported,
+            origin=context.origin,
+            position=context.position,
+            recurs=True,
+            filler_number=self._filler_number,
+            placer_number=self._placer_number,
+            service=self._service,
+            drawn=time or context.optional_time(order.tq1, 7) or context.optional_time(order.obr, 6),
+            whole_order=True,
+            in_repeated_hour=self._in_repeated_hour,
+        )
 
 
-def diagnosis(context: Context, dg1: Segment, patient: str, happened: str | None, version: str) -> Result:
-    message = context.message
-    codes, label = _coded(message.components(dg1, 3), message.first(dg1, 2))
-    status = "deleted" if message.first(dg1, 21).upper() == "D" else "final"
-    return Result(
-        patient,
-        context.time(dg1, 5) or happened,
-        codes,
-        "yes",
-        id=own_id(patient, f"diagnosis:{codes[0][1] if codes else ''}"),
-        status=status,
-        version=version,
-        updated=context.sent,
-        origin=context.origin,
-        position=context.position,
-        label=label,
-        recurs=True,
-    )
+def _with_comments_marked(results: list[Result], observations: list[Observation]) -> list[Result]:
+    """Mark the text that comes beside a value under the same code, whatever its words and status."""
+    kinds = [each.obx.field(2).upper() for each in observations]
+    with_values = {
+        result.code
+        for result, kind in zip(results, kinds, strict=True)
+        if kind not in NARRATIVE_TYPES and result.status not in WITHDRAWN and _content(result) >= Content.ANSWER
+    }
+    marked = []
+    for result, kind in zip(results, kinds, strict=True):
+        is_text = kind in NARRATIVE_TYPES or (kind == "ST" and _content(result) < Content.ANSWER)
+        is_comment = is_text and result.code in with_values and not (result.unit and _content(result) is Content.NUMBER)
+        marked.append(replace(result, value=None, fault=COMMENT) if is_comment else result)
+    return marked
 
 
-def _coded(parts: list[str], usual_system: str = "") -> tuple[Codes, str]:
-    """Both triplets, and the test's name."""
-    named = ((parts[2] or usual_system, parts[0]), (parts[5], parts[3]))
-    return tuple((_SYSTEMS.get(system.upper(), system), code) for system, code in named if code), parts[1] or parts[4]
+def _content(result: Result) -> Content:
+    if isinstance(result.value, str):
+        return content_of(result.value)
+    return Content.PROSE if result.value is None else Content.NUMBER
 
 
-def _value(message: Message, obx: Segment) -> tuple[float | str | None, str, str]:
-    """The value, its comparator, and why it cannot be used."""
-    kind, text = obx.field(2).upper(), obx.field(5)
-    if len(obx) == 6 and kind == "NM":
-        return None, "", "its segment ends at the value, which may be cut short"
-    if kind == "NM" and _PLAIN_NUMBER.fullmatch(text):
-        return float(text), "", ""
-    repeats = set(text.split(message.repeat)) - {"", NULL}
-    if len(repeats) != 1 or kind in ("ED", "RP"):
-        return None, "", "several values in one result" if len(repeats) > 1 else ""
-    parts = message.parts(repeats.pop())
-    if kind in ("CE", "CWE", "CNE"):
-        finding = next((FINDINGS.get(code) for system, code in _coded(parts)[0] if system == SNOMED), None)
-        # A code of digits is not a measurement.
-        return finding or parts[1] or (None if parts[0].isdigit() else parts[0]), "", ""
-    if kind == "SN" and parts[1]:
-        return parts[1], parts[0], "a range or ratio, not one number" if parts[2] or parts[3] else ""
-    # Free text may name the patient, and a value is never this long.
-    return "^".join(parts).rstrip("^") if len(text) < 200 else None, "", ""
+def with_siblings_marked(results: list[Result]) -> list[Result]:
+    """Mark the results of one message that share an id, because each is a result of its own."""
+    counts = Counter(each.id or each.code for each in results if each.fault != COMMENT)
+    if len(counts) == len(results):
+        return results
+    return [replace(each, has_siblings=True) if counts[each.id or each.code] > 1 else each for each in results]

@@ -8,6 +8,8 @@ from wardwatch.engine.times import Moment
 
 # (system, code) pairs
 Codes: TypeAlias = tuple[tuple[str, str], ...]
+# The fault of a remark or an attachment that came under a result's code.
+COMMENT = "a comment, not a result"
 
 
 class Result(Struct, frozen=True, gc=False):
@@ -41,7 +43,7 @@ class Result(Struct, frozen=True, gc=False):
     until: Moment | None = None
     # The sender's name for the test. It is shown, and never matched.
     label: str = ""
-    # Its id names an order, which may be filled again at another time. See `versions`.
+    # Its id names an order, which may be filled again at another time. See `timeline.orders`.
     recurs: bool = False
     # The only fields that this version states; the others stay as they were. Empty for a whole version.
     states: tuple[str, ...] = ()
@@ -51,6 +53,20 @@ class Result(Struct, frozen=True, gc=False):
     specimen_id: str = ""
     # When a live ward took this copy in. It orders the copies that nothing else does.
     received: Moment | None = None
+    # Tells apart the results of one order that share a code and a time. Senders may renumber it in a correction.
+    sub_id: str = ""
+    # Its message held another result with the same id, so neither is a version of the other.
+    has_siblings: bool = False
+    # Its order's number at the laboratory and on the ward, and the code of what was ordered.
+    filler_number: str = ""
+    placer_number: str = ""
+    service: str = ""
+    # The time that its order gives for the draw, which `time` may refine.
+    drawn: Moment | None = None
+    # It is no result, but withdraws the results of its order, whatever their ids.
+    whole_order: bool = False
+    # It was reported in the hour that repeats in autumn, so perhaps an hour later than its times say.
+    in_repeated_hour: bool = False
     # When a condition began, where `time` is when it was recorded.
     onset: Moment | None = None
 
@@ -61,7 +77,7 @@ class Result(Struct, frozen=True, gc=False):
     @property
     def is_placeholder(self) -> bool:
         """A version that holds no result, such as a deletion. It only displaces earlier ones."""
-        return not (self.patient or self.code or self.origin)
+        return self.whole_order or not (self.patient or self.code or self.origin)
 
     @property
     def place(self) -> str:

@@ -1,18 +1,17 @@
 """Rule 3: the latest version of a record wins, whatever the order of arrival."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
-from datetime import UTC, datetime
+from collections.abc import Collection, Iterable
 from itertools import chain
 from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
-from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import PRELIMINARY, STAGES, WITHDRAWN, Patient, Result, Specimen, Stay
-from wardwatch.engine.times import UNDATED, Moment, span
+from wardwatch.engine.records import WITHDRAWN, Location, Patient, Result, Specimen, Stay
+from wardwatch.engine.timeline import orders
+from wardwatch.engine.timeline.recency import latest as latest
 
-Versioned = TypeVar("Versioned", Result, Specimen, Patient, Stay)
+Versioned = TypeVar("Versioned", Result, Specimen, Patient, Stay, Location)
 
 
 class Versions(Generic[Versioned]):
@@ -22,21 +21,28 @@ class Versions(Generic[Versioned]):
         self._first: dict[str, Versioned] = {}
         # Only for ids that came more than once, keyed by content.
         self._rivals: dict[str, dict[Versioned, Versioned]] = {}
-        # Each standing version, and the same with the fields that it does not state.
-        self._winners: dict[str, dict[Versioned, Versioned]] = {}
+        # For each version that stands: which of its id's results it is, and the same with all its fields filled in.
+        self._winners: dict[str, dict[Versioned, tuple[int, Versioned]]] = {}
+        # For each patient, the withdrawals of whole orders.
+        self._withdrawals: dict[str, list[Result]] = {}
         self.by_patient: defaultdict[str, list[Versioned]] = defaultdict(list)
 
     def add(self, records: Iterable[Versioned]) -> None:
-        firsts, by_patient = self._first, self.by_patient
+        firsts = self._first
         for record in records:
             if record.id not in firsts:
                 firsts[record.id] = record
             elif not self._add_rival(record, firsts[record.id]):
                 continue
-            by_patient[record.patient].append(record)
+            self.by_patient[record.patient].append(record)
+            if isinstance(record, Result) and record.whole_order:
+                self._withdrawals.setdefault(record.patient, []).append(record)
+                for each in self.by_patient[record.patient]:
+                    self._winners.pop(each.id, None)
 
     def _add_rival(self, record: Versioned, first: Versioned) -> bool:
-        content, first_content = _content(record), _content(first)
+        content = _content(record)
+        first_content = _content(first)
         if content == first_content or content in self._rivals.get(record.id, ()):
             return False
         self._rivals.setdefault(record.id, {first_content: first})[content] = record
@@ -49,28 +55,37 @@ class Versions(Generic[Versioned]):
         return (self._first[name],) if name in self._first else ()
 
     def of(self, patient: str) -> tuple[list[Versioned], list[list[Versioned]], list[Versioned]]:
-        """A patient's records: the undisputed, groups that share an id and are equally late, and the superseded."""
+        """Return a patient's records: the undisputed, groups of equally late versions, and the superseded."""
         records = self.by_patient.get(patient, [])
-        if not self._rivals:
+        withdrawals = self._withdrawals.get(patient, [])
+        if not self._rivals and not withdrawals:
             return records, [], []
-        undisputed, superseded = list[Versioned](), list[Versioned]()
-        ties: defaultdict[object, list[Versioned]] = defaultdict(list)
+        undisputed: list[Versioned] = []
+        superseded: list[Versioned] = []
+        ties: defaultdict[tuple[str, int], list[Versioned]] = defaultdict(list)
+        index = orders.WithdrawalIndex(withdrawals)
         for record in records:
-            if record.id not in self._rivals:
+            own_withdrawals = []
+            if withdrawals and isinstance(record, Result):
+                if record.whole_order:
+                    continue
+                own_withdrawals = index.near(record)
+            if record.id not in self._rivals and not own_withdrawals:
                 undisputed.append(record)
                 continue
             if record.id not in self._winners:
-                self._winners[record.id] = _standing(self._rivals[record.id].values())
+                self._winners[record.id] = _standing(list(self.versions_of(record.id)), index)
             if winner := self._winners[record.id].get(record):
-                ties[record.id, isinstance(record, Result) and record.recurs and record.time].append(winner)
+                number, completed = winner
+                ties[record.id, number].append(completed)
             else:
                 superseded.append(record)
         return undisputed, list(ties.values()), superseded
 
     def current(self, patient: str) -> list[Versioned]:
-        held = self.of(patient)
-        records = chain(held[0], *held[1])
-        return [record for record in records if record.status not in WITHDRAWN]
+        """Return a patient's records that stand and are not withdrawn."""
+        undisputed, ties, _ = self.of(patient)
+        return [record for record in chain(undisputed, *ties) if record.status not in WITHDRAWN]
 
 
 def _content(record: Versioned) -> Versioned:
@@ -82,87 +97,21 @@ def _content(record: Versioned) -> Versioned:
     return record
 
 
-def _number(version: str) -> int | None:
-    return int(version) if version.isdecimal() and len(version) < 100 else None
-
-
-def _instant(moment: Moment | None) -> datetime | None:
-    try:
-        return span(moment, UTC)[0] if moment else None
-    except InvalidValueError:
-        return None
-
-
-_CLUES: tuple[Callable[[Any], Any], ...] = (
-    lambda record: _number(str(record.version)),
-    lambda record: _instant(record.updated),
-    lambda record: _instant(getattr(record, "issued", None)),
-    lambda record: _instant(record.received) or UNDATED,
-)
-
-
-def _standing(versions: Collection[Any]) -> dict[Any, Any]:
-    """An order that is filled again gives a result for each time. A correction may also correct the time."""
-    if not getattr(next(iter(versions)), "recurs", False):
-        return {each: _completed(each, versions) for each in latest(versions)}
-    by_time = defaultdict(list)
-    for each in versions:
-        by_time[each.time].append(each)
-    measured = {each.time for each in versions if _is_measurement(each)}
-    # These match no measurement's time, so they may be about any of them.
-    loose = _one_of_each(latest([each for each in versions if each.time not in measured and _is_correction(each)]))
-    finals = _one_of_each(latest([each for each in versions if _is_measurement(each) and each.status == "final"]))
-    standing: dict[Result, Result] = {}
-    for time, own in by_time.items():
-        rivals = loose if any(each.status == "final" for each in own) else loose + finals
-        standing |= {each: _completed(each, own) for each in latest({*own, *rivals}) if each.time == time}
-    return standing
-
-
-def _one_of_each(equally_late: list[Result]) -> list[Result]:
-    return list({(each.version, each.updated, each.issued, each.status): each for each in equally_late}.values())
-
-
-def _is_measurement(result: Result) -> bool:
-    return not result.states and 0 < STAGES.get(result.status, 0) <= STAGES["final"]
-
-
-def _is_correction(result: Result) -> bool:
-    return STAGES.get(result.status, 0) > STAGES["final"]
+def _standing(versions: list[Any], withdrawals: orders.WithdrawalIndex) -> dict[Any, tuple[int, Any]]:
+    """Return the versions of one id that stand, in the form of `Versions._winners`."""
+    if not any(isinstance(each, Result) and each.recurs for each in versions):
+        return {each: (0, _completed(each, versions)) for each in latest(versions)}
+    return orders.standing(versions, withdrawals)
 
 
 def _completed(record: Any, versions: Collection[Any]) -> Any:
-    """Takes each field that a version does not state from the latest that does."""
+    """Take each field that a version does not state from the latest version that does."""
     if not record.states:
         return record
-    if isinstance(record, Result):  # it says only that an earlier value is now final
-        earlier = latest([each for each in versions if not each.states])
-        if len(earlier) != 1:
-            return record
-        return replace(earlier[0], status=record.status) if earlier[0].status in PRELIMINARY else earlier[0]
+    if isinstance(record, Result):
+        return orders.completed(record, versions)
     fields = {}
     for name in set(record.__struct_fields__) - {"id", "patient", "version", "updated", "states", *record.states}:
         if stating := [each for each in versions if not each.states or name in each.states]:
             fields[name] = max((getattr(each, name) for each in latest(stating)), key=str)
     return replace(record, **fields)
-
-
-def latest(versions: Collection[Any]) -> list[Any]:
-    """Each clue in turn rules out versions that it shows to be older. One that lacks the clue stays in."""
-    left = list(versions)
-    if len(left) < 2:
-        return left
-    for clue in _CLUES:
-        ranks = [clue(record) for record in left]
-        top = max((rank for rank in ranks if rank is not None), default=None)
-        left = [record for record, rank in zip(left, ranks, strict=True) if rank is None or rank == top]
-    stages = [(getattr(record, "part", ""), STAGES.get(record.status, 0)) for record in left]
-    reached: defaultdict[str, int] = defaultdict(int)
-    for part, stage in stages:
-        reached[part] = max(reached[part], stage)
-    withdrawn_whole = reached[""] == STAGES["deleted"]
-    return [
-        record
-        for record, (part, stage) in zip(left, stages, strict=True)
-        if stage == reached["" if withdrawn_whole else part]
-    ]

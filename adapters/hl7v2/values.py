@@ -1,0 +1,189 @@
+"""An OBX segment's value, unit and flags."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from wardwatch.adapters.hl7v2 import coding
+from wardwatch.adapters.hl7v2.message import NULL, Message, Segment
+from wardwatch.engine.records import Codes
+from wardwatch.engine.records.results import COMMENT
+from wardwatch.engine.terminology.answers import covid_finding, names_sars_cov_2
+from wardwatch.engine.terminology.codes import coded_answer, meaning
+from wardwatch.engine.terminology.units import fold
+from wardwatch.engine.terminology.values import COMPARATORS, KNOWN_UNITS
+from wardwatch.engine.timeline.comments import Content, content_of
+
+NARRATIVE_TYPES = frozenset(("TX", "FT"))
+_NUMERIC_TYPES = frozenset(("NM", "SN", "CQ"))
+_CODED_TYPES = frozenset(("CE", "CWE", "CNE", "CF"))
+_ATTACHMENT_TYPES = frozenset(("ED", "RP"))
+_PLAIN_NUMBER = re.compile(r"[-+]?\d{1,15}(?:\.\d*)?", re.ASCII)
+# Free text may name the patient, and a value is never this long.
+_LONGEST_VALUE = 200
+# What a laboratory writes in place of a value that it takes back. It must be the whole text.
+_NO_RESULT = re.compile(
+    r"(test |result )?(cancel+ed|not (performed|done|reported)|invalid|deleted|withdrawn|removed)"
+    r"|tnp|qns|no result|disregard( (previous )?results?)?|wrong patient|entered in error",
+    re.IGNORECASE,
+)
+
+# OBX-8: HL7's table 0078, the null flavours, and what monitors send under IHE's profile for devices.
+_UNUSABLE_FLAGS = {
+    "QCF": "having failed quality control",
+    "AC": "spoilt by an interfering substance",
+    "TOX": "spoilt by an interfering substance",
+    "QUES": "questionable",
+    **dict.fromkeys(("INV", "INVALID", "NAN"), "invalid"),
+    **dict.fromkeys(("CAL", "TEST", "DEMO"), "a calibration or a test signal"),
+    **dict.fromkeys(("NI", "NAV", "NAVU", "NASK", "ASKU", "MSK", "UNK", "OTH", "NINF", "PINF"), "not available"),
+}
+# Laboratories also write NA where no range applies, so it counts only under the name of the null flavours.
+_NULL_FLAVOUR_SYSTEMS = frozenset(("NULLFL", "NULLFLAVOR", "2.16.840.1.113883.5.1008"))
+_ANSWER_FLAGS = dict.fromkeys(("POS", "DET", "RR", "WR"), "positive") | dict.fromkeys(("NEG", "ND", "NR"), "negative")
+
+
+class Value(NamedTuple):
+    """What OBX-5 holds."""
+
+    value: float | str | None = None
+    comparator: str = ""
+    # Why it cannot be used.
+    fault: str = ""
+
+    @property
+    def is_prose(self) -> bool:
+        return isinstance(self.value, str) and content_of(self.value) is Content.PROSE
+
+
+def value_of(message: Message, obx: Segment, codes: Codes, *, is_correction: bool) -> Value:
+    """Return an OBX segment's value, with what its flags say of it."""
+    kind = obx.field(2).upper()
+    value = _as_sent(message, obx, kind, codes)
+    if is_correction and ((kind in _NUMERIC_TYPES and value.is_prose) or _NO_RESULT.fullmatch(str(value.value))):
+        value = Value(fault="corrected to text that is not a number")
+    return _with_flags(value, _flags(message, obx), codes) if obx.field(8) else value
+
+
+def _as_sent(message: Message, obx: Segment, kind: str, codes: Codes) -> Value:
+    text = obx.field(5)
+    if kind == "NM" and len(obx) == 6:
+        return Value(fault="its segment ends at the value, which may be cut short")
+    if kind == "NM" and _PLAIN_NUMBER.fullmatch(text):
+        return Value(float(text))
+    if kind in _ATTACHMENT_TYPES or (not text and kind in NARRATIVE_TYPES):
+        return Value(fault=COMMENT)
+    repeats = [each for each in dict.fromkeys(text.split(message.repeat)) if each not in ("", NULL)]
+    if not repeats:
+        return Value()
+    if kind in _CODED_TYPES:
+        answers = {_coded(message.parts(each)) for each in repeats}
+        return Value(answers.pop()) if len(answers) == 1 else Value(fault="several values in one result")
+    if len(repeats) == 1 and len(text) < _LONGEST_VALUE:
+        return _single(message.parts(repeats[0]), kind)
+    if kind in _NUMERIC_TYPES or all(_PLAIN_NUMBER.fullmatch(each) for each in repeats):
+        return Value(fault="several values in one result" if len(repeats) > 1 else "a value that is too long")
+    return _from_report("\n".join(map(message.unescaped, repeats)), codes)
+
+
+def _coded(parts: list[str]) -> str | None:
+    codes = coding.codings(parts)
+    # A code of digits is not a measurement.
+    answer = coded_answer(codes, coding.words(parts)) or next((code for _, code in codes if not code.isdigit()), None)
+    return answer and answer[:_LONGEST_VALUE]
+
+
+def _single(parts: list[str], kind: str) -> Value:
+    """Read one value, which may have components whatever its type says."""
+    first, second, third, fourth = parts[:4]
+    if second and (first in COMPARATORS or (kind == "SN" and not _PLAIN_NUMBER.fullmatch(first))):
+        if third == "/" and fourth and not first:
+            return Value(f"{second}/{fourth}")
+        return Value(second, first, "a range or ratio, not one number" if third or fourth else "")
+    if not any(parts[1:]):
+        return Value(first or None)
+    if second == "/" and third:
+        return Value(f"{first}/{third}")
+    if content_of(first) is Content.NUMBER and (kind in _NUMERIC_TYPES or not third or _is_unit(second)):
+        if _PLAIN_NUMBER.fullmatch(second) and second != first:
+            return Value(fault="several values in one result")
+        # What follows the number is its unit, a flag, or the number again.
+        unit = _joined_powers(parts[1:])[0].partition("&")[0]
+        return Value(first if second == first else f"{first} {unit}".strip())
+    return Value(_coded(parts) if third else "^".join(parts).rstrip("^"))
+
+
+def _from_report(text: str, codes: Codes) -> Value:
+    """Keep nothing of a long text but its finding, where it reports a test for SARS-CoV-2."""
+    finding = covid_finding(text) if _is_covid_test(codes) or names_sars_cov_2(text) else None
+    if finding not in ("positive", "negative"):
+        return Value(fault=COMMENT)
+    return Value(f"SARS-CoV-2 {finding}" if names_sars_cov_2(text) else finding)
+
+
+@lru_cache(maxsize=4096)
+def _is_covid_test(codes: Codes) -> bool:
+    return any(known.analyte == "covid" for each in codes if (known := meaning(*each)))
+
+
+def _flags(message: Message, obx: Segment) -> set[str]:
+    flags: set[str] = set()
+    for repeat in obx.field(8).split(message.repeat):
+        for system, code in coding.codings(message.parts(repeat)):
+            flags.add("NI" if system.upper() in _NULL_FLAVOUR_SYSTEMS else code.upper())
+    return flags
+
+
+def _with_flags(value: Value, flags: set[str], codes: Codes) -> Value:
+    if value.fault == COMMENT and value.value is None and flags.isdisjoint(_ANSWER_FLAGS):
+        return value
+    if unusable := sorted(flags & _UNUSABLE_FLAGS.keys()):
+        return value._replace(fault=f"flagged as {_UNUSABLE_FLAGS[unusable[0]]}")
+    answers = {_ANSWER_FLAGS[flag] for flag in flags if flag in _ANSWER_FLAGS}
+    content = content_of(value.value) if isinstance(value.value, str) else Content.NUMBER
+    # The number of a test for SARS-CoV-2 is a cycle threshold, and no answer.
+    lacks_answer = value.value is None or value.is_prose or (content is Content.NUMBER and _is_covid_test(codes))
+    if len(answers) == 1 and lacks_answer and value.fault in ("", COMMENT):
+        return Value(answers.pop())
+    off_scale = flags & {"<", ">"}
+    has_comparator = value.comparator not in ("", "=") or str(value.value)[:1] in "<>≤≥"
+    if len(off_scale) == 1 and not has_comparator:
+        return value._replace(comparator=off_scale.pop())
+    return value
+
+
+def unit_of(message: Message, obx: Segment) -> tuple[str, str]:
+    """Return OBX-6's unit, and a second statement of it that must not disagree."""
+    text = obx.field(6)
+    if message.component not in text:
+        unit = message.first(obx, 6)
+        return "" if unit == NULL else unit, ""
+    return _chosen_unit(tuple(message.components(obx, 6)))
+
+
+@lru_cache(maxsize=1024)
+def _chosen_unit(components: tuple[str, ...]) -> tuple[str, str]:
+    parts = _joined_powers(list(components))
+    codes = [code for _, code in coding.codings(parts)]
+    spellings = [*codes, *coding.words(parts)]
+    known = [each for each in spellings if _is_unit(each)]
+    if not known:
+        return "" if parts[0] == NULL else parts[0], next(iter(spellings[1:] if parts[0] else spellings), "")
+    return known[0], next((each for each in known if fold(each) != fold(known[0])), "")
+
+
+def _is_unit(text: str) -> bool:
+    return bool(text) and fold(text) in KNOWN_UNITS
+
+
+def _joined_powers(parts: list[str]) -> list[str]:
+    """Put back the caret of a unit such as 10^9/L, which was sent without its escape."""
+    joined = parts[:1]
+    for part in parts[1:]:
+        before = joined[-1]
+        is_power_of_ten = before.endswith("10") and part[:1].isdigit()
+        if is_power_of_ten or (before.endswith("m") and part == "3"):
+            joined[-1] = f"{before}^{part}"
+        else:
+            joined.append(part)
+    return joined

@@ -1,0 +1,78 @@
+"""Tells a result from the comments that laboratories send under its code."""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+
+from wardwatch.engine.errors import InvalidValueError
+from wardwatch.engine.records import STAGES, WITHDRAWN, Result
+from wardwatch.engine.records.results import COMMENT
+from wardwatch.engine.terminology.answers import covid_finding
+from wardwatch.engine.terminology.units import fold
+from wardwatch.engine.terminology.values import KNOWN_UNITS
+from wardwatch.engine.terminology.written import parse
+
+_DIGITS = re.compile(r"[<>=≤≥\s+-]*\d[\d.,\s]*")
+# An answer such as "SARS-CoV-2 RNA not detected" is at most this many words long.
+_ANSWER_WORDS = 5
+
+
+class Content(IntEnum):
+    """How much a value says. Text is a comment on any version of the same result that says more."""
+
+    PROSE = 0
+    PROSE_WITH_FINDING = 1
+    ANSWER = 2
+    NUMBER = 3
+
+
+@lru_cache(maxsize=4096)
+def content_of(text: str) -> Content:
+    """Return whether a value that came as text is a number, a test's answer, or only words."""
+    if _is_number(text):
+        return Content.NUMBER
+    finding = covid_finding(text)
+    words = len(text.split())
+    if finding is None or (finding == "inconclusive" and words > 1):
+        return Content.PROSE
+    return Content.ANSWER if words <= _ANSWER_WORDS else Content.PROSE_WITH_FINDING
+
+
+def _is_number(text: str) -> bool:
+    if _DIGITS.fullmatch(text):
+        return True
+    try:
+        unit = parse(text, KNOWN_UNITS).unit
+    except InvalidValueError:
+        return False
+    return not unit or fold(unit) in KNOWN_UNITS
+
+
+def comments_among(versions: list[Result]) -> set[Result]:
+    """Return the versions of one id that are comments, or that withdraw only a comment."""
+    if not any(each.fault == COMMENT or isinstance(each.value, str) for each in versions):
+        return set()
+    reported = {each: _content(each) for each in versions if each.status not in WITHDRAWN and each.value is not None}
+    most = max(reported.values(), default=Content.PROSE)
+    comments = {each for each, content in reported.items() if content < most and not each.fault}
+    comments.update(each for each in versions if each.fault == COMMENT)
+    value_sub_ids = {each.sub_id for each in reported if each not in comments}
+    comment_sub_ids = {each.sub_id for each in comments} - value_sub_ids - {""}
+    comment_texts = {each.value for each in comments} - {None}
+    for each in versions:
+        if each.status in WITHDRAWN:
+            is_text = each.value is not None and _content(each) < most
+            is_numbered_apart = bool(each.sub_id) and value_sub_ids.isdisjoint((each.sub_id, ""))
+            names_a_comment = each.value is None and each.sub_id in comment_sub_ids
+            if names_a_comment or each.value in comment_texts or (is_text and is_numbered_apart):
+                comments.add(each)
+    return comments
+
+
+def _content(result: Result) -> Content:
+    if not isinstance(result.value, str):
+        return Content.NUMBER
+    content = content_of(result.value)
+    # A correction often explains itself, and its finding still counts.
+    is_correction = STAGES.get(result.status) == STAGES["corrected"]
+    return Content.ANSWER if is_correction and content is Content.PROSE_WITH_FINDING else content
