@@ -66,10 +66,11 @@ class Assessments:
     @cached_property
     def _spreads(self) -> list[Spread]:
         spread = self.scored_by.scorer.spread
-        return [
-            spread(row.tolist()) if band >= 0 else (None, None)
-            for row, band in zip(self._rows, self._band, strict=True)
-        ]
+        with np.errstate(all="ignore"):
+            return [
+                spread(row.tolist()) if band >= 0 else (None, None)
+                for row, band in zip(self._rows, self._band, strict=True)
+            ]
 
     def __len__(self) -> int:
         return len(self.probability)
@@ -112,8 +113,7 @@ class Columns:
             raise InvalidValueError(f"{name}: {error}") from None
         if column.dtype.kind in "fiu" and not analyte.choices:
             numbers = column.astype(np.float64, copy=False)
-            with np.errstate(invalid="ignore", over="ignore"):
-                values: Floats = in_unit.convert(numbers)
+            values: Floats = in_unit.convert(numbers)
             refused = ~((values >= analyte.low) & (values <= analyte.high) | np.isnan(numbers))
         else:
             values = _one_by_one(analyte, column, unit)
@@ -148,6 +148,8 @@ def _one_by_one(analyte: Analyte, column: NDArray[Any], unit: str | None) -> Flo
     """For words, text and mixed columns. Infinity marks what is refused."""
 
     def read(value: object) -> float:
+        if isinstance(value, np.complexfloating):  # float() would drop its imaginary part.
+            return np.inf
         try:
             measured = measure(analyte, value, unit)
         except InvalidValueError:
@@ -177,6 +179,12 @@ def _equal(column: NDArray[Any], word: str) -> Mask:
 
 
 def score_many(model: Model, given: Mapping[str, Any]) -> Assessments:
+    # A value that overflows or is no number is refused and reported, so numpy need not warn of it.
+    with np.errstate(all="ignore"):
+        return _score_columns(model, given)
+
+
+def _score_columns(model: Model, given: Mapping[str, Any]) -> Assessments:
     manifest, columns = model.manifest, Columns(given)
     rows = np.empty((columns.size, len(manifest.inputs)), order="F")
     gaps: dict[str, Mask] = {}
