@@ -88,11 +88,11 @@ class Run:
 
         # The lowest 16 bits give way to the part's number, so that one array, sorted in place, holds both.
         part_of = np.array([holder[bucket] for bucket in range(self._stages.buckets)], dtype=np.uint64)
-        keys, filled = np.empty(sum(each.report.records for each in self._scattered), dtype=np.uint64), 0
+        keys = np.empty(sum(each.id_count for each in self._scattered), dtype=np.uint64)
+        filled = 0
         for ids, buckets in arrays():
             keys[filled : filled + len(ids)] = np.asarray(ids) >> 16 << 16 | part_of[np.asarray(buckets)]
             filled += len(ids)
-        keys = keys[:filled]
         keys.sort()
         apart = keys[1:] ^ keys[:-1]
         suspects = keys[1:][(apart != 0) & (apart < 2**16)] >> 16
@@ -104,7 +104,7 @@ class Run:
         return _by_part({name: (parts, parts) for name, parts in holders.items() if len(parts) > 1})
 
     def _families(self, holder: Mapping[int, int]) -> dict[int, dict[str, list[int]]]:
-        """By part, its records that were merged, with the parts of all who are linked to them by merges."""
+        """By part, its patients whom a merge or a moved stay links to others, with the parts of all those others."""
         merges = set[tuple[str, str]]().union(*(each.merges for each in self._scattered))
         family: dict[str, set[str]] = {}
         for pair in merges:
@@ -112,7 +112,7 @@ class Run:
             larger |= smaller
             family |= dict.fromkeys(smaller, larger)
         part_of = {patient: holder[self._stages.bucket(patient)] for patient in family}
-        return _by_part({each: ({part_of[each]}, {part_of[other] for other in family[each]}) for each, _ in merges})
+        return _by_part({each: ({part_of[each]}, {part_of[other] for other in family[each]}) for each in family})
 
 
 def _by_part(lenders_and_holders: Mapping[Any, tuple[set[int], set[int]]]) -> dict[int, dict[Any, list[int]]]:

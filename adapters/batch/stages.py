@@ -18,7 +18,7 @@ from wardwatch.adapters.batch.parcels import pack, unpack
 from wardwatch.adapters.batch.spool import Spool, Ticket
 from wardwatch.adapters.files import Portion
 from wardwatch.adapters.report import Report
-from wardwatch.engine.records import Patient, Record, Result, Stay
+from wardwatch.engine.records import Record, Result, Specimen, Stay, linked_patients
 from wardwatch.engine.timeline.charts import Chart, Charts
 
 # Records are packed several times faster while they are still in the processor's cache.
@@ -26,6 +26,7 @@ _PARCEL_RECORDS, _MOST_HELD = 64, 200_000
 # One bundle from every part is in memory while the output is put in order.
 _BUNDLE_BYTES, _BUNDLES_AT_ONCE = 2**15, 256
 _MOST_PROBLEMS = 1000
+_VERSIONED = Result | Stay | Specimen
 
 
 class Job(Protocol):
@@ -47,7 +48,8 @@ class Scattered:
     parcels: list[tuple[int, int, Ticket]] = field(default_factory=list)
     # Arrays of the records' hashed ids, and of their buckets.
     ids: list[Ticket] = field(default_factory=list)
-    # The two patients of each merge that any version states.
+    id_count: int = 0
+    # The two patients of each merge, and of each moved stay, that any version states.
     merges: set[tuple[str, str]] = field(default_factory=set)
 
 
@@ -107,33 +109,49 @@ class Stages:
         by_patient.clear()
         ids, owners = array("Q"), array("H")
         for bucket, records in by_bucket.items() if self.buckets > 1 else ():
+            results: Any = records
             if set(map(type, records)) != {Result}:
-                found.merges.update((r.id, r.replaced_by) for r in records if isinstance(r, Patient) and r.replaced_by)
-                records = [record for record in records if isinstance(record, Result | Stay)]
-            ids.extend(hashed(filter(None, map(attrgetter("id"), records))))
+                found.merges.update((each.patient, other) for each in records for other in linked_patients(each))
+                results = [record for record in records if isinstance(record, Result)]
+                ids.extend(hashed(record.id for record in records if isinstance(record, Stay | Specimen)))
+            ids.extend(hashed(filter(None, map(attrgetter("id"), results))))
+            # A specimen may name no patient, so a bucket also claims those that its results refer to.
+            ids.extend(hashed(filter(None, set(map(attrgetter("specimen_id"), results)))))
             owners += array("H", [bucket]) * (len(ids) - len(owners))
         *tickets, of_ids = self.spool.put([*map(pack, by_bucket.values()), pickle.dumps((ids, owners))])
         found.parcels += zip(by_bucket, map(len, by_bucket.values()), tickets, strict=True)
         found.ids += [of_ids] if ids else []
+        found.id_count += len(ids)
 
     def lend_versions(self, task: tuple[Part, Mapping[int, Sequence[int]]]) -> dict[int, Ticket]:
         """A later version may name another patient, or none. The task has the parts that hold each such hashed id."""
         part, holders = task
         lent: defaultdict[int, list[Record]] = defaultdict(list)
         for parcel in part.parcels:
-            records = [record for record in unpack(self.spool.get(parcel)) if isinstance(record, Result | Stay)]
+            records = [record for record in unpack(self.spool.get(parcel)) if isinstance(record, _VERSIONED)]
             for record, name in zip(records, hashed(record.id for record in records), strict=True):
                 for holder in holders.get(name, ()):
                     lent[holder].append(record)
         return self._lent(part, lent)
 
     def lend_merged(self, task: tuple[Part, Mapping[str, Sequence[int]]]) -> dict[int, Ticket]:
-        """The task has, for each merged record, the parts that hold the others of its family."""
+        """The task has, for each linked patient, the parts that hold the others of their family."""
         part, holders = task
-        charts, lent = self._charts(part), defaultdict[int, list[Record]](list)
+        charts = self.job.charts()
+        specimens: defaultdict[str, list[Specimen]] = defaultdict(list)
+        for parcel in part.parcels:
+            records = list(unpack(self.spool.get(parcel)))
+            charts.add(records)
+            for record in records:
+                if isinstance(record, Specimen):
+                    specimens[record.id].append(record)
+        lent: defaultdict[int, list[Record]] = defaultdict(list)
         for patient, others in holders.items():
+            records = charts.records_of(patient)
+            for name in {record.specimen_id for record in records if isinstance(record, Result)}:
+                records += specimens.get(name, ())
             for holder in others:
-                lent[holder] += charts.records_of(patient)
+                lent[holder] += records
         return self._lent(part, lent)
 
     def _lent(self, part: Part, lent: dict[int, list[Record]]) -> dict[int, Ticket]:
