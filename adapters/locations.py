@@ -1,5 +1,6 @@
 """Paths, and the URLs that fsspec knows."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,29 +32,43 @@ def filesystem(location: str) -> tuple[Any, str]:
     return storage, path
 
 
+def local_path(location: str) -> Path | None:
+    """Return the path on this machine's disks, or None for other storage."""
+    if not is_url(location):
+        return Path(location)
+    storage, path = filesystem(location)
+    return Path(path) if "file" in storage.protocol else None
+
+
+def _owner_only(path: str, flags: int) -> int:
+    """An opener for `open`. A file that it creates is for its owner only."""
+    return os.open(path, flags, 0o600)
+
+
 @contextmanager
 def opened(location: str, mode: str) -> Iterator[IO[bytes]]:
-    if is_url(location):
-        storage, path = filesystem(location)
-        with storage.open(path, mode) as file:
+    """On a disk, a new file is for its owner only."""
+    if path := local_path(location):
+        with open(path, mode, buffering=0 if mode == "rb" else -1, opener=_owner_only) as file:
             yield file
     else:
-        with Path(location).open(mode, buffering=0 if mode == "rb" else -1) as file:
+        storage, inner = filesystem(location)
+        with storage.open(inner, mode) as file:
             yield file
 
 
 def is_taken(location: str) -> bool:
-    """An empty folder is not."""
-    if is_url(location):
-        storage, path = filesystem(location)
-        return bool(storage.isfile(path) or storage.find(path))
-    return Path(location).exists() and (not Path(location).is_dir() or any(Path(location).iterdir()))
+    """An empty folder is not taken, and a link that leads nowhere is."""
+    if path := local_path(location):
+        return any(path.iterdir()) if path.is_dir() else os.path.lexists(path)
+    storage, inner = filesystem(location)
+    return bool(storage.isfile(inner) or storage.find(inner))
 
 
 def make_folder(location: str) -> None:
-    """On a disk, for its owner only: it is for patient data."""
-    storage, path = filesystem(location) if is_url(location) else (None, location)
-    if storage is None or "file" in storage.protocol:
-        Path(path).mkdir(0o700, parents=True, exist_ok=True)
+    """On a disk, it is for its owner only."""
+    if path := local_path(location):
+        path.mkdir(0o700, parents=True, exist_ok=True)
     else:
-        storage.makedirs(path, exist_ok=True)
+        storage, inner = filesystem(location)
+        storage.makedirs(inner, exist_ok=True)

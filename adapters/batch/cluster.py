@@ -12,7 +12,7 @@ import distributed
 
 from wardwatch.adapters.batch.spool import Ticket, places
 from wardwatch.adapters.batch.workers import Outcome, Task
-from wardwatch.adapters.locations import filesystem, make_folder
+from wardwatch.adapters.locations import filesystem, make_folder, opened
 from wardwatch.engine.errors import WardwatchError
 
 _PATIENCE_SECONDS = 30
@@ -27,8 +27,9 @@ class SharedSpool:
     folder: str
 
     def put(self, parcels: list[bytes]) -> list[Ticket]:
-        (storage, path), name = filesystem(self.folder), secrets.token_hex(12)
-        storage.pipe_file(f"{path}/{name}", b"".join(parcels))
+        name = secrets.token_hex(12)
+        with opened(f"{self.folder}/{name}", "wb") as file:
+            file.write(b"".join(parcels))
         return [(name, *place, _digest(parcel)) for place, parcel in zip(places(parcels), parcels, strict=True)]
 
     def get(self, ticket: Ticket) -> bytes:

@@ -65,10 +65,12 @@ class LocalWorkers:
                     busy.remove(pipe)
                 yield done, outcome
         except (EOFError, ConnectionError):
-            raise WardwatchError("a worker process died, perhaps for lack of memory; the output is not whole") from None
+            raise WardwatchError("a worker process died, perhaps for lack of memory") from None
         finally:
             for child in children:
                 child.kill()
+            for child in children:  # None may still be writing when an unfinished output is removed.
+                child.join()
 
     def close(self) -> None:
         self.spool.close()

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import signal
 import sys
 from typing import Annotated
 
@@ -11,6 +12,8 @@ from wardwatch.adapters.cli import demo, export, inspect, models, prove, score, 
 from wardwatch.adapters.cli.intake import NOTHING_DONE
 from wardwatch.adapters.cli.terminal import note, say
 from wardwatch.engine.errors import WardwatchError
+
+_WRITE_OUTPUTS = ("score", "train", "validate", "recalibrate", "replay", "export")
 
 # No local variables in tracebacks: they would be patient data.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -41,9 +44,26 @@ def _version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _exit_on(number: int, _frame: object) -> None:
+    sys.exit(128 + number)
+
+
+def _clean_up_when_terminated() -> None:
+    """Python runs no `finally` on these signals, so an unfinished output would stay behind."""
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) is signal.SIG_DFL:  # `nohup` has SIGHUP ignored.
+            signal.signal(number, _exit_on)
+
+
 @app.callback()
-def _root(_: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version")] = False) -> None:
+def _root(
+    context: typer.Context,
+    _: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version")] = False,
+) -> None:
     """Risk of death in hospital from routine blood tests. Not a certified medical device."""
+    if context.invoked_subcommand in _WRITE_OUTPUTS:
+        _clean_up_when_terminated()
 
 
 def main() -> None:

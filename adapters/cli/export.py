@@ -8,6 +8,8 @@ import typer
 from wardwatch.adapters.cli import terminal
 from wardwatch.adapters.cli.train import Data
 from wardwatch.adapters.fhir.export import resource, write_ndjson
+from wardwatch.adapters.outputs import new_folder
+from wardwatch.engine.errors import InputError
 
 
 def export(
@@ -19,7 +21,11 @@ def export(
     """Write a public cohort as FHIR NDJSON."""
     from wardwatch.training.cohorts import load_cohort
 
+    if any(out.glob("*.ndjson")):
+        raise InputError(f"{out} already holds NDJSON files; choose another folder")
     loaded = load_cohort(cohort, data)
-    counts = write_ndjson(map(resource, (loaded.first_values() if first else loaded).records(absences=False)), out)
+    records = (loaded.first_values() if first else loaded).records(absences=False)
+    with new_folder(out, beside_others=True) as folder:
+        counts = write_ndjson(map(resource, records), Path(folder))
     terminal.note(f"Wrote {', '.join(f'{count:,} {kind}' for kind, count in counts.items())} to {out}.")
     terminal.note(f"Credit: {loaded.credit}")

@@ -11,6 +11,7 @@ import typer
 from wardwatch.adapters.cli import intake, terminal
 from wardwatch.adapters.cli.serve import Config, saved_settings
 from wardwatch.adapters.cli.train import Data, check_destination
+from wardwatch.adapters.outputs import new_folder
 from wardwatch.adapters.settings import Settings
 from wardwatch.engine.errors import InputError, MissingExtraError
 from wardwatch.engine.models.folder import load, save, shipped_models
@@ -18,6 +19,8 @@ from wardwatch.engine.models.folder import load, save, shipped_models
 if TYPE_CHECKING:
     from wardwatch.training.history import History
     from wardwatch.training.local.report import Report
+
+_PAGE = "report.html"
 
 
 class Format(StrEnum):
@@ -53,18 +56,27 @@ def _history(
     return load_history(cohort, data, site, intake.options_from(site, encoding, order, False))
 
 
-def _page(out: Path | None, kind: str) -> Path:
+def _destination(out: Path | None, kind: str) -> Path:
+    """Return the new folder or .html file that a report goes to."""
     out = out or Path(f"{kind}-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-4])
     if out.suffix != ".html":
         check_destination(out)
-        return out / "report.html"
-    if out.exists() or out.with_suffix(".json").exists():
+    elif out.exists() or out.with_suffix(".json").exists():
         raise InputError(f"{out} or its JSON is already there; choose a new name, so that nothing is overwritten")
     return out
 
 
-def _deliver(report: "Report", page: Path, printed: Format) -> None:
-    report.write(page)
+def _deliver(report: "Report", destination: Path, printed: Format) -> None:
+    if destination.suffix == ".html":
+        report.write(destination)
+        _announce(report, destination, printed)
+        return
+    with new_folder(destination) as folder:
+        report.write(Path(folder, _PAGE))
+    _announce(report, destination / _PAGE, printed)
+
+
+def _announce(report: "Report", page: Path, printed: Format) -> None:
     if printed is Format.JSON:
         terminal.write([report.json()])
     else:
@@ -90,14 +102,16 @@ def validate(
     date_order: intake.DateOrder = None,
 ) -> None:
     """Report how well a model does on your own patients."""
-    site, page = _settings(config, timezone), _page(out, "validation")
+    site = _settings(config, timezone)
+    destination = _destination(out, "validation")
     from wardwatch.training.local.validation_report import validation_report
 
     names = [name for each in model or [site.ward.model] for name in (shipped_models() if each == "all" else [each])]
     models = list(dict.fromkeys(map(load, names)))
     if len({each.name for each in models}) < len(models):
         raise InputError("two of these models have the same name")
-    _deliver(validation_report(_history(cohort, data, site, encoding, date_order), models, day), page, printed)
+    history = _history(cohort, data, site, encoding, date_order)
+    _deliver(validation_report(history, models, day), destination, printed)
 
 
 def recalibrate(
@@ -120,8 +134,10 @@ def recalibrate(
     new, weights, report = recalibrated(
         _history(cohort, data, site, encoding, date_order), model or site.ward.model, name
     )
-    save(out, new.manifest, weights, new.card)
-    _deliver(report, out / "report.html", printed)
+    with new_folder(out) as folder:
+        save(folder, new.manifest, weights, new.card)
+        report.write(Path(folder, _PAGE))
+    _announce(report, out / _PAGE, printed)
 
 
 def replay(
@@ -143,7 +159,8 @@ def replay(
     date_order: intake.DateOrder = None,
 ) -> None:
     """Play past stays through the alert policy: how many alerts, how early, and which deaths are missed."""
-    site, page = _settings(config, timezone), _page(out, "replay")
+    site = _settings(config, timezone)
+    destination = _destination(out, "replay")
     from wardwatch.training.local.replay_report import replay_report
 
     chosen, policy = (
@@ -151,4 +168,4 @@ def replay(
         site.alerts.model_copy(update={"threshold": threshold} if threshold else {}),
     )
     history = _history(cohort, data, site, encoding, date_order)
-    _deliver(replay_report(history, chosen, policy, budget, timedelta(minutes=delay)), page, printed)
+    _deliver(replay_report(history, chosen, policy, budget, timedelta(minutes=delay)), destination, printed)

@@ -1,12 +1,11 @@
 """`wardwatch score`."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -15,9 +14,10 @@ from wardwatch.adapters import locations
 from wardwatch.adapters.batch.run import Run
 from wardwatch.adapters.batch.workers import LocalWorkers, Workers
 from wardwatch.adapters.cli import intake, terminal
-from wardwatch.adapters.cli.formats import Format, output_for
+from wardwatch.adapters.cli.formats import Format, Output, output_for
 from wardwatch.adapters.cli.summary import Summary, tally
 from wardwatch.adapters.files import Portion, find_files
+from wardwatch.adapters.outputs import new_file, new_folder
 from wardwatch.adapters.report import Report
 from wardwatch.adapters.sources import ReadOptions, read_files
 from wardwatch.adapters.tables.writer import write_parquet
@@ -39,10 +39,11 @@ class _Scoring:
     site: Site
     options: ReadOptions
     chosen: Format
-    out: str | None
+    # Where the workers write Parquet.
+    folder: str | None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Scoring, (self.model, self.site, self.options, self.chosen, self.out)
+        return _Scoring, (self.model, self.site, self.options, self.chosen, self.folder)
 
     @cached_property
     def ward(self) -> Ward:
@@ -64,7 +65,7 @@ class _Scoring:
                 piece = None
             yield chart.patient, (piece, tally(chart.readings, assessments))
         if self.chosen is Format.PARQUET:
-            with locations.opened(f"{self.out}/part-{part:05}.parquet", "wb") as file:
+            with locations.opened(f"{self.folder}/part-{part:05}.parquet", "wb") as file:
                 write_parquet(rows, self.model.inputs, file)
 
 
@@ -85,25 +86,38 @@ def score(
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on")] = None,
 ) -> None:
     """Give one assessment per blood panel, by patient and time."""
-    site, summary = intake.site_from(config, timezone), Summary()
-    chosen, out = chosen or (Format.PARQUET if cluster else Format.TABLE), out and locations.absolute(out)
-    job = _Scoring(load(model), site, intake.options_from(site, encoding, date_order, strict), chosen, out)
+    site = intake.site_from(config, timezone)
+    options = intake.options_from(site, encoding, date_order, strict)
+    scored_by = load(model)
+    chosen = chosen or (Format.PARQUET if cluster else Format.TABLE)
+    out = out and locations.absolute(out)
     _check_output(chosen, out, bool(cluster), paths)
+    summary = Summary()
     files = list(find_files(map(locations.absolute, paths) if cluster else paths, summary.report))
-    with closing(_dask(cluster, out) if cluster and out else LocalWorkers(jobs)) as workers, ExitStack() as stack:
+    with ExitStack() as stack:
+        folder = stack.enter_context(new_folder(out)) if out and chosen is Format.PARQUET else None
+        workers = stack.enter_context(closing(_dask(cluster, out) if cluster and out else LocalWorkers(jobs)))
+        job = _Scoring(scored_by, site, options, chosen, folder)
         run = Run(job, files, workers, terminal.Progress().show, eager=bool(jobs))
         run.read(summary.report)
         intake.stop_if_nothing_was_read(summary.report)
-        if out and chosen is Format.PARQUET:
-            locations.make_folder(out)
-        pieces = summary.adding(run.pieces())
-        if out:  # an empty file marks a folder of Parquet as whole
-            file = stack.enter_context(locations.opened(f"{out}/_SUCCESS" if chosen is Format.PARQUET else out, "wb"))
-            stack.enter_context(redirect_stdout(stack.enter_context(io.TextIOWrapper(file, "utf-8"))))
-        output_for(chosen, job.ward).print(pieces)
+        # An empty file marks a folder of Parquet as whole.
+        target = f"{folder}/_SUCCESS" if folder else out
+        _print(output_for(chosen, job.ward), summary.adding(run.pieces()), target)
     summary.print_scored(job.model.name)
     summary.print_unused()
     intake.finish(summary)
+
+
+def _print(output: Output, pieces: Iterable[Any], target: str | None) -> None:
+    if not target:
+        output.print(pieces)
+        return
+    with new_file(target) as file:
+        text = io.TextIOWrapper(file, "utf-8")
+        with redirect_stdout(text):
+            output.print(pieces)
+        text.detach()  # This flushes the text, and leaves the file open.
 
 
 def _check_output(chosen: Format, out: str | None, on_cluster: bool, paths: list[str]) -> None:
@@ -111,12 +125,8 @@ def _check_output(chosen: Format, out: str | None, on_cluster: bool, paths: list
         raise InputError("Parquet and --cluster need --out, which every worker must be able to reach")
     if out and locations.is_taken(out):
         raise InputError("--out is already there; choose a new name, so that nothing is overwritten")
-    if (
-        out
-        and chosen is not Format.PARQUET
-        and not locations.is_url(out)
-        and (Path(out).is_dir() or not Path(out).parent.is_dir())
-    ):
+    file = locations.local_path(out) if out and chosen is not Format.PARQUET else None
+    if file and (file.is_dir() or not file.parent.is_dir()):
         raise InputError("--out must name a file in a folder that is there")
     if on_cluster and "-" in paths:
         raise InputError("a cluster cannot read standard input")

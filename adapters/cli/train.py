@@ -8,6 +8,8 @@ from typing import Annotated, Any, cast
 import typer
 
 from wardwatch.adapters.cli import intake, terminal
+from wardwatch.adapters.locations import is_taken
+from wardwatch.adapters.outputs import new_folder
 from wardwatch.engine.errors import InputError, MissingExtraError
 from wardwatch.engine.terminology.analytes import analyte_named
 
@@ -38,7 +40,7 @@ def _names(listed: str) -> tuple[str, ...]:
 
 
 def check_destination(out: Path, name: str | None = None) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if is_taken(str(out)):
         raise InputError(f"{out} is not empty; choose a new folder, so that nothing is overwritten")
     if name and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name):
         raise InputError("--name takes letters, digits, dots, dashes and underscores")
@@ -101,8 +103,8 @@ def train(
     for line in (f"{len(patients):,} patients, of whom {int(patients.died.sum()):,} died.", *patients.notes):
         terminal.note(line)
     outside = load_dataset([external], data, site, reading) if external else None
-    out.mkdir(parents=True, exist_ok=True)  # now, so that a path that cannot be written costs no training
-    trained = training.train(RECIPES[recipe], Study(patients, options, progress.show), out, outside)
+    with new_folder(out) as folder:  # It is made first, so that a path that cannot be written costs no training.
+        trained = training.train(RECIPES[recipe], Study(patients, options, progress.show), Path(folder), outside)
     held_out = performance(patients.died, trained.cross_validated, patients.column("age"))
     terminal.say(f"{trained.model.name} {trained.model.version}, on {', '.join(trained.model.inputs)}")
     terminal.say(

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from wardwatch.adapters.outputs import new_file
 from wardwatch.training.evaluation.estimates import Estimate
 from wardwatch.training.report.blocks import Section, as_html
 
@@ -23,10 +24,12 @@ class Report:
         return msgspec.json.format(msgspec.json.encode(_plain({"verdict": self.verdict, **self.figures}))) + b"\n"
 
     def write(self, page: Path) -> None:
-        """And the JSON beside it."""
+        """Write the page, and the JSON beside it. Neither may be there yet."""
         page.parent.mkdir(parents=True, exist_ok=True)
-        page.write_text(as_html(self.title, self.sections), encoding="utf-8")
-        page.with_suffix(".json").write_bytes(self.json())
+        with new_file(page) as html, new_file(page.with_suffix(".json")) as figures:
+            html.write(as_html(self.title, self.sections).encode())
+            html.flush()  # A full disk must show before the JSON gets its name.
+            figures.write(self.json())
 
 
 def _plain(value: Any) -> Any:

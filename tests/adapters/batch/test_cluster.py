@@ -53,19 +53,24 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_output(cluster, tmp_path)
     source, out = f"file://{tmp_path}/in", tmp_path / "far"
     local = wardwatch("score", source, "--format", "parquet", "--out", "near", cwd=tmp_path)
 
+    def parts_so_far():
+        return len(list(tmp_path.glob(".*.unfinished/*.parquet")))
+
     with subprocess.Popen(
         [COMMAND, "score", source, "--cluster", address, "--out", f"file://{out}"], stderr=subprocess.PIPE
     ) as run:
         victim = next(key for key, each in client.scheduler_info()["workers"].items() if each["name"] == "a")
-        wait_for(lambda: list(out.glob("*.parquet")) and client.processing()[victim])
+        wait_for(lambda: parts_so_far() and client.processing()[victim])
         workers["a"].kill()
-        written = len(list(out.glob("*.parquet")))
+        written = parts_so_far()
+        assert not out.exists()
         said = run.communicate(timeout=120)[1].decode()
     assert (run.returncode, local.status) == (1, 1)
     assert said[said.index(" panels of") :] == local.err[local.err.index(" panels of") :]
     near, far = ({each.name: each.read_bytes() for each in folder.iterdir()} for folder in (tmp_path / "near", out))
     assert written < len(far) - 2
     assert near == far
+    assert {each.stat().st_mode & 0o077 for each in (out, *out.iterdir())} == {0}
     assert pyarrow.parquet.read_table(out).num_rows > 8900
     assert not list(tmp_path.glob("*scratch*"))
 
