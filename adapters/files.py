@@ -64,14 +64,14 @@ class Source:
         return self.stream.peek(1024)[:1024]
 
     def whole(self, start: bytes = b"") -> bytes:
-        return gather(chain([start], blocks_of(self.stream)), lambda _: None)
+        return gather(chain([start], blocks_of(self.stream)))
 
 
 def blocks_of(stream: IO[bytes]) -> Iterator[bytes]:
     return iter(partial(stream.read, BLOCK_BYTES), b"")
 
 
-def gather(blocks: Iterable[bytes], check: Callable[[bytes], None]) -> bytes:
+def gather(blocks: Iterable[bytes], check: Callable[[bytes], None] = lambda _: None) -> bytes:
     """Join blocks, up to MAX_BYTES. `check` sees each block, and may raise UnreadableError.
 
     A large input waits in a nameless temporary file until all of it has passed, so a refusal takes little memory.

@@ -10,7 +10,8 @@ from typing import TypeVar
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.records import Record
 
-MAX_PROBLEMS = 100_000
+MAX_PROBLEMS_KEPT = 100_000
+MAX_PROBLEMS_IN_A_ROW = 250_000
 
 Batch = TypeVar("Batch")
 
@@ -53,11 +54,11 @@ class Report:
     # For each file that was read in blocks: the lines in each.
     block_lines: dict[str, dict[int, int]] = field(default_factory=dict)
     # How many problems of each kind are kept, and whether there were more.
-    most: int = MAX_PROBLEMS
+    most: int = MAX_PROBLEMS_KEPT
     is_cut_short: bool = False
     _noted: set[Problem] = field(default_factory=set)
     _lines_before: dict[str, list[int]] = field(default_factory=dict)
-    # The unreadable parts since the last records. None while no file is being read.
+    # The problems since the last records. None while no file is being read.
     _problems_in_a_row: int | None = None
 
     def while_readable(self, batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -73,14 +74,6 @@ class Report:
 
     def cannot_read(self, place: str, reason: object) -> None:
         self._note(self.unreadable, Problem(place, str(reason)))
-        if self._problems_in_a_row is None:
-            return
-        self._problems_in_a_row += 1
-        if self._problems_in_a_row > MAX_PROBLEMS:
-            raise TooManyProblemsError(
-                f"over the limit of {MAX_PROBLEMS:,} unreadable parts with nothing usable between them; "
-                "the rest was not read"
-            )
 
     def cannot_finish(self, name: str, reason: object) -> None:
         """Note why the rest of a file was not read. It is kept however many problems there already are."""
@@ -95,6 +88,14 @@ class Report:
         elif problem not in self._noted:  # a table is gone through twice
             self._noted.add(problem)
             problems.append(problem)
+        if self._problems_in_a_row is None:
+            return
+        self._problems_in_a_row += 1
+        if self._problems_in_a_row > MAX_PROBLEMS_IN_A_ROW:
+            raise TooManyProblemsError(
+                f"over the limit of {MAX_PROBLEMS_IN_A_ROW:,} lines or messages in a row that cannot be used; "
+                "the rest was not read"
+            )
 
     def absorb(self, others: Iterable["Report"]) -> None:
         for other in others:

@@ -11,6 +11,7 @@ from wardwatch.adapters.sources import ReadOptions
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.index_stay import IndexStay, index_stay
 from wardwatch.engine.timeline.inputs import Input
 from wardwatch.engine.timeline.panels import Timeline
 from wardwatch.training.cohorts import PUBLIC
@@ -35,7 +36,7 @@ def load_dataset(
 
 
 def admissions(history: History, label: str) -> Dataset:
-    """Each adult's first value of each input, within the labs' time window of their first panel."""
+    """Each adult's first value of each input, within the labs' time window of the first panel of their index stay."""
     charts = history.charts
     timeline, window = Timeline(INPUTS, charts.site), timedelta(hours=charts.site.windows.lab_hours)
     rows, outcomes, sites, ages = [], [], [], []
@@ -44,7 +45,8 @@ def admissions(history: History, label: str) -> Dataset:
     for patient in history.patients:
         chart = charts.chart(patient)
         refused.update(r.analyte.name for r in chart.readings if r.analyte and r.reason and not r.look_alike)
-        stay, inputs = _first_inputs(chart, timeline, window)
+        stay = index_stay(chart)
+        inputs = _first_inputs(chart, stay, timeline, window)
         died = history.died(chart, stay)
         if not any(ANALYTES[name].kind == "lab" for name in inputs):
             left_out["without a usable lab"] += 1
@@ -72,11 +74,14 @@ def admissions(history: History, label: str) -> Dataset:
     )
 
 
-def _first_inputs(chart: Chart, timeline: Timeline, window: timedelta) -> tuple[str, dict[str, Input]]:
-    """And the stay that they are from."""
-    panels = [panel for panel in timeline.panels(chart) if not chart.stays.is_outpatient(panel.stay)]
+def _first_inputs(chart: Chart, stay: IndexStay, timeline: Timeline, window: timedelta) -> dict[str, Input]:
+    panels = [
+        panel
+        for panel in timeline.panels(chart)
+        if stay.covers(panel.last, panel.stay) and not chart.stays.is_outpatient(panel.stay)
+    ]
     inputs: dict[str, Input] = {}
     for panel in panels:
         if panel.last - panels[0].first <= window:
             inputs = panel.inputs | inputs
-    return (panels[0].stay if panels else ""), inputs
+    return inputs

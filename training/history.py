@@ -10,15 +10,15 @@ from wardwatch.adapters.files import Portion, find_files
 from wardwatch.adapters.locations import is_url
 from wardwatch.adapters.report import Report, in_order
 from wardwatch.adapters.sources import ReadOptions, read_files
-from wardwatch.engine.errors import InvalidValueError, MissingExtraError
+from wardwatch.engine.errors import MissingExtraError
 from wardwatch.engine.records import Record, Stay
 from wardwatch.engine.site import Site
-from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.engine.terminology.values import measure
 from wardwatch.engine.timeline.charts import Chart, Charts
+from wardwatch.engine.timeline.index_stay import IndexStay
 from wardwatch.training.cohorts import PUBLIC, load_cohort
 from wardwatch.training.cohorts.cohort import AgeBand
 from wardwatch.training.dataset import TrainingError
+from wardwatch.training.outcomes import died_in
 
 _STORES = ("postgresql://", "postgres://", "postgresql+psycopg://", "sqlite:///")
 
@@ -34,20 +34,10 @@ class History:
     # False where its times are stand-ins.
     is_timed: bool = True
 
-    def died(self, chart: Chart, stay: str) -> bool | None:
-        """None for a patient who is still in hospital, or whose outcome is not known."""
-        by_stay = chart.stays.died(stay)
-        try:
-            stated = self.charts.outcomes.get(chart.patient, ())
-            answers = [measured[0] for each in stated if (measured := measure(ANALYTES["fever"], each.died, None))]
-        except InvalidValueError:
-            raise TrainingError("the column 'died' must hold 1 or 0, yes or no, true or false, or nothing") from None
-        if answers and not (by_stay is not None and len(chart.stays.admissions) > 1):
-            # Where a table gives discharges, a 0 without one only says that the patient has not died yet.
-            return any(answers) or (None if chart.stays.ongoing() and self._gives_discharges else False)
-        # Dead, with no date and no disposition to say whether it was in this stay.
-        undated = any(each.deceased and not each.died for each in chart.details)
-        return None if by_stay is False and undated else by_stay
+    def died(self, chart: Chart, stay: IndexStay) -> bool | None:
+        """Return None for a patient who is still in hospital, or whose outcome is not known."""
+        stated = self.charts.outcomes.get(chart.patient, ())
+        return died_in(stay, chart, stated, gives_discharges=bool(stated) and self._gives_discharges)
 
     @cached_property
     def _gives_discharges(self) -> bool:

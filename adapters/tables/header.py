@@ -113,7 +113,7 @@ class Header:
     @property
     def usable(self) -> bool:
         return "patient" in self.roles and bool(
-            self.row_per_result or self.inputs or {"birth", "died"} & set(self.roles)
+            self.row_per_result or self.inputs or {"birth", "died", "admitted"} & set(self.roles)
         )
 
 

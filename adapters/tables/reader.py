@@ -2,23 +2,31 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import date
 from functools import cache, cached_property, lru_cache
 from itertools import islice
 from typing import Any, TypeAlias
 
-from wardwatch.adapters.files import Portion, Source
+from wardwatch.adapters.files import Portion, Source, blocks_of, gather
 from wardwatch.adapters.report import Report, UnreadableError
 from wardwatch.adapters.tables.cells import BLANKS, clean, text_of
 from wardwatch.adapters.tables.dates import Dates, has_clock, has_day
+from wardwatch.adapters.tables.delimited import TextLimits, csv_sheet
+from wardwatch.adapters.tables.died import read_died
+from wardwatch.adapters.tables.excel import excel_sheets
 from wardwatch.adapters.tables.header import Names, check_header, is_unit, read_header, why_ignored
+from wardwatch.adapters.tables.limits import MAX_COLUMNS, MAX_TITLE_ROWS, too_many_columns
 from wardwatch.adapters.tables.numbers import Numbers, narrow
-from wardwatch.adapters.tables.sheets import MAX_TITLE_ROWS, Row, Sheet, csv_sheet, excel_sheets, parquet_sheet
+from wardwatch.adapters.tables.parquet import parquet_sheet
+from wardwatch.adapters.tables.sheets import Row, Sheet
 from wardwatch.adapters.tables.survey import LIFE_DATES, Survey
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import STAGES, Codes, Outcome, Patient, Record, Result, Stay
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.codes import LOINC
+from wardwatch.engine.timeline.index_stay import StayOutcome
+from wardwatch.engine.timeline.infection import LEAD_IN
 from wardwatch.engine.timeline.readings import show_code
 from wardwatch.engine.times import UNDATED, Moment
 
@@ -39,6 +47,7 @@ _NO_HEADER = (
 )
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 _BATCH = 256
+_DIED_AS_TEXT = {True: "1", False: "0", None: ""}
 
 # Code, value and fault, unit, the unit again, status, id, version, comparator.
 _Entry: TypeAlias = tuple[str | Codes, tuple[float | str | None, str], str | None, str, str, str, str, str]
@@ -47,16 +56,20 @@ _Entry: TypeAlias = tuple[str | Codes, tuple[float | str | None, str], str | Non
 def read_table(
     source: Source, site: Site, report: Report, encoding: str, day_first: bool | None
 ) -> Iterator[list[Record]]:
-    names, data = Names(site), source.whole()
+    names = Names(site)
 
     def is_header(cells: Sequence[Any]) -> bool:
+        if len(cells) > MAX_COLUMNS:
+            raise too_many_columns()
         return read_header(cells, names).usable
 
-    if data.startswith(b"PK\x03\x04"):
-        sheets = excel_sheets(source.name, data, report)
-    elif data.startswith(b"PAR1"):
-        sheets = [parquet_sheet(source.name, data)]
+    blocks = blocks_of(source.stream)
+    if source.head.startswith(b"PK\x03\x04"):
+        sheets = excel_sheets(source.name, gather(blocks), report)
+    elif source.head.startswith(b"PAR1"):
+        sheets = [parquet_sheet(source.name, gather(blocks))]
     else:
+        data = gather(blocks, TextLimits().check)
         sheets = [csv_sheet(source.name, data, encoding, is_header, report)]
     starts = [
         next((n for n, row in enumerate(islice(s.rows, MAX_TITLE_ROWS)) if is_header(row[1])), None) for s in sheets
@@ -71,7 +84,7 @@ def read_table(
             yield from _Table(sheet, start, names, report, day_first).records(source.portion)
             report.documents += 1
         except UnreadableError as error:
-            report.cannot_read(sheet.name, error)
+            report.cannot_finish(sheet.name, error)
 
 
 def _is_unit_row(cells: Sequence[Any], patient: int) -> bool:
@@ -85,6 +98,15 @@ def _is_unit_row(cells: Sequence[Any], patient: int) -> bool:
     return any(len(text) > 1 and is_unit(text) for text in texts) and not any(
         re.match(r"[<>\d]", t) and not is_unit(t) for t in texts
     )
+
+
+def _time_in_stay(stay: Stay, code: str | Codes) -> Moment | None:
+    """Date a value by its stay. Age, sex and conditions also hold for the labs from just before admission."""
+    moment = stay.start or stay.end
+    if not isinstance(code, str) or ANALYTES[code].kind in ("lab", "vital", "symptom"):
+        return moment
+    day = max(date.fromisoformat(str(moment)[:10]), date.min + LEAD_IN) - LEAD_IN
+    return f"{day}T00:00:00"
 
 
 class _Table:
@@ -107,6 +129,7 @@ class _Table:
         self._read_date = lru_cache(maxsize=2**16)(Dates(survey.days, day_first).read)
         self._read = lru_cache(maxsize=2**16)(self._value) if sheet.delimiter else self._value
         self._code = cache(self._code_of)
+        self._readmitted = survey.readmitted
         survey.check(self._numbers)
 
     def _body(self) -> Iterator[Row]:
@@ -166,12 +189,25 @@ class _Table:
         said = {role: text_of(cells[index]) for role, index in self._roles.items()}
         # A program that took the ids for numbers writes 12 as 12.0.
         patient = said["patient"] = re.sub(r"^(\d+)\.0$", r"\1", said["patient"])
+        if said.get("encounter", "").lower() in BLANKS:  # Or all stays whose encounter is NA would be one.
+            said["encounter"] = ""
         if patient.lower() in BLANKS:
             raise InvalidValueError("no patient in this row")
         if _ROUNDED_ID.fullmatch(patient):
             raise InvalidValueError("a spreadsheet has rounded the patient's id; format that column as text")
-        time, records = self._time(said), self._patient_and_stay(said)
-        encounter = records[-1].id if records and isinstance(records[-1], Stay) else said.get("encounter", "")
+        died = self._died(said, number)
+        records = self._patient_and_stay(said, died=bool(died))
+        stay = records[-1] if records and isinstance(records[-1], Stay) else None
+        encounter = stay.id if stay else said.get("encounter", "")
+        time = self._time(said)
+        # Without a time, the values of one stay would contradict those of another.
+        dated_by = stay if said["patient"] in self._readmitted else None
+        if "died" in said and (encounter or died is not None):
+            answer = _DIED_AS_TEXT[died]
+            hospital = said.get("hospital", "")
+            records.append(
+                StayOutcome(patient, answer, hospital, encounter) if encounter else Outcome(patient, answer, hospital)
+            )
         status = _STATUSES.get(narrow(said.get("status", "")).lower()) or said["status"]
         specimen = "" if _BLOOD.fullmatch(said.get("specimen", "")[:40].lower()) else said["specimen"]
         for entry in self._entries(said, cells, status):
@@ -183,7 +219,7 @@ class _Table:
             records.append(
                 Result(
                     patient,
-                    time,
+                    _time_in_stay(dated_by, code) if dated_by else time,
                     code,
                     value,
                     unit,
@@ -218,22 +254,26 @@ class _Table:
             cell = self._read(cells[self._roles["value"]])
             yield code, cell, unit, stated_unit, status, name, said.get("version", ""), said.get("comparator", "")
 
-    def _patient_and_stay(self, said: dict[str, str]) -> list[Record]:
+    def _died(self, said: dict[str, str], number: int) -> bool | None:
+        """An unclear cell is reported, and does not cost the row's results."""
+        try:
+            return read_died(said.get("died", ""))
+        except InvalidValueError as error:
+            self._report.cannot_read(f"{self._origin} {number}", error)
+            return None
+
+    def _patient_and_stay(self, said: dict[str, str], *, died: bool) -> list[Record]:
         dates = {
             role: self._read_date(said[role], birth=role == "birth")
             for role in LIFE_DATES
             if role in said and clean(said[role])
         }
-        patient, records = said["patient"], list[Record]()
-        if clean(said.get("died")) is not None:
-            records.append(Outcome(patient, said["died"], said.get("hospital", "")))
+        patient = said["patient"]
+        records: list[Record] = []
         if "birth" in dates or "death" in dates:
             records.append(Patient(patient, dates.get("birth"), died=dates.get("death")))
         if moment := dates.get("admitted") or dates.get("discharged"):
-            name, died = (
-                said.get("encounter") or f"{patient}:{moment}",
-                said.get("died", "").lower() in ("1", "yes", "y", "true"),
-            )
+            name = said.get("encounter") or f"{patient}:{moment}"
             records.append(Stay(name, patient, dates.get("admitted"), dates.get("discharged"), died=died))
         return records
 

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import structs
 
 from wardwatch.adapters.report import Report
-from wardwatch.adapters.tables.sheets import excel_sheets
+from wardwatch.adapters.tables.excel import excel_sheets
 from wardwatch.engine.records import Patient, Result, Stay
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.readings import Examiner

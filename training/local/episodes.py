@@ -6,26 +6,30 @@ from datetime import datetime
 from typing import NamedTuple
 
 from wardwatch.engine.timeline.charts import Chart
-from wardwatch.engine.timeline.infection import LEAD_IN, infected_stays
-from wardwatch.engine.times import UNDATED
+from wardwatch.engine.timeline.index_stay import IndexStay, index_stay
 from wardwatch.training.dataset import TrainingError
 from wardwatch.training.history import History
 
 
 class Episode(NamedTuple):
     chart: Chart
-    # None where the cohort does not say.
-    admitted: datetime | None
-    left: datetime | None
+    stay: IndexStay
     died: bool
 
-    def covers(self, time: datetime) -> bool:
-        started = self.admitted is None or self.admitted - time <= LEAD_IN
-        return time == UNDATED or (started and (self.left is None or time <= self.left))
+    @property
+    def admitted(self) -> datetime | None:
+        return self.stay.admitted
+
+    @property
+    def left(self) -> datetime | None:
+        return self.stay.left
+
+    def covers(self, time: datetime, encounter: str = "") -> bool:
+        return self.stay.covers(time, encounter)
 
 
 class Episodes:
-    """The first admission that has labs, among those with COVID-19 if any is known. The counts fill as it is read."""
+    """Each patient's index stay, if its outcome is known. The counts fill as it is read."""
 
     def __init__(self, history: History) -> None:
         self._history = history
@@ -38,18 +42,15 @@ class Episodes:
             chart = self._history.charts.chart(patient)
             if chart.merged_into:
                 continue
-            infected = infected_stays(chart) if chart.stays.admissions else []
-            stays = sorted(infected or chart.stays.admissions, key=lambda stay: (stay.start, stay.id))
-            with_labs = (s for s in stays if any(s.start - r.time <= LEAD_IN and r.time <= s.end for r in chart.labs))
-            stay = next(with_labs, stays[0] if stays else None)
-            name = stay.id if stay else next((r.stay for r in chart.labs if not chart.stays.is_outpatient(r.stay)), "")
-            died = self._history.died(chart, name)
+            stay = index_stay(chart)
+            died = self._history.died(chart, stay)
             if died is None:
                 self.left_out["still in hospital" if chart.stays.ongoing() else "without a known outcome"] += 1
                 continue
-            self._kept, self._infected = self._kept + 1, self._infected + bool(infected)
+            self._kept += 1
+            self._infected += stay.has_covid
             self._refused.update(r.analyte.name for r in chart.readings if r.reason and r.analyte and not r.look_alike)
-            yield Episode(chart, stay.start if stay and stay.start.year > 1 else None, chart.stays.leaving(name), died)
+            yield Episode(chart, stay, died)
         if not self._kept:
             counts = "".join(f"{count:,} are {why}; " for why, count in self.left_out.items())
             raise TrainingError(

@@ -31,7 +31,7 @@ class Panels:
         for episode in episodes:
             chart, first = episode.chart, None
             for panel in timeline.panels(chart):
-                if episode.covers(panel.last) and not chart.stays.is_outpatient(panel.stay):
+                if episode.covers(panel.last, panel.stay) and not chart.stays.is_outpatient(panel.stay):
                     first, row = first or panel.first, blank.copy()
                     for name, given in panel.inputs.items():
                         row[slots[name]] = given.number

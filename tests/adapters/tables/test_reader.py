@@ -185,7 +185,7 @@ def test_a_row_per_result_has_statuses_specimens_and_needs_units(read):
 
 
 def test_an_unknown_unit_under_a_title_is_not_taken_for_the_canonical_one(read):
-    assert read(HEAD.replace(" (mg/dL)", "") + ",,,,mg%,,\n" + FIRST)[0][0].missing == ("crp",)
+    assert read(HEAD.replace(" (mg/dL)", "") + ",,,,mg/24h,,\n" + FIRST)[0][0].missing == ("crp",)
 
 
 def test_a_cancelled_panel_is_not_scored_whatever_the_other_statuses(read):
