@@ -17,7 +17,7 @@ from wardwatch.engine.records.results import COMMENT
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.specimens import wrong_specimen
 from wardwatch.engine.timeline.comments import comments_among
-from wardwatch.engine.timeline.recency import instant, latest, sent_by, stage
+from wardwatch.engine.timeline.recency import instant, latest, sent_by, stage, stated_time
 from wardwatch.engine.times import UNDATED, Moment
 
 _FINAL = STAGES["final"]
@@ -238,8 +238,7 @@ def _follow_changed_times(draws: list[_Draw]) -> None:
             elif lowest == _FINAL and has_unfinished:
                 finals = [each for each in history.versions if stage(each) == _FINAL and not each.states]
                 newcomers |= dict.fromkeys(latest(finals), index)
-    corrections = _oldest_first([each for each in newcomers if stage(each) > _FINAL])
-    for version in (*(each for each in newcomers if stage(each) == _FINAL), *corrections):
+    for version in sorted(newcomers, key=lambda each: (stated_time(each), newcomers[each])):
         index = newcomers[version]
         if version.status == "cancelled" or (version.time is None and stage(version) > _FINAL):
             others = [history for draw in draws if draw is not draws[index] for history in draw]
@@ -272,14 +271,12 @@ def _retimed_by(version: Result, histories: list[_History], is_standing_order: b
         for each in histories
         if each.is_live
         and (is_correction or stage(each.last) < _FINAL)
+        and (_has_same_draw(each.last, version) or not _was_sent_before(each.last, time, slack))
+        and (is_correction or _may_be_preliminary_of(each.last, version))
         and not _are_siblings(each.last, version)
         and (not (each.specimen and version.specimen) or _is_same_fluid(each.specimen, version.specimen))
-        and (_has_same_draw(each.last, version) or not _was_sent_before(each.last, time, slack))
         and each.precedes(version)
     ]
-    if not is_correction:
-        # The draws of a standing order that came after this one are not its preliminary results.
-        candidates = [each for each in candidates if _may_be_preliminary_of(each.last, version)]
 
     def misfit(history: _History) -> tuple[bool, bool, timedelta]:
         own_time = instant(history.last.time)
@@ -291,6 +288,7 @@ def _retimed_by(version: Result, histories: list[_History], is_standing_order: b
 
 
 def _may_be_preliminary_of(preliminary: Result, final: Result) -> bool:
+    """Say whether two times are near enough to be one draw's, or the first is impossible."""
     time = instant(preliminary.time)
     is_misdated = time is None or _was_sent_before(final, time, _SAME_SHIFT)
     return is_misdated or _distance(time, instant(final.time)) <= _SAME_SHIFT or _has_same_draw(preliminary, final)

@@ -18,6 +18,8 @@ _HOUR = timedelta(hours=1)
 _ANY_ZONE = timedelta(hours=14)
 # A result is not reported afresh this long after its own correction, so its month or year is wrong.
 _A_MONTH_AHEAD = timedelta(days=27)
+# A standing order may run for months, so a result of another time is doubted only when its year is wrong.
+_A_YEAR_AHEAD = timedelta(days=300)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_SECOND = 250_000_000_000
 
@@ -50,6 +52,11 @@ def instant(moment: Moment | None) -> datetime | None:
     """Return the first instant that a moment may mean, or None if it is no time."""
     bounds = _bounds(str(moment)) if moment else None
     return bounds[0] if bounds else None
+
+
+def stated_time(result: Result) -> datetime:
+    """Return when a version says that it was reported, or else sent."""
+    return (_reported(result) if result.recurs else None) or instant(result.updated or result.issued) or UNDATED
 
 
 def sent_by(result: Result) -> datetime | None:
@@ -126,8 +133,21 @@ def _without_misdated(results: list[Result]) -> list[Result]:
     successors = [each for each in by_sender if stage(each) > lowest]
     if not successors:
         return results
+    if len(successors) > 1:
+        successors = _telling(successors)
     misdated = {each for each in by_sender if any(_follows_despite_times(other, each) for other in successors)}
     return [each for each in results if each not in misdated]
+
+
+def _telling(successors: list[Result]) -> list[Result]:
+    """Keep the versions whose times are vague, and the first of each stage. The others can show nothing more."""
+    firsts: dict[tuple[int, str], Result] = {}
+    vague = []
+    for each in sorted(successors, key=stated_time):
+        if _end_of_stated_time(each) != instant(each.updated or each.issued):
+            vague.append(each)
+        firsts.setdefault((stage(each), each.part), each)
+    return [*vague, *firsts.values()]
 
 
 def _follows_despite_times(later: Result, earlier: Result) -> bool:
@@ -146,9 +166,10 @@ def _follows_despite_times(later: Result, earlier: Result) -> bool:
         vague_until = _end_of_stated_time(later) or own
     if own < other <= vague_until:
         return True
-    # A diagnosis that was deleted may really be made again months later. The result of one draw may not.
-    is_one_event = later.time == earlier.time or bool(later.filler_number or later.placer_number)
-    return is_one_event and other - own > _A_MONTH_AHEAD
+    if later.time == earlier.time:
+        return other - own > _A_MONTH_AHEAD
+    # A diagnosis has no order number, and may really be made again a year after it was deleted.
+    return bool(later.filler_number or later.placer_number) and other - own > _A_YEAR_AHEAD
 
 
 def _end_of_stated_time(result: Result) -> datetime | None:

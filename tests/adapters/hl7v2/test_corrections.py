@@ -134,6 +134,12 @@ def test_a_standing_orders_draws_do_not_replace_each_other():
     assert values(FIRST, report(5, obr(None, f6=stamp(24), f25="X"))) == [150]
 
 
+def test_a_draw_months_into_a_standing_order_is_not_taken_for_a_misdated_one():
+    much_later = crp(2001, 160, hours=2000)
+    assert values(FIRST, report(25, obr(24, f25="X")), much_later) == [150, 160]
+    assert values(FIRST, crp(3, 15, "C", hours=0.5), much_later) == [15, 160]
+
+
 @pytest.mark.parametrize("has_report_time", [True, False])
 @pytest.mark.parametrize(
     ("before", "after", "expected"), [("F", "C", [150]), ("P", "F", [150]), ("F", "W", []), ("C", "D", [])]
