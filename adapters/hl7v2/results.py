@@ -50,6 +50,7 @@ class OrderReport:
             self._drawn = None
             self._time_fault = str(error)
         self.reported = self._report_time()
+        self._versions: dict[str, str] = {}
         self._in_repeated_hour = bool(
             context.second_occurrence(obr, 22) if self.reported else context.second_occurrence(message.header, 7)
         )
@@ -88,10 +89,13 @@ class OrderReport:
         return context.sent if is_after_sending or is_day_of_sending else reported
 
     def _version(self, status: str) -> str:
-        # An engine that sends an old report again may give it a new MSH-7, but not a new OBR-22.
-        moment = self.reported or (self._context.sent if status in WITHDRAWN else None)
-        is_precise = moment is not None and len(moment) > _DATE_LENGTH
-        return self._context.version(moment, STAGES.get(status, 0)) if is_precise else ""
+        """Return a version from OBR-22, which an engine that sends an old report again does not change."""
+        if status not in self._versions:
+            # A withdrawal often has no OBR-22, and must still outrank such a repeat.
+            moment = self.reported or (self._context.sent if status in WITHDRAWN else None)
+            is_precise = moment is not None and len(moment) > _DATE_LENGTH
+            self._versions[status] = self._context.version(moment, STAGES.get(status, 0)) if is_precise else ""
+        return self._versions[status]
 
     def _result(self, observation: Observation, specimen: Specimen) -> Result:
         context = self._context

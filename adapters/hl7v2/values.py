@@ -61,7 +61,7 @@ def value_of(message: Message, obx: Segment, codes: Codes, *, is_correction: boo
     kind = obx.field(2).upper()
     value = _as_sent(message, obx, kind, codes)
     if is_correction and ((kind in _NUMERIC_TYPES and value.is_prose) or _NO_RESULT.fullmatch(str(value.value))):
-        value = Value(fault="corrected to text that is not a number")
+        value = Value(fault="corrected to text that is no result")
     return _with_flags(value, _flags(message, obx), codes) if obx.field(8) else value
 
 

@@ -8,6 +8,7 @@ best.
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import TypeAlias
 
 from msgspec.structs import replace
@@ -42,7 +43,7 @@ class _History:
     def last(self) -> Result:
         return self.current[0]
 
-    @property
+    @cached_property
     def specimen(self) -> Codes:
         """Return the specimen that was last stated."""
         return max((each.specimen for each in latest([each for each in self.versions if each.specimen])), default=())
