@@ -77,7 +77,7 @@ class Course:
         self.panel_span = panel_span
         self.chart = chart
         self.departures = chart.stays.departures()
-        self.observations = list(self._observe(trajectory, earlier.observations if earlier else ()))
+        self.observations: list[Observation] = list(self._observe(trajectory, earlier.observations if earlier else ()))
         self.scored = [each for each in self.observations if each.is_scored]
         self._times = [each.time for each in self.observations]
         self._lows: dict[float, dict[Observation, Observation]] = {}

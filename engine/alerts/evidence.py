@@ -7,7 +7,7 @@ from functools import cached_property
 from hashlib import blake2b
 
 from wardwatch.engine.records import WITHDRAWN
-from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.charts import SUPERSEDED, Chart
 from wardwatch.engine.timeline.readings import Reading
 
 
@@ -31,10 +31,15 @@ class Evidence:
     def is_refused(self, source: str) -> bool:
         """Say whether a result cannot be used although its sender has not taken it back."""
         readings = self._readings.get(source, ())
-        if any(reading.on_timeline and reading.value is None for reading in readings):
-            return True
         is_unmapped = all(reading.analyte is None and reading.result.status not in WITHDRAWN for reading in readings)
-        return bool(readings) and is_unmapped
+        return bool(readings) and (is_unmapped or any(map(self._is_unusable, readings)))
+
+    def _is_unusable(self, reading: Reading) -> bool:
+        if reading.verdict != "refused" or reading.reason == SUPERSEDED or reading.result.status in WITHDRAWN:
+            return False
+        # A result that turns out to be of another fluid, or from outside the stay, never was a cause for alarm.
+        _, outside_the_stay = self._chart.stays.place(reading.time, reading.result.encounter)
+        return not (reading.look_alike or outside_the_stay)
 
     def digest_of(self, sources: Iterable[str], until: datetime) -> str:
         """Return a digest of these results up to a time, and of the patient's birth date and sex."""

@@ -13,7 +13,9 @@ from wardwatch.engine.alerts.course import CLOCK_SKEW, Course, Observation, pane
 from wardwatch.engine.alerts.drivers import is_abnormal
 from wardwatch.engine.alerts.evidence import Evidence
 from wardwatch.engine.alerts.policy import AlertPolicy
-from wardwatch.engine.alerts.step import AlertState, Context, depart, reasons_to_alert, step
+from wardwatch.engine.alerts.state import AlertState, Context, reasons_to_alert
+from wardwatch.engine.alerts.step import depart, step
+from wardwatch.engine.timeline.visit_events import TRANSFER_GAP
 from wardwatch.engine.times import UNDATED
 
 # What has become of the results behind an alert since it was last reviewed.
@@ -40,7 +42,7 @@ def review(
     """
     context = Context(policy=policy, now=now, lows=course.lows(policy.rise_hours))
     evidence = Evidence(course.chart)
-    changes = {alert.id: _change_in_cause(alert, course, evidence, retracted) for alert in alerts}
+    changes = {alert.id: _change_in_cause(alert, course, evidence, retracted, now) for alert in alerts}
     checked = _withdrawing(context, alerts, course, changes)
     context = replace(context, withdrawn=_withdrawn_by_cause(checked, course))
 
@@ -49,7 +51,7 @@ def review(
     if standing:
         state = _resumed(context, standing[-1], course, evidence, changes[standing[-1].id], history_until)
     state = replace(state, next_number=max([next_number, *(alert.number + 1 for alert in alerts)]))
-    played = _played(context, state, course, standing[:-1], in_hospital)
+    played = _played(context, state, course, standing[:-1], left=None if in_hospital else _time_left(standing, now))
 
     before = {alert.id: alert for alert in alerts}
     # An alert that takes the place of a paged one is paged however old it is, or the first would just vanish.
@@ -69,17 +71,21 @@ def review(
     return reviewed
 
 
-def _change_in_cause(alert: Alert, course: Course, evidence: Evidence, retracted: Collection[str]) -> Change:
+def _change_in_cause(
+    alert: Alert, course: Course, evidence: Evidence, retracted: Collection[str], now: datetime
+) -> Change:
     if alert.state == "withdrawn":
         return "none"
+    is_dated_ahead = alert.time > now + CLOCK_SKEW
     if alert.baseline and alert.baseline.cause:
         is_changed = alert.baseline.cause != evidence.digest_of(alert.evidence, alert.time)
     else:
-        is_gone = course.cause_of(alert) is None and not any(map(evidence.stands, alert.evidence))
+        is_gone = course.cause_of(alert) is None and (is_dated_ahead or not any(map(evidence.stands, alert.evidence)))
         is_changed = is_gone or any(source in retracted for source in alert.evidence)
     if not is_changed:
         return "none"
-    return "refused" if any(map(evidence.is_refused, alert.evidence)) else "corrected"
+    # An alert that is dated ahead could never be resolved, so it goes with results that are refused for their date.
+    return "refused" if not is_dated_ahead and any(map(evidence.is_refused, alert.evidence)) else "corrected"
 
 
 def _withdrawing(context: Context, alerts: Sequence[Alert], course: Course, changes: dict[str, Change]) -> list[Alert]:
@@ -122,7 +128,9 @@ def _resumed(
     context: Context, alert: Alert, course: Course, evidence: Evidence, change: Change, history_until: datetime | None
 ) -> AlertState:
     """Return the state at the patient's last alert. Unless its recovery stands, its ending is judged afresh."""
-    stays_resolved = alert.state == "resolved" and _recovery_stands(context, alert, course, evidence)
+    stays_resolved = alert.state == "resolved" and (
+        _recovery_stands(context, alert, course, evidence) or _has_come_for_another_stay(alert, course)
+    )
     recovered_at = alert.closed_after if alert.resolved_by == "recovery" else None
     alert = carried_over(context.policy, alert, course, history_until if alert.state == "open" else None)
     cause = course.cause_of(alert)
@@ -155,16 +163,35 @@ def _recovery_stands(context: Context, alert: Alert, course: Course, evidence: E
     return ending.is_scored and context.policy.is_recovered(ending.cautious, alert)
 
 
+def _has_come_for_another_stay(alert: Alert, course: Course) -> bool:
+    """Say whether a new stay began well after an alert ended with the patient's leaving.
+
+    A cancelled admission leaves no departure in the chart, so only the alert knows when it was.
+    """
+    if alert.resolved_by != "departure" or alert.closed_after is None:
+        return False
+    stays = course.chart.stays
+    began = min((stay.start for stay in stays.ongoing()), default=UNDATED)
+    has_own_stay = any(stay.start <= alert.closed_after for stay in stays.admissions if stay.end >= alert.start)
+    return not has_own_stay and began - alert.closed_after > TRANSFER_GAP
+
+
+def _time_left(standing: Sequence[Alert], now: datetime) -> datetime:
+    """Return when the ward first knew that the patient was gone. It stands in where the chart has no departure."""
+    closed_after = standing[-1].closed_after if standing else None
+    return min(closed_after or now, now)
+
+
 def _played(
-    context: Context, state: AlertState, course: Course, earlier: Sequence[Alert], in_hospital: bool
+    context: Context, state: AlertState, course: Course, earlier: Sequence[Alert], left: datetime | None
 ) -> dict[str, Alert]:
     """Step through all that came after the last alert, and return each alert that had a part in it by id."""
     played: dict[str, Alert] = {}
     for event in _events_after(context, state, course, earlier):
         state = depart(state, event) if isinstance(event, datetime) else step(context, state, event)
         played |= {alert.id: alert for alert in state.replaced}
-    if state.alert and not in_hospital:
-        state = depart(state, max([state.alert.time, *(each.time for each in course.scored[-1:])]))
+    if left:
+        state = depart(state, left)
     if state.alert:
         played[state.alert.id] = state.alert
     return played

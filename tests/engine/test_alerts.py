@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from support import SEVENTY, at, result
 from wardwatch.engine import Patient, Stay, Ward, load
 from wardwatch.engine.alerts import Alert, AlertPolicy, Course, review
-from wardwatch.engine.alerts.step import AlertState, Context, step
+from wardwatch.engine.alerts.state import AlertState, Context
+from wardwatch.engine.alerts.step import step
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.normal_ranges import NORMAL_RANGES
 
@@ -267,6 +268,19 @@ def test_refused_values_end_nothing():
     assert bed.labs(12, impossible) == bed.labs(18, impossible) == ["open"]
     assert bed.labs(6, impossible, status="corrected") == ["open"]
     assert bed.labs(24, risk(80)) == ["open"]
+
+
+def test_a_correction_that_is_refused_for_its_date_ends_nothing():
+    bed = Bed()
+    bed.risks(80)
+    assert bed.labs(YEAR, risk(80), name=0, arrives=1, issued=at(1)) == ["open"]
+
+
+def test_a_vital_sign_that_raised_an_alert_must_be_measured_again():
+    bed = Bed("covid-pooled")
+    assert bed.labs(0, UNRELATED | ILL | {"spo2": 70, "respiratory_rate": 40}) == ["open"]
+    assert bed.labs(30, UNRELATED | WELL) == bed.labs(36, UNRELATED | WELL) == ["open"]
+    assert bed.labs(42, UNRELATED | WELL | {"spo2": 97, "respiratory_rate": 16}) == ["resolved"]
 
 
 @pytest.mark.parametrize(("lost", "state"), [("neutrophils_pct", "open"), ("ldh", "withdrawn")])

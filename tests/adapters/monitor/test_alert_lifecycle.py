@@ -93,6 +93,13 @@ def test_an_alert_comes_back_with_the_patient(ward, alert, how):
     assert ward.open_alerts() == [(alert, "p", "nurse")]
 
 
+def test_a_cancelled_admissions_alert_does_not_come_back_days_later(ward, alert):
+    ward.news(ward.stay(status="cancelled"))
+    ward.now += timedelta(days=9)
+    assert ward.news(ward.stay(start=-24 * 9, name="next")) == []
+    assert ward.news(*ward.labs(HIGH, -24 * 9)) == ["raised"]
+
+
 def test_each_return_is_an_event_with_an_id_of_its_own(ward, alert):
     ids = set()
     for end in (3, None, 3, None):
@@ -157,6 +164,12 @@ def test_a_worsening_that_comes_before_the_first_sweep_after_an_upgrade_pages(wa
     ward.events.clear()
     ward.monitor.receive(ward.labs(ILL, 1))
     assert [(each.reason, each.paged) for each in ward.monitor.alerts()] == [("worse", NOW)]
+
+
+def test_an_upgrade_replaces_an_alert_that_was_left_a_year_ahead(ward, alert):
+    ward.news()
+    ward.downgrade(assessment="of a panel whose date was corrected", time=ago(-24 * 365))
+    assert ward.news() == ["withdrawn", "raised"]
 
 
 def test_an_upgrade_frees_a_patient_whom_panels_dated_ahead_had_silenced(ward, alert):

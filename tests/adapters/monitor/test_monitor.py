@@ -144,7 +144,8 @@ def test_old_labs_and_a_quiet_feed_are_each_reported_once(alerted):
     assert sorted(alerted.after()) == ["feed.quiet", "risk.stale"]
     assert alerted.after() == []
     assert alerted.monitor.assessments("p")[-1]["stale"]
-    assert alerted.after(*labs(ILL, -52)) == ["feed.resumed"]
+    alerted.ehr.put(*labs(ILL, -52), late=-53 * 3600)  # the server's clock has moved on too
+    assert alerted.after() == ["feed.resumed"]
     assert not alerted.monitor.assessments("p")[-1]["stale"]
 
 
