@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from wardwatch.engine.alerts.alert import Alert
-from wardwatch.engine.alerts.drivers import drivers_of
+from wardwatch.engine.alerts.drivers import drivers_of, is_abnormal
 from wardwatch.engine.alerts.levels import level_of
 from wardwatch.engine.assessment import Assessment, PanelAssessment
 from wardwatch.engine.terminology.analytes import ANALYTES
@@ -36,7 +36,7 @@ class Observation:
 
     @property
     def has_aged_inputs(self) -> bool:
-        return len(self.latest) > len(self.assessment.inputs)
+        return self.latest != self.assessment.inputs
 
     @property
     def model(self) -> str:
@@ -94,7 +94,9 @@ class Course:
             else:
                 known = ()
                 latest = last.latest if last and self._stay_at(last.time) == self._stay_at(time) else {}
-                measured = {name: given for name, given in assessment.inputs.items() if given != latest.get(name)}
+                measured = {
+                    name: given for name, given in assessment.inputs.items() if _is_news(name, given, latest.get(name))
+                }
                 last = Observation(assessment=assessment, time=time, latest=latest | measured, measured=measured)
             yield last
 
@@ -146,6 +148,15 @@ class Course:
             for source in panel_sources(each):
                 holders.setdefault(source, []).append(each)
         return holders
+
+
+def _is_news(name: str, given: Input, earlier: Input | None) -> bool:
+    """Say whether an input is a new measurement. A CRP of ">10" after one of 200 does not show that it has fallen."""
+    if earlier is None or not (given.comparator and is_abnormal(name, earlier)):
+        return given != earlier
+    if given.comparator.startswith(">"):
+        return given.number > earlier.number
+    return given.number < earlier.number
 
 
 def panel_sources(observation: Observation) -> tuple[str, ...]:

@@ -256,6 +256,13 @@ def test_an_alert_ends_when_all_that_raised_it_is_measured_again(inflamed):
     assert inflamed.labs(110, UNRELATED | {"crp": 3, "ldh": 180}) == ["resolved"]
 
 
+def test_a_bound_that_agrees_with_the_last_value_is_not_better(inflamed):
+    for hours in (80, 90, 100):
+        assert inflamed.labs(hours, UNRELATED | {"crp": ">10", "ldh": 180}) == ["open"]
+    inflamed.labs(110, {"crp": "<5"})
+    assert inflamed.labs(120, {"crp": "<5"}) == ["resolved"]
+
+
 def test_unrelated_labs_do_not_count_towards_recovery(inflamed):
     inflamed.labs(6, {"crp": 3, "ldh": 180})
     assert inflamed.labs(12, UNRELATED) == inflamed.labs(18, UNRELATED) == ["open"]

@@ -29,7 +29,6 @@ class StoredWard:
 
     def news(self, *records):
         """The news of alerts that follows from some records."""
-        self.monitor.run()
         self.events.clear()
         self.monitor.receive(records)
         assert self.monitor.run("sweep")
@@ -82,6 +81,7 @@ def alert(ward):
     assert ward.admit("p", HIGH) == ["raised"]
     (alert,) = ward.monitor.alerts()
     assert ward.monitor.acknowledge(alert.id, "nurse").acknowledged_at == NOW
+    assert ward.news() == ["acknowledged"]
     return alert.id
 
 
@@ -159,21 +159,17 @@ def test_an_upgrade_keeps_alerts_as_they_were_and_the_next_worsening_pages(ward,
 
 
 def test_a_worsening_that_comes_before_the_first_sweep_after_an_upgrade_pages(ward, alert):
-    ward.news()
     ward.downgrade()
-    ward.events.clear()
     ward.monitor.receive(ward.labs(ILL, 1))
     assert [(each.reason, each.paged) for each in ward.monitor.alerts()] == [("worse", NOW)]
 
 
 def test_an_upgrade_replaces_an_alert_that_was_left_a_year_ahead(ward, alert):
-    ward.news()
     ward.downgrade(assessment="of a panel whose date was corrected", time=ago(-24 * 365))
     assert ward.news() == ["withdrawn", "raised"]
 
 
 def test_an_upgrade_frees_a_patient_whom_panels_dated_ahead_had_silenced(ward, alert):
-    ward.news()
     ward.downgrade(state="resolved", closed_after=ago(-24 * 365))
-    assert ward.monitor.run("sweep")
+    assert ward.news() == ["reopened"]
     assert ward.open_alerts() == [(alert, "p", "nurse")]
