@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from pathlib import Path, PurePath
 from typing import IO, Any, TypeVar
 
@@ -62,9 +61,6 @@ class Source:
     @property
     def head(self) -> bytes:
         return self.stream.peek(1024)[:1024]
-
-    def whole(self, start: bytes = b"") -> bytes:
-        return gather(chain([start], blocks_of(self.stream)))
 
 
 def blocks_of(stream: IO[bytes]) -> Iterator[bytes]:

@@ -190,6 +190,6 @@ def test_the_cells_of_a_table(tmp_path, rows, scored):
 
 def test_a_long_series_under_one_order_and_a_file_of_nothing_but_faults(tmp_path):
     series = [obx("crp", 95, "FPUC"[n % 4], f14=stamp(n / 600)) for n in range(60_000)]
-    assert capped("a.hl7", [oru(more=series).encode()], tmp_path)[0] > 30
+    assert capped("a.hl7", [oru(more=series, reported=101).encode()], tmp_path)[0] > 30
     found, said = capped("a.ndjson", [ndjson(fhir_panel()), b"{x\n" * 10**6], tmp_path, 400)
     assert (found, "Unreadable (at least" in said) == (1, True)
