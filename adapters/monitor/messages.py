@@ -102,7 +102,7 @@ def _as_message_error(error: Exception) -> MessageError:
 
 
 def _acknowledged(data: bytes, settings: Settings, now: datetime, error: MessageError | None) -> Answer:
-    codes = codes_asked_for(header_of(data), error)
+    codes = codes_asked_for(header_of(data), error) if settings.hl7.enhanced_mode else [application_code(error)]
     acks = tuple(acknowledgement(data, now, error, code) for code in codes)
     return Answer(ack=acks[0] if acks else acknowledgement(data, now, error), error=error, acks=acks)
 

@@ -58,6 +58,13 @@ def test_a_sender_gets_the_acknowledgements_that_it_asks_for(monitor, conditions
     assert [each.is_unheard for each in answers] == [False, not malformed, not rejected]
 
 
+def test_a_site_can_keep_original_mode_for_every_sender(tmp_path):
+    ward = {"model": "lnlca", "database": str(tmp_path / "ward.db")}
+    monitor = Monitor(Settings(timezone="UTC", ward=ward, hl7={"enhanced_mode": False}))
+    assert [codes(monitor.receive_hl7(asking(oru(), each))) for each in ("AL|", "AL|AL", "NE|NE")] == ["AA"] * 3
+    monitor.stop()
+
+
 def test_a_refusal_that_the_sender_does_not_hear_is_logged(monitor, caplog):
     answer = monitor.receive_hl7(asking(oru(processing="T", sent="20200301090000"), "NE|NE"))
     assert b"MSA|AR|1" in answer.ack

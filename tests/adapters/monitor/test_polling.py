@@ -6,12 +6,14 @@ from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 import pytest
-from live import ILL, NOW, admitted, ago, diagnosis, labs, stay
+from live import ILL, NOW, admitted, ago, concept, diagnosis, labs, stay
 from served import configure, serving
+from sqlalchemy import select
 
 from support import bundle, fhir_patient
 from wardwatch.adapters.fhir import read
 from wardwatch.adapters.monitor import Monitor, Settings
+from wardwatch.adapters.store import schema
 
 REFUSAL = {"resourceType": "OperationOutcome"}
 
@@ -40,6 +42,10 @@ class Polled:
             return answer(url.path, dict(parse_qsl(url.query or body.decode()))) or usual(method, target, headers, body)
 
         self.ehr.answer = intercepted
+
+    def stored(self):
+        with self.monitor.database.reading() as connection:
+            return set(connection.scalars(select(schema.records.c.name)))
 
     def alerted(self):
         assert self.monitor.run("poll"), self.monitor.health()
@@ -143,6 +149,96 @@ def test_the_first_poll_finds_a_long_stay_in_any_open_status(polled, status):
     polled.ehr.put(*labs(ILL, 1))
     polled.start()
     assert polled.alerted() == ["p"]
+
+
+@pytest.mark.parametrize("mode", ["ward", "patient"])
+def test_the_survivor_of_a_listed_patient_is_read(polled, mode):
+    merged = fhir_patient(id="old", link=[{"type": "replaced-by", "other": {"reference": "Patient/new"}}])
+    polled.ehr.put(merged, *ill("new"), late=1800)
+    polled.start(patients=["old"], fhir={"mode": mode, "history_days": 0.001})
+    assert polled.monitor.run("poll")
+    assert polled.stored() >= {f"{each['resourceType']}/{each['id']}" for each in ill("new")}
+
+
+def pleural_ldh():
+    """An ill patient whose LDH is not from blood, so that there is no risk to give."""
+    ldh, *others = labs(ILL, 1)
+    fluid = concept("http://snomed.info/sct", "418564007")
+    specimen = {"resourceType": "Specimen", "id": "s", "subject": {"reference": "Patient/p"}, "type": fluid}
+    return specimen, [*admitted(), ldh | {"specimen": {"reference": "Specimen/s"}}, *others]
+
+
+@pytest.mark.parametrize("mode", ["ward", "patient"])
+@pytest.mark.parametrize("include", ["works", "is ignored", "is refused"])
+def test_a_results_specimen_is_read_once(polled, mode, include):
+    def answer(path, query):
+        if "_include" in query and include == "is refused":
+            return 400, REFUSAL
+        if query.get("_include") == "Observation:specimen" and include == "works":
+            return 200, bundle([*polled.ehr.all("Observation"), *polled.ehr.all("Specimen")], "searchset")
+        return None
+
+    specimen, others = pleural_ldh()
+    polled.ehr.put(specimen, late=50 * 86400)
+    polled.ehr.put(*others)
+    polled.intercept(answer)
+    polled.start(patients=["p"], fhir={"mode": mode})
+    assert polled.alerted() == polled.alerted() == []
+    assert [each["status"] for each in polled.monitor.assessments("p")] == ["insufficient_data"]
+    assert polled.asked["/Specimen/s"] == (0 if include == "works" else 1)
+
+
+def test_a_specimen_that_comes_after_a_failure_still_counts(polled):
+    statuses = [500]
+    specimen, others = pleural_ldh()
+    polled.ehr.put(specimen, late=50 * 86400)
+    polled.ehr.put(*others, late=1800)
+    polled.intercept(lambda path, _: (statuses[0], REFUSAL) if path == "/Specimen/s" and statuses else None)
+    polled.start()
+    polled.alerted()
+    statuses.clear()
+    assert polled.alerted() == []
+    assert [each["status"] for each in polled.monitor.assessments("p")] == ["insufficient_data"]
+
+
+def test_a_client_without_the_scope_for_specimens_loses_nothing(polled, monkeypatch):
+    def answer(path, query):
+        if path == "/token" and "Specimen" in query["scope"]:
+            return 400, {"error": "invalid_scope"}
+        return (403, REFUSAL) if path.startswith("/Specimen") or "_include" in query else None
+
+    monkeypatch.setenv("SECRET", "secret")
+    polled.ehr.needs_token = True
+    polled.ehr.put(*admitted(), *labs(ILL, 1, specimen={"reference": "Specimen/s"}))
+    polled.intercept(answer)
+    polled.start(fhir={"auth": "client_credentials", "client_id": "ward", "client_secret": "env:SECRET"})
+    assert polled.alerted() == polled.alerted() == ["p"]
+    assert polled.asked["/Specimen/s"] == 1
+
+
+def test_a_card_from_a_prefetch_leaves_out_another_fluid(ehr, tmp_path):
+    specimen, (patient, *others) = pleural_ldh()
+    ehr.put(specimen)
+    prefetch = {"patient": patient, "observations": bundle(others, "searchset")}
+    call = {"hook": "patient-view", "context": {"patientId": "p", "userId": "Practitioner/7"}, "prefetch": prefetch}
+    with serving(configure(tmp_path, fhir={"url": ehr.url}, mllp=None)) as (_, client, _):
+        (card,) = client.post("/cds-services/wardwatch", json=call).json()["cards"]
+    assert "(high)" not in card["summary"]
+    assert "LDH" in card["summary"] + card["detail"]
+
+
+def test_a_beds_ward_is_read_with_it(polled):
+    def place(name, kind, **elements):
+        physical = concept("http://terminology.hl7.org/CodeSystem/location-physical-type", kind)
+        return {"resourceType": "Location", "id": kind, "name": name, "physicalType": physical} | elements
+
+    polled.ehr.put(place("East 4", "wa"), place("Bed 7", "bd", partOf={"reference": "Location/wa"}), late=50 * 86400)
+    polled.ehr.put(*ill("p"), stay(location=[{"location": {"reference": "Location/bd"}}]))
+    polled.intercept(lambda *_: None)
+    polled.start()
+    assert polled.alerted() == polled.alerted() == ["p"]
+    assert polled.stored() >= {"Location/bd", "Location/wa"}
+    assert (polled.asked["/Location/bd"], polled.asked["/Location/wa"]) == (1, 1)
 
 
 def test_a_client_that_may_not_choose_ids_writes_no_duplicates(medplum, tmp_path):
