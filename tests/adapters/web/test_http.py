@@ -280,3 +280,15 @@ def test_a_real_servers_subscription(sekmet, tmp_path):
             wait_for(lambda: client.get("/alerts").json(), 20)[0]["probability"]
             == score("-", stdin=ndjson(resources)).rows[0]["probability"]
         )
+
+
+def test_closed_alerts_come_in_pages(database, tmp_path):
+    patients = [f"p{number}" for number in range(5)]
+    with serving(configure(tmp_path, {"database": database})) as (_, client, _):
+        client.post("/fhir", json=bundle(each for name in patients for each in (*admitted(name), *labs(ILL, 1, name))))
+        pages = [client.get("/alerts?closed=true&limit=2")]
+        while "next" in pages[-1].links:
+            pages.append(client.get(pages[-1].links["next"]["url"]))
+        assert [[alert["patient"] for alert in page.json()] for page in pages] == [patients[:2], patients[2:4], ["p4"]]
+        assert len(client.get("/alerts?limit=2").json()) == 5
+        assert client.get("/alerts?closed=true&after=unknown").status_code == 422
