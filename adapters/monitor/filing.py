@@ -131,8 +131,6 @@ class Filing:
                 self.changes.has_visit_news |= not is_resend
             elif isinstance(version, Location):
                 self.changes.has_location_news = True
-        if self._specimen_users.get(name):
-            self._retract_results_of(name)
 
     def _keep(self, name: str, versions: dict[str, Kept], changed: Collection[str]) -> None:
         stored = self._stored[name]
@@ -169,15 +167,6 @@ class Filing:
                 changes.unused_rows.append(row | row_state | unused.description(reading))
         if is_kept:
             changes.retracted.update(each.source for each in earlier)
-
-    def _retract_results_of(self, specimen: str) -> None:
-        """News of a specimen may rule out the results that came from it."""
-        table = schema.records.c
-        query = select(table.body).where(table.patient.in_(self._specimen_users[specimen]))
-        bodies = self._connection.scalars(query.where(table.body.contains('"specimen_id"', autoescape=True)))
-        for record in codec.decode(list(bodies)):
-            if isinstance(record, Result) and _specimen_name(record) == specimen:
-                self.changes.retracted.add(record.source)
 
     def _share_specimens(self) -> None:
         """Give each patient the specimens that their results refer to, now and when those change."""

@@ -16,6 +16,7 @@ from wardwatch.adapters.wording import printable
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import STAGES, WITHDRAWN, Result, own_id
 from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.terminology.codes import LOINC
 from wardwatch.engine.terminology.values import scale
 from wardwatch.engine.timeline.readings import Reading, show_code
 
@@ -27,8 +28,9 @@ OTHER_CODES = "other"
 # What many patients' results have in common cannot be one patient's data.
 _MANY_PATIENTS = 3
 _PLAIN_CODE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.%#+/ -]{0,39}")
-_PLAIN_SYSTEM = re.compile(r"(?:https?://|urn:)[A-Za-z0-9_.:/-]{1,80}|(?:99)?[A-Z]{1,5}")
+_PLAIN_SYSTEM = re.compile(r"(?:https?://|urn:)[A-Za-z0-9_.:/-]{1,80}|99[A-Z]{1,8}|[A-Z]{1,3}|LOCAL|[Ll]ocal")
 _LOINC_CODE = re.compile(r"\d{1,6}-\d")
+_CODE_WORDS = frozenset(("lab", "local", "new", "old", "plasma", "quant", "serum", "test"))
 
 # With no name to go by, a new code must have come for this many patients while an input did not.
 _PATIENTS_TO_SUSPECT = 10
@@ -60,17 +62,16 @@ def description(reading: Reading) -> dict[str, Any]:
     code = (result.code,) if isinstance(result.code, str) else result.code[0] if result.code else ("",)
     name = "|".join(filter(None, code))
     unit = (result.unit or result.unit_text) if isinstance(result.value, int | float) else ""
-    resembles = _input_named_in(f"{code[-1]} {result.label}"[:200])
     return {
         "code": printable(name[:200]),
         "reason": printable(reading.reason[:200]),
         "unit": printable(unit[:40]),
-        "resembles": resembles,
-        "patients_to_show": _patients_to_show(code, result, is_known=bool(reading.analyte), resembles=resembles),
+        "resembles": _input_named_in(f"{code[-1]} {result.label}"[:200]),
+        "patients_to_show": _patients_to_show(code, result, is_known=bool(reading.analyte)),
     }
 
 
-def _patients_to_show(code: tuple[str, ...], result: Result, *, is_known: bool, resembles: str) -> int | None:
+def _patients_to_show(code: tuple[str, ...], result: Result, *, is_known: bool) -> int | None:
     """A sender with a shifted field can put a name or a number where the code belongs, so most codes must wait."""
     *system, value = code
     if not _PLAIN_CODE.fullmatch(value) or not all(len(each) <= 100 and each.isprintable() for each in system):
@@ -79,14 +80,20 @@ def _patients_to_show(code: tuple[str, ...], result: Result, *, is_known: bool, 
     names_patient = len(result.patient) > 2 and any(result.patient in each for each in code)
     if not is_plain_system or names_patient:
         return _MANY_PATIENTS
-    if _LOINC_CODE.fullmatch(value) or (is_known and len(result.code) == 1) or value in ANALYTES:
+    is_loinc = system == [LOINC] and _LOINC_CODE.fullmatch(value)
+    if is_loinc or (is_known and len(result.code) == 1) or value in ANALYTES:
         return 1
-    # A short abbreviation, or one of an input's name, on a number with a unit is a test's code.
-    words = re.findall(r"[A-Za-z]+", value)
-    is_abbreviation = all(word.isupper() and len(word) <= 3 for word in words) and len(words) <= 1
     is_measurement = isinstance(result.value, int | float) and bool(result.unit)
-    has_long_number = re.search(r"\d[\d./ -]{5}", value)
-    return 1 if is_measurement and not has_long_number and (resembles or is_abbreviation) else _MANY_PATIENTS
+    return 1 if is_measurement and _holds_no_name_or_number(value) else _MANY_PATIENTS
+
+
+def _holds_no_name_or_number(code: str) -> bool:
+    """Say whether a code is no more than an input's name, one short abbreviation and a few digits, like CRP-HS2."""
+    others = [
+        word for word in re.findall(r"[A-Za-z]+", code) if word.lower() not in _CODE_WORDS and not _input_named_in(word)
+    ]
+    is_abbreviation = len(others) <= 1 and all(word.isupper() and len(word) <= 3 for word in others)
+    return is_abbreviation and sum(map(str.isdigit, code)) <= 5
 
 
 @lru_cache(maxsize=4096)

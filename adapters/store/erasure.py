@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import msgspec
 from sqlalchemy import Connection, delete, exists, func, select, union, update
 
 from wardwatch.adapters.store import codec, schema
@@ -119,7 +120,9 @@ def _erase_family(database: Database, connection: Connection, family: list[str])
     own = codec.decode(list(connection.scalars(select(_RECORDS.body).where(_RECORDS.patient.in_(family)))))
     survivors = {other for record in own for other in linked_patients(record)}.difference(family)
     for survivor in sorted(survivors):
-        _forget_assessments(connection, survivor, _sources(own, family, survivor), also_current=True)
+        _forget_results(connection, survivor, _sources(own, family, survivor), also_current=True)
+        for member in family:
+            _rewrite_alerts(connection, survivor, f'"merged_from":{_quoted(member)}', '"merged_from":null')
     _erase_copies(connection, family)
     unused = schema.unused_results.c
     own_unused = select(unused.name).where(unused.patient.in_(family))
@@ -165,7 +168,7 @@ def _erase_copies(connection: Connection, family: list[str]) -> None:
                 row = {"patient": owner, "digest": digest, "name": name, "body": codec.encode(deletion).decode()}
                 connection.execute(schema.records.insert(), row)
         moved_away = [each.source for each in standing if isinstance(each, Result) and each.patient in family]
-        _forget_assessments(connection, owner, moved_away, also_current=False)
+        _forget_results(connection, owner, moved_away, also_current=False)
 
 
 def _deletion(version: codec.Kept) -> codec.Kept:
@@ -176,9 +179,10 @@ def _deletion(version: codec.Kept) -> codec.Kept:
     return type(version)(version.id, "", status="deleted", **order)
 
 
-def _forget_assessments(connection: Connection, patient: str, sources: Iterable[str], also_current: bool) -> None:
-    """Delete another patient's assessments that used erased results, and have the sweep rescore that patient."""
-    cited = [f'{source}"' for source in sources]
+def _forget_results(connection: Connection, patient: str, sources: Iterable[str], also_current: bool) -> None:
+    """Delete what was made of erased results for another patient, and have the sweep rescore that patient."""
+    connection.execute(update(schema.patients).where(_PATIENTS.id == patient).values(review_at=0))
+    cited = [_quoted(source) for source in sources]
     query = select(_ASSESSMENTS.id, _ASSESSMENTS.revision, _ASSESSMENTS.body).where(_ASSESSMENTS.patient == patient)
     if not also_current:
         query = query.where(_ASSESSMENTS.superseded.is_not(None))
@@ -186,4 +190,28 @@ def _forget_assessments(connection: Connection, patient: str, sources: Iterable[
         if any(source in row.body for source in cited):
             own = (_ASSESSMENTS.id == row.id, _ASSESSMENTS.revision == row.revision)
             connection.execute(delete(schema.assessments).where(*own))
-    connection.execute(update(schema.patients).where(_PATIENTS.id == patient).values(review_at=0))
+    # The alerts stay, because their endings must still reach whoever was paged.
+    tables = (schema.alerts, schema.outbox)
+    bodies = "".join(
+        connection.scalars(union(*(select(each.c.body).where(each.c.patient == patient) for each in tables)))
+    )
+    for source in cited:
+        if source in bodies:
+            _rewrite_alerts(connection, patient, source, _quoted("removed"))
+    outbox = schema.outbox.c
+    for row in connection.execute(select(outbox.position, outbox.body).where(outbox.patient == patient)).all():
+        if any(source in row.body for source in cited):
+            connection.execute(delete(schema.outbox).where(outbox.position == row.position))
+
+
+def _rewrite_alerts(connection: Connection, patient: str, old: str, new: str) -> None:
+    """Replace some JSON in a patient's alerts, and in the undelivered events about them."""
+    alerts = schema.alerts.c
+    outbox = schema.outbox.c
+    own_alerts = select(alerts.id).where(alerts.patient == patient)
+    for table, own in ((schema.alerts, alerts.patient == patient), (schema.outbox, outbox.subject.in_(own_alerts))):
+        connection.execute(update(table).where(own).values(body=func.replace(table.c.body, old, new)))
+
+
+def _quoted(text: str) -> str:
+    return msgspec.json.encode(text).decode()

@@ -114,9 +114,12 @@ def test_free_text_is_not_stored(ward, tmp_path, code, text):
     assert not any(b"Roe" in each.read_bytes() for each in tmp_path.glob("ward.db*"))
 
 
-@pytest.mark.parametrize("code", ["Roe", "SMITH", "ROE_JAN", "Jane Roe", "4417001", "1950-01-15", "CRP-pat7", "<b>"])
+@pytest.mark.parametrize(
+    "code", ["Roe", "SMITH", "ROE_JAN", "Jane Roe", "4417001", "1950-01-15", "CRP-pat7", "CRP Roe", "<b>"]
+)
 def test_a_code_that_may_be_patient_data_is_not_shown(ward, code):
-    ward.push(*(local(5, hours, "pat7", code) for hours in range(5)))
+    named = concept("urn:lab", code) | {"text": "CRP"}
+    ward.push(*(local(5, hours, "pat7") | {"code": named} for hours in range(5)))
     assert ward.health["unmapped"] == {"other": 5}
 
 

@@ -23,8 +23,10 @@ def ward(database):
 
 
 def everything(ward):
+    """Return all that is stored, apart from the drift baseline's values, which name no patient."""
+    tables = [table for table in schema.metadata.tables.values() if table is not schema.drift]
     with ward.monitor.database.reading() as connection:
-        return repr([connection.execute(select(table)).all() for table in schema.metadata.tables.values()])
+        return repr([connection.execute(select(table)).all() for table in tables])
 
 
 def test_a_patient_who_is_readmitted_during_a_prune_is_kept(ward, monkeypatch):

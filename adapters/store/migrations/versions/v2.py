@@ -1,7 +1,10 @@
 """Unused results, references to specimens, failed rescorings, and the order and fate of events."""
 
+import json
+from datetime import UTC, datetime
+
 from alembic import op
-from sqlalchemy import Boolean, Column, Double, Integer, Text, false
+from sqlalchemy import Boolean, Column, Double, Integer, Text, false, text
 
 revision = "2"
 down_revision = "1"
@@ -11,6 +14,7 @@ def upgrade() -> None:
     _add_tables()
     _extend_outbox()
     _tell_feeds_apart()
+    _mark_planned_ends()
     op.add_column("patients", Column("failure", Text))
     op.create_index("ix_patients_failure", "patients", ["failure"])
     # The rules on who is in hospital have changed. Nobody is pruned until the sweep has applied them.
@@ -59,3 +63,26 @@ def _tell_feeds_apart() -> None:
             WHEN EXISTS (SELECT 1 FROM assessments) THEN 'alarm laboratory' ELSE 'alarm results'
         END WHERE name = 'alarm'
     """)
+
+
+def _mark_planned_ends() -> None:
+    """An unfinished FHIR stay whose end lay ahead of the patient's last news was still going on."""
+    connection = op.get_bind()
+    stays = text("""
+        SELECT patient, digest, body, changed FROM records JOIN patients ON patients.id = records.patient
+        WHERE name LIKE 'Encounter/%' AND body LIKE '%"end"%' AND body NOT LIKE '%"finished"%'
+    """)
+    rewrite = text("UPDATE records SET body = :body WHERE patient = :patient AND digest = :digest")
+    for patient, digest, body, changed in connection.execute(stays).all():
+        kind, fields = json.loads(body)
+        if kind == "Stay" and "states" not in fields and _is_after(fields.get("end"), changed):
+            body = json.dumps([kind, fields | {"ongoing": True}], separators=(",", ":"))
+            connection.execute(rewrite, {"body": body, "patient": patient, "digest": digest})
+
+
+def _is_after(moment: str | None, seconds: float) -> bool:
+    try:
+        time = datetime.fromisoformat(moment or "")
+    except ValueError:
+        return False
+    return time.replace(tzinfo=time.tzinfo or UTC) > datetime.fromtimestamp(seconds, UTC)
