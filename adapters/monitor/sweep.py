@@ -93,10 +93,10 @@ class Sweeper:
         """Leave the scores of a patient who has left as they were made. Return False if they may not have left."""
         with self._database.reading() as connection:
             try:
-                stays = self._rescorer.chart(connection, patient).stays
+                chart = self._rescorer.chart(connection, patient)
             except Exception:  # Rescoring meets the same error, and reports it.
                 return False
-        if stays.ongoing() or not stays.admissions:
+        if not chart.labs or not chart.stays.has_left(chart.labs[-1].time, chart.labs[-1].stay):
             return False
         with self._database.writing() as connection:
             own = update(schema.patients).where(_PATIENTS.id == patient)
