@@ -5,6 +5,7 @@ import pytest
 from faulty_server import FaultyServer
 from hypothesis import HealthCheck, settings
 from servers import medplum_server, postgres_server, sekmet_server
+from stored_ward import webhook
 
 from support import skip_or_fail, wardwatch
 from wardwatch.training.admissions import load_dataset
@@ -83,3 +84,9 @@ def sekmet(tmp_path):
 def medplum():
     with medplum_server() as url:
         yield url
+
+
+@pytest.fixture
+def hook(tmp_path):
+    with webhook(tmp_path) as server:
+        yield server

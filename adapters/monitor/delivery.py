@@ -89,7 +89,7 @@ class DeliveryQueue:
                 error = self._send(row, event)
                 is_failing = error is not None
                 failures = 0 if error is None or _is_refusal(error) else failures + 1
-                if failures >= _PATIENCE or _retry_after(error) > 0:
+                if failures >= _PATIENCE or (error and _retry_after(error) > 0):
                     return
 
     def _next(self, newest: bool) -> Row[Any] | None:

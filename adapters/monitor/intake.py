@@ -108,7 +108,7 @@ class Intake:
                 if group is groups[-1]:
                     new_marks |= marks
                 write_marks(self._database, connection, new_marks)
-            if changes.record_rows:
+            if changes.record_rows or changes.unused_rows:
                 self._database.note_write()
         return touched
 

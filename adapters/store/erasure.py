@@ -47,11 +47,14 @@ def erase(database: Database, patients: Iterable[str]) -> int:
 def prune(database: Database, before: float) -> int:
     """Erase those who are not in hospital, have nothing undelivered, and have had no news since `before`."""
     undelivered = exists().where(schema.outbox.c.patient == _PATIENTS.id, schema.outbox.c.state != "dropped")
+    unused = schema.unused_results.c
+    has_unused_news = exists().where(unused.patient == _PATIENTS.id, unused.arrived >= before)
     is_idle = (
         ~_PATIENTS.in_hospital
         # An inpatient who is not watched may yet get a diagnosis.
         & ~_PATIENTS.admitted
         & (_PATIENTS.changed < before)
+        & ~has_unused_news
         & ~undelivered
         # Otherwise the flags above may be out of date.
         & _PATIENTS.recipe.is_not(None)
@@ -199,9 +202,11 @@ def _forget_results(connection: Connection, patient: str, sources: Iterable[str]
         if source in bodies:
             _rewrite_alerts(connection, patient, source, _quoted("removed"))
     outbox = schema.outbox.c
-    for row in connection.execute(select(outbox.position, outbox.body).where(outbox.patient == patient)).all():
-        if any(source in row.body for source in cited):
-            connection.execute(delete(schema.outbox).where(outbox.position == row.position))
+    for position, body in connection.execute(
+        select(outbox.position, outbox.body).where(outbox.patient == patient)
+    ).all():
+        if any(source in body for source in cited):
+            connection.execute(delete(schema.outbox).where(outbox.position == position))
 
 
 def _rewrite_alerts(connection: Connection, patient: str, old: str, new: str) -> None:

@@ -6,17 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from live import ILL, admitted, labs, stay
 from servers import wait_for
-from stored_ward import StoredWard, webhook
+from stored_ward import StoredWard
 
 from support import wardwatch
 from wardwatch.adapters.monitor.events import Event, enqueue
 from wardwatch.adapters.store import outbox
-
-
-@pytest.fixture
-def hook(tmp_path):
-    with webhook(tmp_path) as server:
-        yield server
 
 
 @pytest.fixture
