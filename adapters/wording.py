@@ -2,6 +2,15 @@
 
 from datetime import datetime, timedelta, tzinfo
 
+# What a clinician should know while the ward's health has one of these faults.
+FAULT_WARNINGS = {
+    "admissions": "Admissions are not arriving, so new patients may be missing",
+    "codes": "A test may have been renamed, so risks may lack it",
+    "intake": "Some records could not be stored, so risks may be out of date",
+    "messages": "Some messages were refused, so risks may be out of date",
+    "scoring": "Some patients could not be rescored",
+}
+
 
 def printable(text: str) -> str:
     """Shows control characters as escapes, so that text from a feed cannot steer a terminal or break a line."""

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import Any
 
-from wardwatch.adapters.hl7v2 import identifiers
 from wardwatch.adapters.hl7v2.context import Context
 from wardwatch.adapters.hl7v2.message import NULL, Segment
 from wardwatch.adapters.hl7v2.timestamps import iso_moment
@@ -13,10 +12,6 @@ from wardwatch.engine.times import span
 _SEXES = {"M": "male", "F": "female", "MALE": "male", "FEMALE": "female"}
 _OUTPATIENT_CLASSES = ("O", "R", "OUTPATIENT")
 _LIVING: dict[str, Any] = {"deceased": False, "died": None, "alive": False}
-
-
-def patient_number(context: Context, pid: Segment, _: int) -> str:
-    return identifiers.patient_number(context, pid)
 
 
 def patient(context: Context, pid: Segment, name: str, event: str, version: str, updated: str | None) -> Patient:

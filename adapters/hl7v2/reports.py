@@ -1,6 +1,6 @@
 """The results and diagnoses in one patient's part of a message."""
 
-from wardwatch.adapters.hl7v2 import people
+from wardwatch.adapters.hl7v2 import identifiers, people
 from wardwatch.adapters.hl7v2.context import Context
 from wardwatch.adapters.hl7v2.diagnoses import diagnoses
 from wardwatch.adapters.hl7v2.message import NO_SEGMENT, Segment, find_segment
@@ -19,7 +19,7 @@ def add_report(context: Context, segments: list[Segment]) -> None:
     """Add the records of one patient's part of a result message, which starts with their PID."""
     pid = segments[0]
     pv1 = find_segment(segments, "PV1")
-    name = people.patient_number(context, pid, 3)
+    name = identifiers.patient_number(context, pid)
     stay = None if pv1 is NO_SEGMENT else people.stay_of_result(context, pv1, name)
     reports = [OrderReport(context, order, name, stay.id if stay else "") for order in orders_in(context, segments)]
     reported = max((report.reported for report in reports if report.reported), default=None)

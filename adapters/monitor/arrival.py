@@ -133,6 +133,9 @@ def _future_stamps(record: Kept, limit: datetime) -> list[str]:
 def _without_future_stamps(record: Kept, others: Collection[Kept], limit: datetime) -> Kept:
     """Return the record as later than the versions that came before it, and no later than that."""
     stamps: dict[str, Any] = dict.fromkeys(_future_stamps(record, limit))
+    if "updated" in stamps and getattr(record, "event", ""):
+        # An event of a stay is judged by when it was recorded, which can be no later than its arrival.
+        stamps["updated"] = (limit - _FURTHEST_AHEAD).isoformat()
     if "version" in stamps:
         real = [_hl7_version(each) for each in others if "version" not in _future_stamps(each, limit)]
         stamps["version"] = str(max([_VERSIONS_PER_SECOND, *real]) + 1)

@@ -15,7 +15,7 @@ from wardwatch.adapters.monitor import feeds, unused
 from wardwatch.adapters.monitor.arrival import refused_if_ahead
 from wardwatch.adapters.monitor.filing import Changes, Filing, chunks, could_matter
 from wardwatch.adapters.monitor.free_text import without_free_text
-from wardwatch.adapters.monitor.rescoring import UPDATE_PATIENT, Rescorer
+from wardwatch.adapters.monitor.rescoring import UPDATE_PATIENT, Affected, Rescorer
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database, StoreError
 from wardwatch.adapters.store.queries import patients_where, request, write_marks
@@ -163,7 +163,7 @@ class Intake:
         quiet: bool = False,
         retracted: Collection[str] = (),
     ) -> set[str]:
-        """Rescore these patients and those whom merges tie to them, and return them all."""
+        """Rescore these patients and those whom merges and moved stays tie to them, and return them all."""
         done: set[str] = set()
         pending = set(patients)
         for _ in range(_LONGEST_MERGE_CHAIN):
@@ -171,16 +171,14 @@ class Intake:
                 break
             self.enrol(connection, pending, now)
             done |= pending
-            pending = {
-                other
-                for patient in sorted(pending)
-                for other in self._rescore_one(connection, patient, now, quiet, retracted)
-            }
+            affected = [self._rescore_one(connection, each, now, quiet, retracted) for each in sorted(pending)]
+            pending = {other for each in affected for other in each.by_merge}
+            pending |= {other for each in affected for other in each.by_move} - done
         return done
 
     def _rescore_one(
         self, connection: Connection, patient: str, now: datetime, quiet: bool, retracted: Collection[str]
-    ) -> set[str]:
+    ) -> Affected:
         """One patient who cannot be scored must cost neither their own records nor anyone else's scores."""
         try:
             with connection.begin_nested():
@@ -192,7 +190,7 @@ class Intake:
             failure = type(error).__name__
             log.error("A patient could not be rescored, and will be tried again: %s", failure)
             connection.execute(UPDATE_PATIENT, {"patient": patient, "failure": failure})
-            return set()
+            return Affected()
 
     def set_roster(self, members: set[str], quiet: bool = False) -> None:
         table = schema.patients.c

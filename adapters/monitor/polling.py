@@ -16,7 +16,7 @@ from wardwatch.adapters.fhir.referenced import Referenced
 from wardwatch.adapters.fhir.roster import Roster
 from wardwatch.adapters.fhir.servers import polling_mode
 from wardwatch.adapters.monitor.intake import Intake
-from wardwatch.adapters.monitor.rescoring import stored_records
+from wardwatch.adapters.monitor.stored_charts import stored_records
 from wardwatch.adapters.settings import Feed, Settings
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database

@@ -10,10 +10,11 @@ from sqlalchemy import Connection, Row, bindparam, func, select, update
 from wardwatch.adapters.fhir.risk_assessment import retracted_assessment, risk_assessment
 from wardwatch.adapters.glance import glance
 from wardwatch.adapters.jsonl import as_json
-from wardwatch.adapters.monitor.alert_storage import HeldAlerts, gather_alerts, store_alerts
+from wardwatch.adapters.monitor.alert_storage import gather_alerts, store_alerts
 from wardwatch.adapters.monitor.census import fresh_until, watched
 from wardwatch.adapters.monitor.drift import admission_of
 from wardwatch.adapters.monitor.events import Event, Routes, enqueue
+from wardwatch.adapters.monitor.stored_charts import load_linked_records
 from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.queries import merged_into
@@ -34,14 +35,9 @@ _REVISIONS = (
     .where(_ASSESSMENTS.id.in_(bindparam("ids", expanding=True)))
     .group_by(_ASSESSMENTS.id)
 )
-_BODIES = select(schema.records.c.body).where(schema.records.c.patient == bindparam("patient"))
 _CURRENT = select(_ASSESSMENTS.id, _ASSESSMENTS.digest, _ASSESSMENTS.model, _ASSESSMENTS.revision).where(
     _ASSESSMENTS.patient == bindparam("patient"), _ASSESSMENTS.superseded.is_(None)
 )
-
-
-def stored_records(connection: Connection, patient: str) -> list[codec.Kept]:
-    return codec.decode(list(connection.scalars(_BODIES, {"patient": patient})))
 
 
 def _last_assessed(connection: Connection, patient: str, now: datetime) -> datetime | None:
@@ -51,6 +47,30 @@ def _last_assessed(connection: Connection, patient: str, now: datetime) -> datet
     )
     seconds = connection.scalar(query)
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+def _note_merges(connection: Connection, chart: Chart, now: datetime) -> list[str]:
+    """Record the merges into a chart that the store does not know yet, and return the records that they merge."""
+    if not chart.merged_from:
+        return []
+    query = select(_PATIENTS.id, _PATIENTS.merged_into).where(_PATIENTS.id.in_(chart.merged_from))
+    known = {row.id: row.merged_into for row in connection.execute(query)}
+    new = [member for member in chart.merged_from if not known.get(member)]
+    for member in new:
+        if member in known:
+            connection.execute(UPDATE_PATIENT, {"patient": member, "merged_into": chart.patient})
+        else:
+            row = {"id": member, "merged_into": chart.patient, "changed": now.timestamp()}
+            connection.execute(schema.patients.insert(), row)
+    return new
+
+
+def _is_listed(connection: Connection, chart: Chart, row: Row[Any]) -> bool:
+    """A list may go on naming a patient by the record that they had before a merge, or before their stay was moved."""
+    earlier = [*chart.merged_from, *(stay.moved_from for stay in chart.stays.records if stay.moved_from)]
+    if row.listed or not earlier:
+        return bool(row.listed)
+    return connection.scalar(select(_PATIENTS.id).where(_PATIENTS.id.in_(earlier), _PATIENTS.listed)) is not None
 
 
 class _Watch(NamedTuple):
@@ -65,6 +85,15 @@ class _Watch(NamedTuple):
     @property
     def trajectory(self) -> list[PanelAssessment]:
         return self.trajectories[0]
+
+
+class Affected(NamedTuple):
+    """The other patients whom one patient's rescoring concerns."""
+
+    # A merge with these, or its undoing, is not settled until they are rescored after this one.
+    by_merge: Collection[str] = ()
+    # A stay was moved to or from these, so they share records with this one.
+    by_move: Collection[str] = ()
 
 
 class Rescorer:
@@ -87,35 +116,38 @@ class Rescorer:
         self.recipe = codec.digest(repr((models, decisive)).encode())
 
     def chart(self, connection: Connection, patient: str) -> Chart:
-        return self._family_charts(connection, [patient, *merged_into(connection, patient)]).chart(patient)
-
-    def _family_charts(self, connection: Connection, family: Sequence[str]) -> Charts:
-        charts = self._charts.emptied()
-        for member in family:
-            charts.add(stored_records(connection, member))
-        return charts
+        return load_linked_records(connection, patient, self._charts.emptied()).chart(patient)
 
     def rescore(
         self, connection: Connection, patient: str, now: datetime, quiet: bool, retracted: Collection[str] = ()
-    ) -> set[str]:
-        """Return the patients whom a merge, or its undoing, makes it necessary to rescore too."""
+    ) -> Affected:
+        """Bring one patient up to date, and return the others who must be rescored too."""
         row = connection.execute(_ROW, {"patient": patient}).one()
-        chart = self.chart(connection, patient)
-        watch = self._assess(chart, row)
+        charts = load_linked_records(connection, patient, self._charts.emptied())
+        chart = charts.chart(patient)
+        linked = charts.linked_to(patient)[1:]
+        newly_merged = _note_merges(connection, chart, now)
+        members = merged_into(connection, patient) if linked else []
+        # The store learns that a merge was undone only when that record is rescored, which may be after this one.
+        unmerged = set() if chart.merged_into else set(members).difference(chart.merged_from)
+        watch = self._assess(chart, row, _is_listed(connection, chart, row))
         # This must come first, since it reads the assessments that were stored before.
-        alerts, alert_events = self._review_alerts(connection, row, watch, now, quiet, retracted)
+        alerts, alert_events = self._review_alerts(
+            connection, row, watch, now=now, quiet=quiet, retracted=retracted, unmerged=unmerged
+        )
         events = [*self._store_assessments(connection, patient, watch.trajectories, now), *alert_events]
         expiry = fresh_until(watch.trajectory, timedelta(hours=self._settings.windows.lab_hours))
         if expiry and expiry <= now and watch.in_hospital and not (row.stale or quiet):
             events.append(Event(f"stale-{watch.trajectory[-1].id}", "risk.stale", patient, {"since": expiry}))
         self._store_patient(connection, watch, alerts, expiry, now)
         enqueue(connection, self._routes, events, now.timestamp())
-        return {each for each in (chart.merged_into, row.merged_into) if each}
+        by_merge = {*newly_merged, *unmerged, *filter(None, (chart.merged_into, row.merged_into))}
+        return Affected(by_merge, by_move=set(linked).difference(chart.merged_from))
 
-    def _assess(self, chart: Chart, row: Row[Any]) -> _Watch:
+    def _assess(self, chart: Chart, row: Row[Any], is_listed: bool) -> _Watch:
         """Score a chart with each model, and decide whether the patient is watched."""
         settings = self._settings.ward
-        listed = row.listed or (row.scored and settings.by_list)
+        listed = is_listed or (row.scored and settings.by_list)
         cohorts = [watched(chart, ward.assess(chart), settings, listed) for ward in self._wards]
         trajectory, on_the_ward = cohorts[0]
         scored = trajectory is not None and not chart.merged_into
@@ -123,7 +155,7 @@ class Rescorer:
             chart=chart,
             trajectories=[[] if chart.merged_into else own or [] for own, _ in cohorts],
             scored=scored,
-            in_hospital=scored and on_the_ward and (row.listed or not settings.by_list),
+            in_hospital=scored and on_the_ward and (is_listed or not settings.by_list),
         )
 
     def _review_alerts(
@@ -131,16 +163,18 @@ class Rescorer:
         connection: Connection,
         row: Row[Any],
         watch: _Watch,
+        *,
         now: datetime,
         quiet: bool,
         retracted: Collection[str],
+        unmerged: Collection[str],
     ) -> tuple[list[Alert], list[Event]]:
         """Store the patient's alerts as they should now stand. Return them, and the news of them."""
         survivor = watch.chart.merged_into or None
         if survivor and row.merged_into in (None, survivor):
             # The survivor is rescored next, and takes the alerts over.
             return [], []
-        held = self._held_alerts(connection, row)
+        held = gather_alerts(connection, [row.id, *watch.chart.merged_from], unmerged, former_survivor=row.merged_into)
         alerts = held.alerts
         if not survivor:
             history_until = held.history_until
@@ -158,18 +192,6 @@ class Rescorer:
                 next_number=held.next_number,
             )
         return alerts, store_alerts(connection, held.stored, alerts)
-
-    def _held_alerts(self, connection: Connection, row: Row[Any]) -> HeldAlerts:
-        members = merged_into(connection, row.id)
-        family = [row.id]
-        if members:
-            # The store learns that a merge was undone only when that record is rescored, which may be after this one.
-            charts = self._family_charts(connection, [row.id, *members])
-            survivors = {member: charts.chart(member).merged_into for member in members}
-            for patient in family:
-                family += [member for member in members if survivors[member] == patient and member not in family]
-        departed = set(members).difference(family)
-        return gather_alerts(connection, family, departed, former_survivor=row.merged_into)
 
     def _store_patient(
         self, connection: Connection, watch: _Watch, alerts: list[Alert], expiry: datetime | None, now: datetime

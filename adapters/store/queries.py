@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, delete, select, tuple_
 
 from wardwatch.adapters.glance import Glance
@@ -91,12 +92,16 @@ def patients_where(database: Database, *conditions: Any) -> list[str]:
 
 
 def glances(database: Database, patient: str | None = None) -> dict[str, Glance]:
-    """Of those who are watched and in hospital."""
+    """Return what to show of those who are watched and in hospital, and of those who could not be rescored."""
     table = schema.patients.c
-    query = select(table.id, table.glance).where(table.in_hospital, table.glance.is_not(None))
+    is_shown = (table.in_hospital & table.glance.is_not(None)) | table.failure.is_not(None)
+    query = select(table.id, table.glance, table.failure).where(is_shown)
     with database.reading() as connection:
-        rows = connection.execute(query if patient is None else query.where(table.id == patient))
-        return {name: _GLANCE.decode(body) for name, body in rows}
+        rows = connection.execute(query if patient is None else query.where(table.id == patient)).all()
+    shown = {name: _GLANCE.decode(body) if body else Glance([]) for name, body, _ in rows}
+    for name in (row.id for row in rows if row.failure):
+        shown[name] = replace(shown[name], obstacle="wardwatch failed on this patient's latest records")
+    return shown
 
 
 def watched_records(database: Database) -> Iterator[list[codec.Kept]]:

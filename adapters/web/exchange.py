@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 import msgspec
 from fastapi import HTTPException, Request, Response
 
+from wardwatch.adapters.fhir.json_limits import json_excess
+
 Shape = TypeVar("Shape")
 
 FHIR_JSON = "application/fhir+json"
@@ -49,6 +51,8 @@ async def body_of(request: Request, limit: int) -> bytes:
 
 
 def decoded(body: bytes | msgspec.Raw, shape: type[Shape]) -> Shape:
+    if reason := json_excess(bytes(body)):
+        raise HTTPException(413, f"The body is {reason}")
     try:
         return msgspec.json.decode(body, type=shape)
     except msgspec.ValidationError as error:

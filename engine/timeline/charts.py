@@ -185,6 +185,7 @@ class Charts:
         charts.add(records)
         charts._specimens = self._specimens
         charts._locations = self._locations
+        charts._links = self._links
         return charts
 
     def _refiled(self, linked: list[str], into: dict[str, str]) -> list[Filed]:
@@ -286,10 +287,11 @@ class Charts:
     def _with_specimen(self, result: Result) -> Result:
         """Return a result with what the specimen that it refers to says of it."""
         for specimen in latest(list(self._specimens.versions_of(result.specimen_id))):
+            is_anothers = specimen.patient and specimen.patient not in self.linked_to(result.patient)
             result = replace(
                 result,
                 specimen=result.specimen + specimen.kind,
-                fault=result.fault or specimen.fault,
+                fault=result.fault or specimen.fault or ("its specimen is another patient's" if is_anothers else ""),
                 time=result.time or specimen.collected,
             )
         return result

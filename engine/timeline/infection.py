@@ -66,7 +66,7 @@ def _infection(reading: Reading, readings: list[Reading]) -> _Infection | None:
         if not was_active:
             return None
         ended = _latest_instant(result.updated or result.received) or OPEN_END
-    return _Infection(found, None, ended, is_over)
+    return _Infection(found, _latest_instant(result.onset), ended, is_over)
 
 
 def _latest_instant(moment: Moment | None) -> datetime | None:

@@ -79,7 +79,12 @@ def after_move(
         names = results if isinstance(record, Result) else visits
         return record.patient == source and record.id in names
 
-    return [refiled(record, move.patient) if goes(record) else record for record in records]
+    # The withdrawal of a whole order names no visit, and may be about the results on either side.
+    withdrawals = [each for each in records if isinstance(each, Result) and each.whole_order and each.patient == source]
+    kept_or_moved = [
+        refiled(each, move.patient) if goes(each) and each not in withdrawals else each for each in records
+    ]
+    return kept_or_moved + [refiled(each, move.patient) for each in withdrawals]
 
 
 def _ids_under(source: str, move: Stay, records: Iterable[Filed]) -> set[str]:

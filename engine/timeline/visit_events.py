@@ -307,6 +307,7 @@ def _settled(visit: _Visit, draws: Draws) -> Period:
         period.reopen(END_HAS_PASSED)
     if not visit.is_admitted and visit.stated_setting is None:
         period.assume_inpatient_if_in_a_bed()
+    period.start = min(period.start, period.end)
     if period.end.year == OPEN_END.year:
         period.end = OPEN_END
     return period

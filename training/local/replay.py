@@ -96,7 +96,7 @@ class Replay:
             arriving[time].append(reading.result)
             if reading.time != UNDATED and (sent := self._examiner.as_sent(reading)):
                 self._arrivals.append((time, patient_mark(chart.patient), *sent, reading.time.timestamp()))
-        drawn = [each.time for each in chart.labs if each.time != UNDATED and episode.covers(each.time)]
+        drawn = [each.time for each in chart.labs if each.time != UNDATED and episode.covers(each.time, each.stay)]
         start, end = (
             episode.admitted or min(drawn, default=None),
             episode.left or max([*drawn, *arriving], default=None),
@@ -115,7 +115,7 @@ class Replay:
             trajectory = []
             known = _sharing_readings(charts.chart(chart.patient), kept)
             for each in self._ward.assess(known):
-                if each.time and episode.covers(each.time):
+                if each.time and episode.covers(each.time, each.encounter or ""):
                     versions = shown.setdefault(each.id, [])
                     if not versions or versions[-1] != each:
                         versions.append(each)

@@ -26,6 +26,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals |= {"style": _STYLE, "script": _SCRIPT, "marks": _MARKS, "analytes": ANALYTES}
+_TEMPLATES.globals["fault_warnings"] = wording.FAULT_WARNINGS
 _TEMPLATES.filters |= {"short": short, "ago": wording.ago, "local": wording.local_time, "printable": wording.printable}
 _TEMPLATES.filters |= {"band": wording.band_label, "percent": wording.percent, "interval": wording.percent_range}
 

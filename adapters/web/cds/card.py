@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from wardwatch.adapters.glance import Glance
-from wardwatch.adapters.wording import ago, band_label, percent_range, printable
+from wardwatch.adapters.wording import FAULT_WARNINGS, ago, band_label, percent_range, printable
 from wardwatch.engine.alerts import Alert
 from wardwatch.engine.models.model import Model
 
@@ -47,6 +47,7 @@ def card(
     more = len(seen.missing) - _MOST_MISSING
     facts = {
         "Warning": "The feed of results is not working, so there may be newer ones" if feed_lost else "",
+        "Fault": ". ".join(words for part, words in FAULT_WARNINGS.items() if part in health.get("faults", {})),
         "The risk may be wrong": doubt,
         "The record conflicts with itself": "; ".join(seen.conflicts),
         "Cannot score, because": seen.obstacle,

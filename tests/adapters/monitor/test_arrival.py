@@ -115,7 +115,6 @@ def test_a_specimen_that_names_no_patient_reaches_its_results(ward, specimen_fir
     assert ward.values("ldh") == [ILL["ldh"]]
 
 
-@pytest.mark.xfail(strict=True, reason="rescoring does not yet read the stored locations")
 def test_a_renamed_ward_is_shown_after_the_next_sweep(ward):
     places = [Location("bed", "7", "bed", part_of="ward"), Location("ward", "East", "ward")]
     ward.monitor.receive([Patient("p"), Stay("stay", "p", NOW, places=("bed",)), *places])

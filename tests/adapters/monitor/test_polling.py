@@ -158,6 +158,7 @@ def test_the_survivor_of_a_listed_patient_is_read(polled, mode):
     polled.start(patients=["old"], fhir={"mode": mode, "history_days": 0.001})
     assert polled.monitor.run("poll")
     assert polled.stored() >= {f"{each['resourceType']}/{each['id']}" for each in ill("new")}
+    assert [alert.patient for alert in polled.monitor.alerts()] == ["new"]
 
 
 def pleural_ldh():

@@ -109,7 +109,6 @@ def test_later_messages_apply_to_what_was_stored(ward, hook):
     assert heard(ward, hook) == [("alert.resolved", "fhir-snoozed")]
 
 
-@pytest.mark.xfail(strict=True, reason="stored HL7 v2 stays do not yet say which event they were")
 def test_later_adt_messages_apply_to_stored_stays(ward, hook):
     heard(ward, hook)
     ward.wait(hours=1)

@@ -1,7 +1,8 @@
-"""Unused results, references to specimens, failed rescorings, and the order and fate of events."""
+"""Unused results, references to specimens, failed rescorings, the order and fate of events, and ADT events."""
 
 import json
 from datetime import UTC, datetime
+from typing import Any
 
 from alembic import op
 from sqlalchemy import Boolean, Column, Double, Integer, Text, false, text
@@ -15,6 +16,7 @@ def upgrade() -> None:
     _extend_outbox()
     _tell_feeds_apart()
     _mark_planned_ends()
+    _name_visit_events()
     op.add_column("patients", Column("failure", Text))
     op.create_index("ix_patients_failure", "patients", ["failure"])
     # The rules on who is in hospital have changed. Nobody is pruned until the sweep has applied them.
@@ -86,3 +88,51 @@ def _is_after(moment: str | None, seconds: float) -> bool:
     except ValueError:
         return False
     return time.replace(tzinfo=time.tzinfo or UTC) > datetime.fromtimestamp(seconds, UTC)
+
+
+def _name_visit_events() -> None:
+    """Schema 1 stored what an ADT message changed in a stay, and not which event it was."""
+    connection = op.get_bind()
+    page = text("""
+        SELECT patient, digest, body FROM records
+        WHERE (patient, digest) > (:patient, :digest) AND body LIKE '["Stay",%"states":%'
+        ORDER BY patient, digest LIMIT 5000
+    """)
+    rewrite = text("UPDATE records SET body = :body WHERE patient = :patient AND digest = :digest")
+    last = {"patient": "", "digest": ""}
+    while rows := connection.execute(page, last).all():
+        named = [{"patient": row.patient, "digest": row.digest, "body": _with_event(row.body)} for row in rows]
+        connection.execute(rewrite, named)
+        last = {"patient": rows[-1].patient, "digest": rows[-1].digest}
+
+
+def _with_event(body: str) -> str:
+    kind, stay = json.loads(body)
+    if "states" not in stay:
+        return body
+    stay["event"] = _event_of(stay)
+    if stay["event"] != "result":
+        # The version is the second at which the event was recorded, followed by one digit.
+        stay["updated"] = datetime.fromtimestamp(int(stay["version"]) // 10, UTC).isoformat()
+    # Both times are written in UTC, so they compare as text. A discharge that was still to come is a plan.
+    if stay["event"] != "discharge" and stay.get("end") and stay["end"] + "Z" > (stay.get("updated") or "Z") + "Z":
+        stay["ongoing"] = True
+    if "setting" in stay["states"] and stay.get("setting") == "unknown":
+        stay["classes"] = ["P"]
+    return json.dumps([kind, stay], ensure_ascii=False, separators=(",", ":"))
+
+
+def _event_of(stay: dict[str, Any]) -> str:
+    """The last digit of the version ranked the kinds of event, and the fields that were stated tell the rest."""
+    if stay["version"] == "0":
+        return "result"
+    rank = stay["version"][-1]
+    clears_discharge = "finished" in stay["states"] and not stay.get("finished")
+    if rank == "4":
+        cancelled = "cancel discharge" if clears_discharge else "cancel transfer"
+        return "cancel visit" if stay.get("status") == "cancelled" else cancelled
+    if rank != "2":
+        return {"0": "register", "1": "admit", "3": "discharge"}[rank]
+    if stay["states"][1:4] == ["end", "finished", "died"] and stay.get("setting", "inpatient") == "inpatient":
+        return "admit"
+    return "change to outpatient" if stay.get("setting") == "outpatient" else "update"
