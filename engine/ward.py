@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec.structs import astuple, replace
 
-from wardwatch.engine.alerts.drivers import is_abnormal
 from wardwatch.engine.assessment import Assessment, PanelAssessment
 from wardwatch.engine.models.folder import DEFAULT_MODEL, load
 from wardwatch.engine.models.model import Model
@@ -15,7 +14,7 @@ from wardwatch.engine.records import Record
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.timeline.charts import Chart, Charts
-from wardwatch.engine.timeline.inputs import Input
+from wardwatch.engine.timeline.inputs import Input, is_abnormal
 from wardwatch.engine.timeline.panels import Panel, Timeline
 from wardwatch.engine.times import dated
 
@@ -54,7 +53,7 @@ class Ward:
 
     def _assess(self, chart: Chart, panel: Panel, last_used: dict[str, Input]) -> PanelAssessment:
         model = self.model
-        answer = model.score({name: given.value for name, given in panel.inputs.items()})
+        answer = model.score_inputs({name: given.value for name, given in panel.inputs.items()})
         if chart.stays.is_outpatient(panel.stay):
             answer = Assessment(model, answer.row, "not_applicable", reason="collected at an outpatient visit")
         for name in panel.stale:

@@ -39,6 +39,6 @@ def fresh_until(trajectory: list[PanelAssessment], lab_life: timedelta) -> datet
     drawn = {name: given.time for name, given in latest.inputs.items() if given.time and ANALYTES[name].kind == "lab"}
     for oldest in sorted(set(drawn.values())):
         left = {name: given.value for name, given in latest.inputs.items() if name not in drawn or drawn[name] > oldest}
-        if latest.scored_by.score(left).status != "scored":
+        if latest.scored_by.score_inputs(left).status != "scored":
             return oldest + lab_life
     return None

@@ -8,12 +8,12 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from wardwatch.engine.alerts.alert import Alert
-from wardwatch.engine.alerts.drivers import drivers_of, is_abnormal
+from wardwatch.engine.alerts.drivers import drivers_of
 from wardwatch.engine.alerts.levels import level_of
 from wardwatch.engine.assessment import Assessment, PanelAssessment
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.timeline.charts import Chart
-from wardwatch.engine.timeline.inputs import Input
+from wardwatch.engine.timeline.inputs import Input, is_abnormal
 
 # Clocks differ by this much without anyone being wrong about the date.
 CLOCK_SKEW = timedelta(minutes=15)
@@ -51,7 +51,7 @@ class Observation:
         """The higher of the risk as shown and the risk with aged-out inputs kept. A fall counts only this far."""
         if not self.has_aged_inputs:
             return self.assessment
-        kept = self.assessment.scored_by.score({name: given.value for name, given in self.latest.items()})
+        kept = self.assessment.scored_by.score_inputs({name: given.value for name, given in self.latest.items()})
         return kept if kept.band and level_of(kept) > self.level else self.assessment
 
     @cached_property

@@ -8,23 +8,14 @@ from collections.abc import Collection
 
 from wardwatch.engine.alerts.levels import BAND_RANK, level_of
 from wardwatch.engine.assessment import PanelAssessment
-from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.normal_ranges import NORMAL_RANGES
-from wardwatch.engine.timeline.inputs import Input
+from wardwatch.engine.timeline.inputs import Input, is_abnormal
 
 # A smaller effect on the level is no reason to call anyone. In log-odds, it is a tenth more on the odds.
 _LEAST_EFFECT = 0.1
 # A main driver is among the few strongest, and has at least this share of the strongest one's effect.
 _MAIN_DRIVERS = 3
 _MAIN_SHARE = 0.25
-
-
-def is_abnormal(name: str, given: Input) -> bool:
-    """Say whether an input is an abnormal lab or vital sign. One that has no normal range may be, and so counts."""
-    if ANALYTES[name].kind not in ("lab", "vital"):
-        return False
-    normal = NORMAL_RANGES.get(name)
-    return normal is None or normal.excludes(given.number, given.comparator)
 
 
 def drivers_of(assessment: PanelAssessment) -> dict[str, float]:
@@ -56,7 +47,7 @@ def _effect(assessment: PanelAssessment, names: Collection[str]) -> float:
     if not all(name in NORMAL_RANGES for name in names):
         return _LEAST_EFFECT
     values = {name: given.value for name, given in assessment.inputs.items()}
-    normalised = assessment.scored_by.score(values | {name: NORMAL_RANGES[name].typical for name in names})
+    normalised = assessment.scored_by.score_inputs(values | {name: NORMAL_RANGES[name].typical for name in names})
     if normalised.status != "scored":
         return _LEAST_EFFECT
     effect = level_of(assessment) - level_of(normalised)

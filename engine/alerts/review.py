@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from wardwatch.engine.alerts.alert import Alert
 from wardwatch.engine.alerts.carry_over import carried_over
 from wardwatch.engine.alerts.course import CLOCK_SKEW, Course, Observation, panel_sources
-from wardwatch.engine.alerts.drivers import is_abnormal
 from wardwatch.engine.alerts.evidence import Evidence
 from wardwatch.engine.alerts.policy import AlertPolicy
 from wardwatch.engine.alerts.state import AlertState, Context, reasons_to_alert
 from wardwatch.engine.alerts.step import depart, step
+from wardwatch.engine.timeline.inputs import is_abnormal
 from wardwatch.engine.timeline.visit_events import TRANSFER_GAP
 from wardwatch.engine.times import UNDATED
 

@@ -102,6 +102,10 @@ class Model:
                 return self._assess(row, row, (), self._assumed)
         return self._score_with_remarks(values)
 
+    def score_inputs(self, values: Mapping[str, float | str]) -> Assessment:
+        """Score the inputs that a timeline has found. Nothing is derived, since they may be of different panels."""
+        return self._score_with_remarks(values, derives=False)
+
     def score_many(self, columns: Mapping[str, Any]) -> Assessments:
         """Takes a column per input, or `(column, unit)`. An impossible value counts as missing, and is reported."""
         from wardwatch.engine.models.batch import score_many
@@ -120,7 +124,7 @@ class Model:
         """A row as the scorer gets it."""
         return [fill if value is None else value for value, fill in zip(row, self._fills, strict=True)]
 
-    def _score_with_remarks(self, values: Mapping[str, Any]) -> Assessment:
+    def _score_with_remarks(self, values: Mapping[str, Any], derives: bool = True) -> Assessment:
         row: list[float | None] = [None] * len(self.inputs)
         warnings, unusual, usual = list[str](), [], self.usual
         slots, derivable = self._plan(tuple(values.keys()))
@@ -128,7 +132,7 @@ class Model:
             name, low, high = usual[slot]
             value = values.get(name)
             if (type(value) is not float and type(value) is not int) or not low <= value <= high:
-                value = (_given_or_derived if slot in derivable else _given)(name, values, warnings)
+                value = (_given_or_derived if derives and slot in derivable else _given)(name, values, warnings)
                 unusual.append(slot)
             row[slot] = value
         manifest = self.manifest

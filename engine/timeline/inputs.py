@@ -9,6 +9,7 @@ from msgspec import Struct
 from wardwatch.engine.records import PRELIMINARY
 from wardwatch.engine.terminology.analytes import ANALYTES, Analyte
 from wardwatch.engine.terminology.derivations import Derivation
+from wardwatch.engine.terminology.normal_ranges import NORMAL_RANGES
 from wardwatch.engine.timeline.readings import Reading
 from wardwatch.engine.times import UNDATED, dated
 
@@ -29,6 +30,14 @@ class Input(Struct, frozen=True, gc=False, omit_defaults=True):
     @property
     def number(self) -> float:
         return float(self.value in ("yes", "male") if isinstance(self.value, str) else self.value)
+
+
+def is_abnormal(name: str, given: Input) -> bool:
+    """Say whether an input is an abnormal lab or vital sign. One that has no normal range may be, and so counts."""
+    if ANALYTES[name].kind not in ("lab", "vital"):
+        return False
+    normal = NORMAL_RANGES.get(name)
+    return normal is None or normal.excludes(given.number, given.comparator)
 
 
 def stated(analyte: Analyte, value: float, time: datetime | None, source: str) -> Input:

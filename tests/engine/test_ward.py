@@ -194,6 +194,11 @@ class TestPanels:
         assert apart.missing == ("lymphocytes_pct",)
         assert only(*panel(), result("lymphocytes_abs", 3, 1), result("wbc", 10, 1)).probability == equation_9()
 
+    def test_counts_of_different_panels_are_never_divided_into_each_other(self):
+        _, later = assess(result("wbc", 2), result("neutrophils_abs", 9, 24), model="covid-pooled")
+        assert "neutrophils_pct" not in later.inputs
+        assert later.explain().values.get("neutrophils_pct") is None
+
 
 class TestConditions:
     DIABETES, CANCER = result("diabetes", "yes", -9000), result("cancer", "yes", -50)
