@@ -11,7 +11,7 @@ from wardwatch.adapters.monitor.unused import is_diagnosis
 from wardwatch.adapters.store import codec
 from wardwatch.adapters.store.codec import Kept
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import STAGES, WITHDRAWN, Result
+from wardwatch.engine.records import STAGES, WITHDRAWN, Result, Stay
 from wardwatch.engine.timeline.readings import AHEAD_OF_CLOCK, Reading
 from wardwatch.engine.timeline.versions import latest
 from wardwatch.engine.times import Moment, span
@@ -133,7 +133,7 @@ def _future_stamps(record: Kept, limit: datetime) -> list[str]:
 def _without_future_stamps(record: Kept, others: Collection[Kept], limit: datetime) -> Kept:
     """Return the record as later than the versions that came before it, and no later than that."""
     stamps: dict[str, Any] = dict.fromkeys(_future_stamps(record, limit))
-    if "updated" in stamps and getattr(record, "event", ""):
+    if "updated" in stamps and isinstance(record, Stay) and record.event:
         # An event of a stay is judged by when it was recorded, which can be no later than its arrival.
         stamps["updated"] = (limit - _FURTHEST_AHEAD).isoformat()
     if "version" in stamps:
