@@ -17,6 +17,14 @@ class InvalidValueError(InputError):
     """A value that is unreadable, in a wrong unit, or not physiologically possible."""
 
 
+class UnitError(InvalidValueError):
+    """A value whose unit is missing, unknown, or not one of its input's."""
+
+
+class ImpossibleValueError(InvalidValueError):
+    """A value that is not physiologically possible."""
+
+
 class ModelError(WardwatchError):
     """A model is unknown, damaged, or in a newer format."""
 

@@ -2,7 +2,7 @@
 
 import re
 from calendar import monthrange
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import TypeAlias
 
 from wardwatch.engine.errors import InvalidValueError
@@ -13,6 +13,7 @@ Moment: TypeAlias = datetime | date | str
 # Stands for the time of data that has none by design, such as a table with a row per patient. Shown as no time.
 UNDATED = datetime(1000, 1, 1, tzinfo=UTC)
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CALENDAR = re.compile(r"(\d{4})(?:-(\d\d))?")
 
 
@@ -43,6 +44,11 @@ def _local_span(moment: Moment) -> tuple[datetime, datetime]:
     if isinstance(moment, datetime):
         return moment, moment
     return datetime.combine(moment, time.min), datetime.combine(moment, time.max)
+
+
+def microseconds(instant: datetime) -> int:
+    """Return an instant as a whole number, which is how a column holds it."""
+    return (instant - _EPOCH) // timedelta.resolution
 
 
 def dated(instant: datetime) -> datetime | None:

@@ -1,9 +1,11 @@
 """Records in, one assessment per panel out."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from hashlib import blake2b
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import astuple, replace
 
@@ -13,16 +15,22 @@ from wardwatch.engine.models.model import Model
 from wardwatch.engine.records import Record
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.engine.timeline.charts import Chart, Charts
-from wardwatch.engine.timeline.inputs import Input, is_abnormal
-from wardwatch.engine.timeline.panels import Panel, Timeline
+from wardwatch.engine.timeline.inputs import is_abnormal
 from wardwatch.engine.times import dated
+
+if TYPE_CHECKING:
+    from wardwatch.engine.timeline.charts import Chart
+    from wardwatch.engine.timeline.panels import Panel
 
 
 class Ward:
     """Holds every record that it is given, in memory. Use it from one thread at a time."""
 
     def __init__(self, model: Model | str | PathLike[str] = DEFAULT_MODEL, site: Site | None = None) -> None:
+        # These load numpy, which importing the engine must not.
+        from wardwatch.engine.timeline.filing import Charts
+        from wardwatch.engine.timeline.panels import Timeline
+
         self.model = model if isinstance(model, Model) else load(model)
         self.charts = Charts(site)
         # Age is always looked up, so that a model without it still declines children.
@@ -36,31 +44,26 @@ class Ward:
         records = list(records)
         self.charts.add(records)
         touched = self.charts.touched_by(records)
-        return {patient: self.assessments(patient) for patient in sorted(touched)}
+        return {chart.patient: self.assess(chart) for chart in self.charts.each(sorted(touched))}
 
     def assessments(self, patient: str | None = None) -> list[PanelAssessment]:
         """One patient's assessments or everyone's, by patient and time."""
         patients = self.charts.patients() if patient is None else [patient]
-        return [assessment for each in patients for assessment in self.assess(self.charts.chart(each))]
+        return [assessment for chart in self.charts.each(patients) for assessment in self.assess(chart)]
 
     def assess(self, chart: Chart) -> list[PanelAssessment]:
-        assessments = []
-        last_used: dict[str, Input] = {}
-        for panel in self._timeline.panels(chart):
-            assessments.append(self._assess(chart, panel, last_used))
-            last_used |= panel.inputs
-        return assessments
+        return [self._assess(chart, panel) for panel in self._timeline.panels(chart)]
 
-    def _assess(self, chart: Chart, panel: Panel, last_used: dict[str, Input]) -> PanelAssessment:
+    def _assess(self, chart: Chart, panel: Panel) -> PanelAssessment:
         model = self.model
         answer = model.score_inputs({name: given.value for name, given in panel.inputs.items()})
         if chart.stays.is_outpatient(panel.stay):
             answer = Assessment(model, answer.row, "not_applicable", reason="collected at an outpatient visit")
-        for name in panel.stale:
+        for name, last in panel.stale.items():
             if name in answer.missing:
                 panel.warnings.append(f"the last {name} is too old to use")
-            elif name in answer.imputed and name in last_used and is_abnormal(name, last_used[name]):
-                shown = ANALYTES[name].show(last_used[name].number)
+            elif name in answer.imputed and last and is_abnormal(name, last):
+                shown = ANALYTES[name].show(last.number)
                 panel.warnings.append(
                     f"the last {name} is too old to use; it was abnormal ({shown}), so the risk may be too low"
                 )

@@ -7,7 +7,7 @@ from messages import message, pid, segment, stamp
 from support import T0
 from wardwatch.adapters import hl7v2
 from wardwatch.adapters.settings import Settings
-from wardwatch.engine.timeline.charts import Charts
+from wardwatch.engine.timeline.filing import Charts
 
 
 def obr(hours=0, **fields):

@@ -42,8 +42,8 @@ def admissions(history: History, label: str) -> Dataset:
     rows, outcomes, sites, ages = [], [], [], []
     left_out: Counter[str] = Counter()
     refused: Counter[str] = Counter()
-    for patient in history.patients:
-        chart = charts.chart(patient)
+    for chart in charts.each(history.patients):
+        patient = chart.patient
         refused.update(r.analyte.name for r in chart.readings if r.analyte and r.reason and not r.look_alike)
         stay = index_stay(chart)
         inputs = _first_inputs(chart, stay, timeline, window)

@@ -13,7 +13,8 @@ from wardwatch.adapters.sources import ReadOptions, read_files
 from wardwatch.engine.errors import MissingExtraError
 from wardwatch.engine.records import Record, Stay
 from wardwatch.engine.site import Site
-from wardwatch.engine.timeline.charts import Chart, Charts
+from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.filing import Charts
 from wardwatch.engine.timeline.index_stay import IndexStay
 from wardwatch.training.cohorts import PUBLIC, load_cohort
 from wardwatch.training.cohorts.cohort import AgeBand

@@ -19,7 +19,8 @@ from wardwatch.adapters.batch.spool import Spool, Ticket
 from wardwatch.adapters.files import Portion
 from wardwatch.adapters.report import Report
 from wardwatch.engine.records import Record, Result, Specimen, Stay, linked_patients
-from wardwatch.engine.timeline.charts import Chart, Charts
+from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.filing import Charts
 
 # Records are packed several times faster while they are still in the processor's cache.
 _PARCEL_RECORDS, _MOST_HELD = 64, 200_000
@@ -164,7 +165,7 @@ class Stages:
         with uncollected():
             charts = self._charts(part)
             own = (patient for patient in charts.patients() if self.bucket(patient) in part.buckets)
-            bundles = _bundles(self.job.work(part.number, map(charts.chart, own)))
+            bundles = _bundles(self.job.work(part.number, charts.each(own)))
             while some := list(islice(bundles, _BUNDLES_AT_ONCE)):
                 tickets += self.spool.put(some)
         return tickets

@@ -23,7 +23,7 @@ from wardwatch.adapters.wording import iso_time
 from wardwatch.engine.errors import SettingsError, WardwatchError
 from wardwatch.engine.models.folder import load
 from wardwatch.engine.records import Result
-from wardwatch.engine.timeline.readings import Examiner
+from wardwatch.engine.timeline.validation import ResultValidator
 
 _SAMPLE_PAGES = 25
 
@@ -99,7 +99,9 @@ def _feed(settings: Settings) -> str:
     )
     summary = Summary()
     summary.report.unreadable += (problem for page in pages for problem in page.problems)
-    readings = Examiner(settings).read(each for page in pages for each in page.records if isinstance(each, Result))
+    readings = ResultValidator(settings).read(
+        each for page in pages for each in page.records if isinstance(each, Result)
+    )
     list(summary.adding([(None, tally(readings))]))
     summary.print_unused(in_full=True, write=terminal.say)
     listed = f", and lists {len(members):,} patients" * settings.ward.by_list

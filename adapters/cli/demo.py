@@ -48,7 +48,7 @@ def demo(
     (terminal.say if chosen is Format.TABLE else terminal.note)(
         f"{_LABEL} wardwatch is not a certified medical device."
     )
-    output, charts = output_for(chosen, ward), map(ward.charts.chart, ward.charts.patients())
+    output, charts = output_for(chosen, ward), ward.charts.each(ward.charts.patients())
     output.print(output.piece(chart, ward.assess(chart)) for chart in charts)
 
 

@@ -13,7 +13,7 @@ from wardwatch.adapters.cli.summary import Summary, tally
 from wardwatch.adapters.files import Portion, find_files
 from wardwatch.adapters.sources import read_files
 from wardwatch.adapters.wording import iso_time
-from wardwatch.engine.timeline.charts import Charts
+from wardwatch.engine.timeline.filing import Charts
 from wardwatch.engine.timeline.readings import Reading, show_code
 from wardwatch.engine.times import dated
 
@@ -45,7 +45,7 @@ def inspect(
             report.records += len(batch)
             charts.add(batch)
     intake.stop_if_nothing_was_read(report)
-    pieces = summary.adding((chart.readings, tally(chart.readings)) for chart in map(charts.chart, charts.patients()))
+    pieces = summary.adding((chart.readings, tally(chart.readings)) for chart in charts.each(charts.patients()))
     readings = [reading for piece in pieces for reading in piece if not reading.result.is_placeholder]
     readings.sort(key=lambda reading: (reading.result.origin, reading.result.position))
     if output is Format.JSONL:

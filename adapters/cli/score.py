@@ -26,7 +26,8 @@ from wardwatch.engine.models.folder import DEFAULT_MODEL, load
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.records import Record
 from wardwatch.engine.site import Site
-from wardwatch.engine.timeline.charts import Chart, Charts
+from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.filing import Charts
 from wardwatch.engine.ward import Ward
 
 ModelOption = Annotated[str, typer.Option(help="A shipped model's name, or a model's folder")]

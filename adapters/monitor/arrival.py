@@ -12,7 +12,8 @@ from wardwatch.adapters.store import codec
 from wardwatch.adapters.store.codec import Kept
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import STAGES, WITHDRAWN, Result, Stay
-from wardwatch.engine.timeline.readings import AHEAD_OF_CLOCK, Reading
+from wardwatch.engine.timeline.readings import Reading
+from wardwatch.engine.timeline.refusals import AHEAD_OF_CLOCK
 from wardwatch.engine.timeline.versions import latest
 from wardwatch.engine.times import Moment, span
 
@@ -27,7 +28,7 @@ def refused_if_ahead(reading: Reading, now: datetime) -> Result:
     # A diagnosis with a wrong date is kept, because it may be the reason that the patient is watched.
     is_measurement = reading.analyte.kind in ("lab", "vital") if reading.analyte else not is_diagnosis(reading.result)
     if is_measurement and reading.time > now + _FURTHEST_AHEAD:
-        return replace(reading.result, fault=AHEAD_OF_CLOCK)
+        return replace(reading.result, fault=AHEAD_OF_CLOCK.text)
     return reading.result
 
 

@@ -14,7 +14,8 @@ from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.codec import Kept
 from wardwatch.adapters.store.database import Database
 from wardwatch.engine.records import STAGES, Location, Result, Specimen, Stay
-from wardwatch.engine.timeline.readings import Examiner, Reading
+from wardwatch.engine.timeline.readings import Reading
+from wardwatch.engine.timeline.validation import ResultValidator
 
 Item = TypeVar("Item")
 
@@ -63,11 +64,11 @@ class Filing:
     """Works out the `Changes` of one transaction. The records' names stay locked until it ends."""
 
     def __init__(
-        self, database: Database, connection: Connection, examiner: Examiner, recipe: str, now: datetime
+        self, database: Database, connection: Connection, validator: ResultValidator, recipe: str, now: datetime
     ) -> None:
         self._database = database
         self._connection = connection
-        self._examiner = examiner
+        self._validator = validator
         self._recipe = recipe
         self._now = now
         self._stored: defaultdict[str, _Held] = defaultdict(_Held)
@@ -78,10 +79,19 @@ class Filing:
     def add(self, by_name: Mapping[str, Sequence[Kept]], *, is_current: bool) -> None:
         """Take records that have just arrived."""
         self._load(by_name)
-        for name, arrived in by_name.items():
-            held = self._stored[name].versions or self._unused[name].versions
-            if changed := changed_versions(held, arrived, self._now, is_current=is_current):
-                self._file(name, held, changed)
+        held = {name: self._stored[name].versions or self._unused[name].versions for name in by_name}
+        changes = {
+            name: changed_versions(held[name], arrived, self._now, is_current=is_current)
+            for name, arrived in by_name.items()
+        }
+        results = [each for changed in changes.values() for each in changed.values() if isinstance(each, Result)]
+        readings: defaultdict[int, list[Reading]] = defaultdict(list)
+        for reading in self._validator.read(results):
+            readings[id(reading.result)].append(reading)
+        for name, changed in changes.items():
+            if changed:
+                own = {digest: readings[id(each)] for digest, each in changed.items() if isinstance(each, Result)}
+                self._file(name, held[name], changed, own)
         self._share_specimens()
 
     def restore(self, by_name: Mapping[str, Sequence[Kept]]) -> None:
@@ -113,11 +123,10 @@ class Filing:
                 into[row.name].versions[row.digest] = record
                 into[row.name].keys.add((row.patient, row.digest))
 
-    def _file(self, name: str, held: Mapping[str, Kept], changed: Mapping[str, Kept]) -> None:
+    def _file(
+        self, name: str, held: Mapping[str, Kept], changed: Mapping[str, Kept], readings: dict[str, list[Reading]]
+    ) -> None:
         was_stored = bool(self._stored[name].versions)
-        readings = {
-            digest: self._examiner.read([version]) for digest, version in changed.items() if isinstance(version, Result)
-        }
         is_kept = was_stored or not readings or any(could_matter(each[0]) for each in readings.values())
         if is_kept:
             self._keep(name, {**held, **changed}, changed)

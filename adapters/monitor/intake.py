@@ -22,7 +22,8 @@ from wardwatch.adapters.store.queries import patients_where, request, write_mark
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.records import Location, Record, Registration, Result, linked_patients
 from wardwatch.engine.site import Site
-from wardwatch.engine.timeline.readings import Examiner, Reading
+from wardwatch.engine.timeline.readings import Reading
+from wardwatch.engine.timeline.validation import ResultValidator
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ class Intake:
         self._database = database
         self._rescorer = rescorer
         self._clock = clock
-        self._examiner = Examiner(site)
+        self._validator = ResultValidator(site)
         # Why the last records could not be stored, where the database is not to blame.
         self.fault = ""
 
@@ -93,7 +94,7 @@ class Intake:
         for group in groups:
             with self._database.writing() as connection:
                 now = self._clock()
-                filing = Filing(self._database, connection, self._examiner, self._rescorer.recipe, now)
+                filing = Filing(self._database, connection, self._validator, self._rescorer.recipe, now)
                 filing.add(group, is_current=is_current)
                 changes = filing.changes
                 self._write(connection, changes, now)
@@ -115,17 +116,12 @@ class Intake:
     def _prepared(self, records: Iterable[Record]) -> list[codec.Kept]:
         """Return the records that can be stored, in the form in which they are."""
         now = self._clock()
-        prepared = []
-        for record in records:
-            if isinstance(record, Result):
-                record = record if record.id else replace(record, id=self._examiner.name_for(record))
-                reading = self._examiner.read([record])[0]
-                record = refused_if_ahead(reading, now)
-                if reading.reason and isinstance(record.value, str):
-                    record = replace(record, value=without_free_text(record.value))
-            if isinstance(record, codec.Kept) and can_be_stored(record):
-                prepared.append(record)
-        return prepared
+        kept = [record for record in records if isinstance(record, codec.Kept)]
+        results = [each for each in kept if isinstance(each, Result)]
+        named = (each if each.id else replace(each, id=self._validator.name_for(each)) for each in results)
+        readings = iter(self._validator.first_readings(named))
+        prepared = (_as_stored(next(readings), now) if isinstance(each, Result) else each for each in kept)
+        return list(filter(can_be_stored, prepared))
 
     def retry_unused(self, patients: Collection[str], *, quiet: bool) -> None:
         """Try these patients' unused results with today's settings, and score those that are now accepted."""
@@ -133,14 +129,14 @@ class Intake:
             now = self._clock()
             rows = connection.execute(select(schema.unused_results).where(_UNUSED.patient.in_(patients))).all()
             results = [each for each in codec.decode([row.body for row in rows]) if isinstance(each, Result)]
-            readings = [self._examiner.read([each])[0] for each in results]
+            readings = self._validator.first_readings(results)
             accepted: defaultdict[str, list[codec.Kept]] = defaultdict(list)
             for reading in filter(could_matter, readings):
                 result = reading.result
                 if unused.is_named_by_code(result):
-                    result = replace(result, id=self._examiner.name_for(result))
+                    result = replace(result, id=self._validator.name_for(result))
                 accepted[result.id].append(result)
-            filing = Filing(self._database, connection, self._examiner, self._rescorer.recipe, now)
+            filing = Filing(self._database, connection, self._validator, self._rescorer.recipe, now)
             filing.restore(accepted)
             self._write(connection, filing.changes, now)
             self.rescore(connection, filing.changes.patients, now, quiet)
@@ -235,12 +231,19 @@ class Intake:
         """Pass new labs to the watch on drift."""
         labs = defaultdict(list)
         for reading in sorted(readings, key=attrgetter("time")):
-            if sent := self._examiner.as_sent(reading):
+            if sent := self._validator.as_sent(reading):
                 # One that is dated in the future would make all that follow look like a back-fill.
                 labs[reading.result.patient].append((*sent, min(reading.time, now).timestamp()))
         if labs:
             rows = [{"patient": patient, "body": msgspec.json.encode(own).decode()} for patient, own in labs.items()]
             connection.execute(_ARRIVAL, rows)
+
+
+def _as_stored(reading: Reading, now: datetime) -> Result:
+    result = refused_if_ahead(reading, now)
+    if reading.refusal and isinstance(result.value, str):
+        return replace(result, value=without_free_text(result.value))
+    return result
 
 
 def _in_groups(records: Iterable[codec.Kept]) -> list[dict[str, list[codec.Kept]]]:

@@ -24,7 +24,7 @@ from wardwatch.adapters.store.queries import patients_where, read_marks
 from wardwatch.adapters.wording import iso_time
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import Location, Record, Result, Specimen
-from wardwatch.engine.timeline.charts import Charts
+from wardwatch.engine.timeline.filing import Charts
 from wardwatch.engine.times import span
 
 _PATIENTS = schema.patients.c

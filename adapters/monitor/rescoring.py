@@ -23,7 +23,8 @@ from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.errors import SettingsError
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.site import Site
-from wardwatch.engine.timeline.charts import Chart, Charts
+from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.filing import Charts
 from wardwatch.engine.ward import Ward
 
 _PATIENTS, _ASSESSMENTS = schema.patients.c, schema.assessments.c

@@ -5,7 +5,7 @@ from sqlalchemy import Connection, bindparam, or_, select
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.queries import locations
 from wardwatch.engine.records import Stay
-from wardwatch.engine.timeline.charts import Charts
+from wardwatch.engine.timeline.filing import Charts
 
 _PATIENTS = schema.patients.c
 _BODIES = select(schema.records.c.body).where(schema.records.c.patient == bindparam("patient"))

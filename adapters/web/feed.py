@@ -22,7 +22,8 @@ from wardwatch.adapters.web.exchange import FHIR_JSON, body_of, decoded, outcome
 from wardwatch.adapters.web.metrics import Metrics
 from wardwatch.adapters.wording import iso_time
 from wardwatch.engine.records import WITHDRAWN, Record, Result
-from wardwatch.engine.timeline.readings import Examiner, Reading
+from wardwatch.engine.timeline.readings import Reading
+from wardwatch.engine.timeline.validation import ResultValidator
 
 _ER7 = "x-application/hl7-v2+er7"
 # Medplum announces a deletion in this header, with `{}` as the body.
@@ -59,7 +60,7 @@ def _unused(readings: list[Reading]) -> list[tuple[str, str, str]]:
 
 def feed_routes(monitor: Monitor, metrics: Metrics, writers: Executor) -> APIRouter:
     router, limit = APIRouter(dependencies=[Depends(needs("write"))], tags=["Feed"]), monitor.settings.http.max_bytes
-    examiner = Examiner(monitor.settings)
+    validator = ResultValidator(monitor.settings)
 
     def start_poll() -> Response:
         if not monitor.poll_soon():
@@ -83,7 +84,7 @@ def feed_routes(monitor: Monitor, metrics: Metrics, writers: Executor) -> APIRou
         issues = [("error", "invalid", str(problem)) for problem in report.unreadable[:_MOST_ISSUES]]
         if issues and all(isinstance(each, Result) and each.is_placeholder for each in kept):
             return outcome(issues, 400)
-        issues += _unused(examiner.read(each for each in kept if isinstance(each, Result) and not each.is_placeholder))
+        issues += _unused(validator.read(each for each in kept if isinstance(each, Result) and not each.is_placeholder))
         return outcome([*issues, ("information", "informational", f"Stored. Patients rescored: {len(rescored)}")], 200)
 
     async def stored(body: bytes, history: bool = False) -> Response:

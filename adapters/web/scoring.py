@@ -54,7 +54,7 @@ def add_scoring_route(router: APIRouter, shelf: Shelf, settings: Settings) -> No
             return as_json(list(map(jsonl.as_json, assessments)))
         if not assessments:
             raise HTTPException(422, "No usable panel holds a lab that this model takes")
-        if sum(not ward.charts.chart(each).merged_into for each in ward.charts.patients() if each) > 1:
+        if sum(bool(chart.patient) and not chart.merged_into for chart in ward.charts.each(ward.charts.patients())) > 1:
             raise HTTPException(422, "This holds several patients; ask with ?all=true for a list")
         return as_json(jsonl.as_json(assessments[-1]))
 

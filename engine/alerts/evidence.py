@@ -7,8 +7,9 @@ from functools import cached_property
 from hashlib import blake2b
 
 from wardwatch.engine.records import WITHDRAWN
-from wardwatch.engine.timeline.charts import SUPERSEDED, Chart
+from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.readings import Reading
+from wardwatch.engine.timeline.refusals import SUPERSEDED
 
 
 class Evidence:
@@ -35,7 +36,7 @@ class Evidence:
         return bool(readings) and (is_unmapped or any(map(self._is_unusable, readings)))
 
     def _is_unusable(self, reading: Reading) -> bool:
-        if reading.verdict != "refused" or reading.reason == SUPERSEDED or reading.result.status in WITHDRAWN:
+        if reading.verdict != "refused" or reading.refusal == SUPERSEDED or reading.result.status in WITHDRAWN:
             return False
         # A result that turns out to be of another fluid, or from outside the stay, never was a cause for alarm.
         _, outside_the_stay = self._chart.stays.place(reading.time, reading.result.encounter)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from wardwatch.engine.errors import InvalidValueError
+from wardwatch.engine.errors import ImpossibleValueError, InvalidValueError, UnitError
 from wardwatch.engine.terminology.analytes import ANALYTES, Analyte, short
 from wardwatch.engine.terminology.answers import covid_finding, names_sars_cov_2, yes_or_no
 from wardwatch.engine.terminology.codes import LOINC, SNOMED, Form, coded_answer
@@ -49,7 +49,7 @@ class Scale(Struct, frozen=True):
         analyte = self.analyte
         if analyte.low <= number <= analyte.high:
             return number
-        raise InvalidValueError(f"outside what is possible ({short(analyte.low)} to {analyte.show(analyte.high)})")
+        raise ImpossibleValueError(f"outside what is possible ({short(analyte.low)} to {analyte.show(analyte.high)})")
 
 
 @lru_cache(maxsize=4096)
@@ -63,10 +63,10 @@ def scale(analyte: Analyte, unit: str | None, restated: str = "") -> Scale:
         conversion = analyte.units[second]
     if conversion is None:
         if not unit.strip():
-            raise InvalidValueError(f"no unit (expected one such as {analyte.unit})")
-        raise InvalidValueError(f"unit {unit[:40]!r} is not a unit of {analyte.name} (such as {analyte.unit})")
+            raise UnitError(f"no unit (expected one such as {analyte.unit})")
+        raise UnitError(f"unit {unit[:40]!r} is not a unit of {analyte.name} (such as {analyte.unit})")
     if second and second in KNOWN_UNITS and analyte.units.get(second) != conversion:
-        raise InvalidValueError(f"its two units disagree: {unit!r} and {restated!r}")
+        raise UnitError(f"its two units disagree: {unit!r} and {restated!r}")
     return Scale(analyte, *conversion)
 
 
@@ -121,7 +121,7 @@ def _canonical(analyte: Analyte, number: float, unit: str | None, restated: str)
         count = number * DOUBTFUL_CELLS[key]
         # A count per mL is believed only if it would be impossible per µL.
         if count <= (analyte.high / 1000 if key.endswith("/ml") else _FEWEST_CELLS):
-            raise InvalidValueError(f"{unit[:40]!r} is not a unit that fits so small a count; it may be a slip")
+            raise UnitError(f"{unit[:40]!r} is not a unit that fits so small a count; it may be a slip")
         return scale(analyte, "10*6/L", restated).canonical(count * 1000)
     return scale(analyte, unit, restated).canonical(number)
 

@@ -4,11 +4,11 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import ENDED, WITHDRAWN
-from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.records import WITHDRAWN
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.periods import OPEN_END, UNKNOWN_START, Period
 from wardwatch.engine.timeline.readings import Reading
+from wardwatch.engine.timeline.refusals import RefusalKind
 from wardwatch.engine.times import UNDATED, Moment, span
 
 # How long before admission a diagnosis or positive test still counts.
@@ -41,8 +41,7 @@ class _Infection(NamedTuple):
 
 def infected_stays(chart: Chart) -> list[Period]:
     """Return the admissions with a diagnosis or a positive test, and those that continue one."""
-    covid = ANALYTES["covid"]
-    readings = [reading for reading in chart.readings if reading.analyte is covid]
+    readings = chart.readings_of("covid")
     infections = [infection for reading in readings if (infection := _infection(reading, readings))]
     infected: list[Period] = []
     for stay in chart.stays.admissions:
@@ -55,11 +54,12 @@ def infected_stays(chart: Chart) -> list[Period]:
 
 def _infection(reading: Reading, readings: list[Reading]) -> _Infection | None:
     result = reading.result
-    if reading.value != 1 and reading.reason != ENDED:
+    has_ended = reading.refusal is not None and reading.refusal.kind is RefusalKind.ENDED
+    if reading.value != 1 and not has_ended:
         return None
     found = None if reading.time == UNDATED else reading.time
     ended = _latest_instant(result.until)
-    is_over = reading.reason == ENDED or ended is not None
+    is_over = has_ended or ended is not None
     if is_over and not found and not ended:
         # With no date at all, it is an entry in the history, unless the ward has seen it while it was active.
         was_active = any(each.result.id == result.id and each.result.status not in WITHDRAWN for each in readings)

@@ -8,6 +8,7 @@ from wardwatch.engine.records import Stay
 from wardwatch.engine.timeline.periods import DAY, OPEN_END, UNKNOWN_START, Period
 from wardwatch.engine.timeline.person import Death
 from wardwatch.engine.timeline.places import Locations
+from wardwatch.engine.timeline.refusals import AFTER_DEATH, AFTER_DISCHARGE, Refusal
 from wardwatch.engine.timeline.visit_events import TRANSFER_GAP
 
 # A death or a new admission this soon after a discharge decides the outcome of the stay before it.
@@ -48,20 +49,20 @@ class Stays:
     def has_died(self) -> bool:
         return self._death.has_died
 
-    def place(self, time: datetime, encounter: str) -> tuple[str, str]:
+    def place(self, time: datetime, encounter: str) -> tuple[str, Refusal | None]:
         """Return the stay of a result collected at `time`, and why it must not be scored, if so."""
         if time > self._death.time:
-            return encounter, "collected after death"
+            return encounter, AFTER_DEATH
         own = self._named(encounter, time)
         if own and own.part_of:
             encounter = own.part_of
             own = self._named(encounter, time)
         is_own_id = own is not None and own.id == encounter
         if own and is_own_id and own.setting == "inpatient" and time <= own.end:
-            return own.id, ""
+            return own.id, None
         for period in self._claimants:
             if period.start <= time <= period.end:
-                return period.id, ""
+                return period.id, None
         if own and own.setting != "outpatient":
             encounter = own.id
             is_after_discharge = time > own.end
@@ -71,15 +72,15 @@ class Stays:
         else:
             is_after_discharge = any(stay.end < time for stay in self.admissions)
         if not is_after_discharge:
-            return encounter, ""
+            return encounter, None
         for stay in self.admissions:
             # Blood is drawn on the way in, and between the two halves of a transfer.
             if timedelta(0) <= stay.start - time <= DAY:
-                return stay.id, ""
+                return stay.id, None
         for stay in self.ongoing():
             if stay.start == UNKNOWN_START:
-                return stay.id, ""
-        return encounter, "collected after discharge"
+                return stay.id, None
+        return encounter, AFTER_DISCHARGE
 
     def _named(self, encounter: str, time: datetime = OPEN_END) -> Period | None:
         """Return the stay with an id. Where an id was used for several, it is the one that had begun by `time`."""

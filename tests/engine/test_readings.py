@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from support import LOINC, SEVENTY, at, panel, result
 from wardwatch.engine import Result, Site, Ward
 from wardwatch.engine.terminology.codes import ICD10, SNOMED
-from wardwatch.engine.timeline.readings import AHEAD_OF_CLOCK, Examiner
+from wardwatch.engine.timeline.refusals import AHEAD_OF_CLOCK
+from wardwatch.engine.timeline.validation import ResultValidator
 
 
 def read(record, **site):
-    return Examiner(Site(**site)).read([record])
+    return ResultValidator(Site(**site)).read([record])
 
 
 @pytest.mark.parametrize(
@@ -82,8 +83,8 @@ def test_only_a_more_general_code_gives_way_to_another(codes, value, unit, expec
 
 
 def test_a_result_from_a_live_wards_future_is_off_the_timeline():
-    (reading,) = read(result("crp", 90, fault=AHEAD_OF_CLOCK))
-    assert (reading.reason, reading.on_timeline) == (AHEAD_OF_CLOCK, False)
+    (reading,) = read(result("crp", 90, fault=AHEAD_OF_CLOCK.text))
+    assert (reading.refusal, reading.on_timeline) == (AHEAD_OF_CLOCK, False)
 
 
 @pytest.mark.parametrize(

@@ -157,8 +157,12 @@ class TestTime:
 
 class TestPanels:
     def test_a_panel_runs_two_hours_from_its_first_lab_and_is_timed_at_its_last(self):
-        answers = assess(result("sodium", 140), *panel(1), result("potassium", 4, 2), result("ldh", 500, 2.01))
+        answers = assess(result("crp", 90), *panel(1), result("crp", 99, 2), result("ldh", 500, 2.01))
         assert [answer.time for answer in answers] == [at(2), at(2.01)]
+
+    def test_a_lab_that_the_model_does_not_take_moves_no_panel(self):
+        labs = *panel(0), result("ldh", 500, 1)
+        assert assess(result("magnesium", 2, -1.5), *labs, result("magnesium", 2, 1.5)) == assess(*labs)
 
     def test_its_id_stays_while_it_fills(self):
         assert only(result("ldh", 420)).id == only(result("ldh", 420), *panel(1, ldh=None)).id != only(*panel(1)).id

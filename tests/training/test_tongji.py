@@ -5,7 +5,7 @@ import pytest
 
 from support import wardwatch
 from wardwatch.engine import Site, Ward
-from wardwatch.engine.timeline.readings import Examiner
+from wardwatch.engine.timeline.validation import ResultValidator
 from wardwatch.training.cohorts import load_cohort
 
 
@@ -16,7 +16,7 @@ def cohort(data):
 
 @pytest.fixture(scope="module")
 def readings(cohort):
-    return Examiner(Site()).read(cohort.results)
+    return ResultValidator(Site()).read(cohort.results)
 
 
 def test_patients_and_outcomes_match_the_paper(cohort, data):

@@ -14,7 +14,7 @@ from wardwatch.adapters.report import Report
 from wardwatch.adapters.tables.excel import excel_sheets
 from wardwatch.engine.records import Patient, Result, Stay
 from wardwatch.engine.site import Site
-from wardwatch.engine.timeline.readings import Examiner
+from wardwatch.engine.timeline.validation import ResultValidator
 
 # Stands in for the time of admission in cohorts that publish no dates.
 _ADMISSION = datetime(2020, 4, 1, 12, tzinfo=UTC)
@@ -86,7 +86,7 @@ class Cohort:
         """
         admitted = {stay.patient: stay.start for stay in self.stays}
         firsts: dict[tuple[str, object], Result] = {}
-        for reading in sorted(Examiner(Site()).read(self.results), key=lambda reading: reading.time):
+        for reading in sorted(ResultValidator(Site()).read(self.results), key=lambda reading: reading.time):
             if reading.verdict == "used":
                 firsts.setdefault((reading.result.patient, reading.analyte), reading.result)
         return replace(self, results=[structs.replace(r, time=admitted[r.patient]) for r in firsts.values()])

@@ -38,8 +38,7 @@ class Episodes:
         self._kept = self._infected = 0
 
     def __iter__(self) -> Iterator[Episode]:
-        for patient in self._history.patients:
-            chart = self._history.charts.chart(patient)
+        for chart in self._history.charts.each(self._history.patients):
             if chart.merged_into:
                 continue
             stay = index_stay(chart)

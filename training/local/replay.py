@@ -15,8 +15,8 @@ from wardwatch.engine.drift import UnitWatch, patient_mark
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.records import STAGES, Result
-from wardwatch.engine.timeline.charts import Chart
-from wardwatch.engine.timeline.readings import Examiner, Reading
+from wardwatch.engine.timeline.readings import Reading
+from wardwatch.engine.timeline.validation import ResultValidator
 from wardwatch.engine.times import UNDATED, Moment, span
 from wardwatch.engine.ward import Ward
 from wardwatch.training.dataset import TrainingError
@@ -76,7 +76,7 @@ class Burden(Struct):
 class Replay:
     def __init__(self, history: History, model: Model, delay: timedelta = timedelta(0)) -> None:
         self._history, self._delay, self._feeding = history, delay, model.feeding | {"age", "sex"}
-        self._ward, self._examiner = Ward(model, history.charts.site), Examiner(history.charts.site)
+        self._ward, self._validator = Ward(model, history.charts.site), ResultValidator(history.charts.site)
         self._arrivals: list[tuple[datetime, int, str, float | None, float]] = []
         self.results = self.without_issue_time = self.without_end = 0
         self.episodes = Episodes(history)
@@ -94,7 +94,7 @@ class Replay:
         chart, arriving = episode.chart, defaultdict[datetime, list[Result]](list)
         for reading, time in self._timed(episode):
             arriving[time].append(reading.result)
-            if reading.time != UNDATED and (sent := self._examiner.as_sent(reading)):
+            if reading.time != UNDATED and (sent := self._validator.as_sent(reading)):
                 self._arrivals.append((time, patient_mark(chart.patient), *sent, reading.time.timestamp()))
         drawn = [each.time for each in chart.labs if each.time != UNDATED and episode.covers(each.time, each.stay)]
         start, end = (
@@ -108,12 +108,11 @@ class Replay:
         # Who they are and when they left is given at once. It changes no score from before they left.
         charts, views, shown = self._history.charts.emptied(), list[View](), dict[str, list[PanelAssessment]]()
         charts.add(chart.frame)
-        kept: dict[Result, Reading] = {}
         panel_span = timedelta(hours=charts.site.windows.panel_hours)
         for now in sorted(time for time in arriving if time <= end):
             charts.add(arriving[now])
             trajectory = []
-            known = _sharing_readings(charts.chart(chart.patient), kept)
+            known = charts.chart(chart.patient)
             for each in self._ward.assess(known):
                 if each.time and episode.covers(each.time, each.encounter or ""):
                     versions = shown.setdefault(each.id, [])
@@ -134,8 +133,8 @@ class Replay:
         }
         versions = {each.result for each in episode.chart.readings if each.result.id in wanted}
         versions.update(each for each in self._history.charts.versions_of(wanted) if isinstance(each, Result))
-        for reading in self._examiner.read(sorted(versions, key=lambda each: each.id)):
-            result, zone = reading.result, self._examiner.zone
+        for reading in self._validator.read(sorted(versions, key=lambda each: each.id)):
+            result, zone = reading.result, self._validator.zone
             collected = wanted[result.id] if reading.time == UNDATED else reading.time
             issued, updated = _instant(result.issued, zone), _instant(result.updated, zone)
             if STAGES.get(result.status, 0) > STAGES["final"]:  # a correction may keep its first time of issue
@@ -208,18 +207,6 @@ class Replay:
                 if watch.alarm:
                     alarms[name] = time
         return alarms
-
-
-def _sharing_readings(chart: Chart, kept: dict[Result, Reading]) -> Chart:
-    """Return the chart with the readings that an earlier view has, since every view of every stay is held at once."""
-    shared = {}
-    for reading in chart.readings:
-        if kept.get(reading.result) != reading:
-            kept[reading.result] = reading
-        shared[id(reading)] = kept[reading.result]
-    for readings in (chart.readings, chart.labs, chart.others):
-        readings[:] = [shared.get(id(reading), reading) for reading in readings]
-    return chart
 
 
 def _instant(moment: Moment | None, zone: tzinfo) -> datetime | None:

@@ -14,7 +14,7 @@ from wardwatch.adapters.fhir.referenced import Referenced
 from wardwatch.adapters.report import Report
 from wardwatch.adapters.settings import Settings
 from wardwatch.engine.records import Record, Result, Specimen
-from wardwatch.engine.timeline.readings import Examiner
+from wardwatch.engine.timeline.validation import ResultValidator
 
 # A card shows the latest risk and the one before it, and a clinician waits for it.
 _MOST_SPECIMENS = 25
@@ -51,7 +51,7 @@ def records_for(
 
 def _latest_from_specimens(records: list[Record], settings: Settings) -> list[Result]:
     """Return one mapped result for each of the latest Specimens that results refer to."""
-    readings = Examiner(settings).read(each for each in records if isinstance(each, Result) and each.specimen_id)
+    readings = ResultValidator(settings).read(each for each in records if isinstance(each, Result) and each.specimen_id)
     mapped = sorted((each for each in readings if each.analyte), key=attrgetter("time"), reverse=True)
     by_specimen = {each.result.specimen_id: each.result for each in mapped}
     return list(by_specimen.values())[:_MOST_SPECIMENS]

@@ -12,7 +12,7 @@ from wardwatch.adapters.batch import run
 from wardwatch.adapters.batch.workers import LocalWorkers
 from wardwatch.adapters.report import Report
 from wardwatch.engine.records import Location, Patient, Specimen, Stay
-from wardwatch.engine.timeline.charts import Charts
+from wardwatch.engine.timeline.filing import Charts
 
 PATIENTS = st.sampled_from("abcde")
 SPECIMENS = st.sampled_from(["s1", "s2", "s3"])

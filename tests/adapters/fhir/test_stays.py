@@ -6,7 +6,7 @@ from support import bundle, fhir_patient
 from wardwatch.adapters import fhir
 from wardwatch.engine.records import Location, Patient, Stay
 from wardwatch.engine.terminology.codes import SNOMED
-from wardwatch.engine.timeline.charts import Charts
+from wardwatch.engine.timeline.filing import Charts
 
 
 def records(source, kind):

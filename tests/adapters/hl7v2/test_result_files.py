@@ -7,7 +7,7 @@ import pytest
 
 from wardwatch.adapters import hl7v2
 from wardwatch.adapters.settings import Settings
-from wardwatch.engine.timeline.charts import Charts
+from wardwatch.engine.timeline.filing import Charts
 
 FOLDER = Path(__file__).with_name("results")
 VITAL_SIGNS = {"spo2": 93, "heart_rate": 104, "respiratory_rate": 26, "temperature": 38.2, "systolic_bp": 101}

@@ -14,15 +14,15 @@ from support import bundle, wardwatch
 from wardwatch.adapters.monitor import Monitor, Settings
 from wardwatch.engine import Patient, Result, Site, Stay, load
 from wardwatch.engine.drift import UnitWatch, patient_mark
-from wardwatch.engine.timeline.readings import Examiner
+from wardwatch.engine.timeline.validation import ResultValidator
 from wardwatch.training.cohorts import POOLED, load_cohort
 
 
 @pytest.mark.parametrize("cohort", [*POOLED, "divine-wave1"])
 def test_real_results_raise_no_alarm_until_crp_shifts_tenfold(cohort, data):
-    examiner, streams = Examiner(Site()), defaultdict(list)
-    for reading in sorted(examiner.read(load_cohort(cohort, data).results), key=lambda each: each.time):
-        if sent := examiner.as_sent(reading):
+    validator, streams = ResultValidator(Site()), defaultdict(list)
+    for reading in sorted(validator.read(load_cohort(cohort, data).results), key=lambda each: each.time):
+        if sent := validator.as_sent(reading):
             streams[sent[0]].append((patient_mark(reading.result.patient), sent[1], reading.time.timestamp()))
     waits = []
     for name in load().feeding & streams.keys():

@@ -1,0 +1,58 @@
+"""A patient's date of birth and sex, as their records give them."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta, tzinfo
+from functools import lru_cache
+from typing import NamedTuple
+
+from wardwatch.engine.errors import InvalidValueError
+from wardwatch.engine.records import Patient
+from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.terminology.values import measure
+from wardwatch.engine.times import span
+
+
+class Demographics(NamedTuple):
+    born: date | None = None
+    # 1 for male and 0 for female.
+    sex: float | None = None
+    # The records disagree, so no age or sex can be trusted, not even one that came as a result.
+    is_contradictory: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+_UNKNOWN = Demographics()
+_CONTRADICTORY = Demographics(
+    is_contradictory=True,
+    warnings=("age and sex are unknown: the patient's records disagree, and may be two people's",),
+)
+
+
+def demographics_of(details: Sequence[Patient], zone: tzinfo) -> Demographics:
+    if not details:
+        return _UNKNOWN
+    births = {span(each.birth_date, zone) for each in details if each.birth_date}
+    sexes = {_sex(each.sex) for each in details} - {None}
+    if len(births) > 1 or len(sexes) > 1:
+        return _CONTRADICTORY
+    sex = sexes.pop() if sexes else None
+    if not births:
+        return Demographics(sex=sex)
+    first, last = births.pop()
+    born = (first + (last - first) / 2).astimezone(zone).date()
+    has_no_day = last - first > timedelta(days=2)
+    return Demographics(born, sex, warnings=("age may be a year out: the date of birth has no day",) * has_no_day)
+
+
+def day_number(day: date) -> int:
+    """Return a date as YYYYMMDD. The difference of two, divided by 10,000, is the completed years between them."""
+    return day.year * 10_000 + day.month * 100 + day.day
+
+
+@lru_cache(maxsize=64)
+def _sex(word: str | None) -> float | None:
+    try:
+        measured = measure(ANALYTES["sex"], word, None)
+    except InvalidValueError:
+        return None
+    return measured and measured[0]

@@ -1,0 +1,328 @@
+"""Everything received so far, filed by patient. Charts are made from it a batch of patients at a time."""
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from wardwatch.engine.errors import InputError
+from wardwatch.engine.records import (
+    WITHDRAWN,
+    Location,
+    Outcome,
+    Patient,
+    Record,
+    Registration,
+    Result,
+    Specimen,
+    Stay,
+    linked_patients,
+)
+from wardwatch.engine.records.table import ResultTable
+from wardwatch.engine.site import Site
+from wardwatch.engine.terminology.patient_classes import PatientClasses
+from wardwatch.engine.timeline.charts import Chart, ChartBatch
+from wardwatch.engine.timeline.linked_records import Filed, after_move, last_survivor, refiled, survivors
+from wardwatch.engine.timeline.overlaps import reconciled
+from wardwatch.engine.timeline.periods import Draws, Period, period_of, written_at
+from wardwatch.engine.timeline.person import Person, death_of, person_from_updates
+from wardwatch.engine.timeline.places import Locations
+from wardwatch.engine.timeline.standing import ResultVersions, place_in_stays, refuse_shared_ids
+from wardwatch.engine.timeline.stays import Stays
+from wardwatch.engine.timeline.validation import ResultValidator
+from wardwatch.engine.timeline.versions import Versions, latest
+from wardwatch.engine.timeline.visit_events import VisitEvents, in_recorded_order
+from wardwatch.engine.times import span
+
+# Enough for the work on columns to outweigh the cost of starting it, and few enough to stay small in memory.
+_PATIENTS_PER_BATCH = 1000
+
+
+class _Filing(NamedTuple):
+    """Where a patient's results and stays are, once merges and moved stays have been followed."""
+
+    records: "Charts"
+    person: Person
+    merged_into: str = ""
+    merged_from: tuple[str, ...] = ()
+
+
+class Charts:
+    """The records of any number of patients. They may be added in any order, and any number of times."""
+
+    def __init__(self, site: Site | None = None, validator: ResultValidator | None = None) -> None:
+        self.site = site or Site()
+        self._validator = validator or ResultValidator(self.site)
+        self._classes = PatientClasses(self.site.patient_classes)
+        self._results = Versions[Result]()
+        self._specimens = Versions[Specimen]()
+        self._patients = Versions[Patient]()
+        self._stays = Versions[Stay]()
+        self._locations = Locations()
+        self._issuers: defaultdict[str, set[str]] = defaultdict(set)
+        # For each patient, those that any version of a merge or of a moved stay has ever tied them to.
+        self._links: defaultdict[str, set[str]] = defaultdict(set)
+        self.outcomes: defaultdict[str, set[Outcome]] = defaultdict(set)
+
+    def add(self, records: Iterable[Record]) -> None:
+        results = []
+        for record in records:
+            if isinstance(record, Result):
+                results.append(record if record.id else self._named(record))
+                continue
+            if isinstance(record, Patient):
+                self._patients.add((record,))
+            elif isinstance(record, Stay):
+                self._stays.add((record,))
+            elif isinstance(record, Registration):
+                self._issuers[record.patient].add(record.issuer)
+            elif isinstance(record, Specimen):
+                self._specimens.add((record,))
+            elif isinstance(record, Location):
+                self._locations.add(record)
+            elif isinstance(record, Outcome):
+                self.outcomes[record.patient].add(record)
+            else:
+                raise InputError(
+                    f"expected a Result, Patient or Stay, not a {type(record).__name__}; "
+                    "wardwatch.adapters.fhir.read() makes them from FHIR"
+                )
+            for other in linked_patients(record):
+                self._links[record.patient].add(other)
+                self._links[other].add(record.patient)
+        self._results.add(results)
+
+    def touched_by(self, records: list[Record]) -> set[str]:
+        """Return the patients whose charts these added records bear on. A correction can move a result between two."""
+        named = (self._named(each) if isinstance(each, Result) and not each.id else each for each in records)
+        versions = self.versions_of({each.id for each in named if isinstance(each, Result | Stay)})
+        touched = {record.patient for record in (*records, *versions)}
+        if specimens := {each.id for each in records if isinstance(each, Specimen) and not each.patient}:
+            for patient, results in self._results.by_patient.items():
+                if any(result.specimen_id in specimens for result in results):
+                    touched.add(patient)
+        return {member for patient in touched if patient for member in self.linked_to(patient)}
+
+    def linked_to(self, patient: str) -> list[str]:
+        """Return the patient, and all whose records a merge or a moved stay may have mixed with theirs."""
+        linked = [patient]
+        for member in linked if self._links else ():
+            linked += sorted(self._links.get(member, set()).difference(linked))
+        return linked
+
+    def versions_of(self, ids: Iterable[str]) -> list[Result | Stay]:
+        held: list[Result | Stay] = []
+        for name in ids:
+            held += (*self._results.versions_of(name), *self._stays.versions_of(name))
+        return held
+
+    def patients(self) -> list[str]:
+        """Return everyone who may have a result, in order. Results that name no patient are under the empty id."""
+        return sorted({*self._results.by_patient, *self._links})
+
+    def admitted(self) -> set[str]:
+        """Return everyone with an inpatient stay, whether or not they have a result."""
+        return {
+            patient
+            for patient in self._stays.by_patient
+            if patient and any(period.setting == "inpatient" for period in self._periods(patient, Draws()))
+        }
+
+    def records_of(self, patient: str) -> list[Record]:
+        """Return all that a linked patient's chart needs of this one."""
+        own = (*self._results.by_patient.get(patient, ()), *self._stays.by_patient.get(patient, ()))
+        return [
+            *self._patients.versions_of(patient),
+            *self.versions_of(dict.fromkeys(record.id for record in own)),
+            *self._specimens.by_patient.get(patient, ()),
+            *(Registration(patient, issuer) for issuer in self._issuers.get(patient, ())),
+        ]
+
+    def emptied(self) -> "Charts":
+        """Return new charts that keep what these have learnt of the site's codes and units."""
+        return Charts(self.site, self._validator)
+
+    def current(self, patient: str) -> list[Result | Patient | Stay]:
+        return [*self._patients.current(patient), *self._stays.current(patient), *self._results.current(patient)]
+
+    def chart(self, patient: str) -> Chart:
+        """Return one patient's chart. For many patients, `each` is much quicker."""
+        return self.batch([patient]).charts[0]
+
+    def each(self, patients: Iterable[str]) -> Iterator[Chart]:
+        """Yield the charts of some distinct patients, in their order."""
+        remaining = iter(patients)
+        while some := list(islice(remaining, _PATIENTS_PER_BATCH)):
+            yield from self.batch(some)
+
+    def batch(self, patients: Sequence[str], undisputed: ResultTable | None = None) -> ChartBatch:
+        """Return the charts of some distinct patients.
+
+        `undisputed` holds further results of theirs, which need no filing. `split` finds those in a table.
+        """
+        return self._batch({patient: self._filing(patient) for patient in patients}, undisputed)
+
+    def split(self, table: ResultTable) -> ResultTable:
+        """File those results of a table that others bear on, and return the rest for `batch`.
+
+        Add every other record first. Results that have several versions, a specimen of their own, a withdrawn order or
+        a merged patient are few, and are filed as objects.
+        """
+        ids = self._validator.names_for(table)
+        table = dataclasses.replace(table, ids=ids, originals=())
+        withdrawals = np.array([test.whole_order for test in table.tests], dtype=bool)[table.test]
+        entangled = {table.collections[each].patient for each in table.collection[withdrawals].tolist()}
+        entangled.update(self._links, self._results.by_patient)
+        by_collection = [each.patient in entangled or bool(each.specimen_id) for each in table.collections]
+        is_disputed = np.array(by_collection, dtype=bool)[table.collection]
+        is_disputed |= np.array([bool(test.states) for test in table.tests], dtype=bool)[table.test]
+        if len(set(ids)) < len(ids) or self._results.by_patient:
+            counts = Counter(ids)
+            is_disputed |= np.array([counts[name] > 1 or bool(self._results.versions_of(name)) for name in ids], bool)
+        if not is_disputed.any():
+            return table
+        self.add(map(table.result, np.flatnonzero(is_disputed).tolist()))
+        return table.take(np.flatnonzero(~is_disputed))
+
+    def _filing(self, patient: str) -> _Filing:
+        if patient not in self._links:
+            return _Filing(self, self._person(patient))
+        linked = self.linked_to(patient)
+        people = {member: self._person(member) for member in linked}
+        into = survivors(details for person in people.values() for details in person.details)
+        if patient in into:
+            return _Filing(self.emptied(), Person(people[patient].details), merged_into=into[patient])
+        merged = [member for member in linked if member != patient and last_survivor(member, into) == patient]
+        joined = self._holding(self._refiled(linked, into))
+        joined._issuers[patient] = max((self._issuers.get(member, set()) for member in (patient, *merged)), key=len)
+        person = people[patient]
+        if not person.details:
+            # A merge says that these are one person, and the surviving record may not have been sent yet.
+            person = next((people[each] for each in merged if people[each].details), person)
+            person.details = [replace(each, id=patient, replaced_by="") for each in person.details]
+        return _Filing(joined, person, merged_from=tuple(merged))
+
+    def _holding(self, records: Iterable[Filed]) -> "Charts":
+        charts = self.emptied()
+        charts.add(records)
+        charts._specimens = self._specimens
+        charts._locations = self._locations
+        return charts
+
+    def _refiled(self, linked: list[str], into: dict[str, str]) -> list[Filed]:
+        """Return the results and stays of some linked patients, each under the patient whose it now is."""
+        records: list[Filed] = [
+            refiled(record, last_survivor(record.patient, into))
+            for member in linked
+            for record in self.records_of(member)
+            if isinstance(record, Result | Stay)
+        ]
+        for move in in_recorded_order({each for each in records if isinstance(each, Stay) and each.moved_from}):
+            source = last_survivor(move.moved_from, into)
+            if source != move.patient:
+                periods = self._batch({source: _Filing(self._holding(records), Person([]))}).charts[0].stays.periods
+                records = after_move(records, move, source, periods, self._validator.zone)
+        return records
+
+    def _person(self, patient: str) -> Person:
+        versions = list(self._patients.versions_of(patient))
+        updates = [each for each in versions if each.states]
+        if not updates:
+            return Person(self._patients.current(patient))
+        if len(updates) < len(versions):
+            # Where the site has said that its record numbers are its FHIR ids, a patient comes both ways.
+            whole = latest([each for each in versions if not each.states])
+            updates += (self._as_update(each) for each in whole if each.status not in WITHDRAWN)
+        return person_from_updates(updates, self._validator.zone)
+
+    def _as_update(self, whole: Patient) -> Patient:
+        written = written_at(whole, self._validator.zone)
+        fields = ("birth_date", "sex", "died", "deceased", "alive", "replaced_by", "replaces")
+        stated = ("id", *(name for name in fields if getattr(whole, name)))
+        return replace(whole, version=str(10 * max(int(written.timestamp()), 0)) if written else "", states=stated)
+
+    def _batch(self, filings: dict[str, _Filing], undisputed: ResultTable | None = None) -> ChartBatch:
+        versions = ResultVersions()
+        for patient, filing in filings.items():
+            versions.add(*filing.records._results.of(patient))
+        results = list(map(self._with_specimen, versions.results)) if self._specimens.by_patient else versions.results
+        table = ResultTable.of(results)
+        readings = self._validator.check(ResultTable.joined([table, undisputed]) if undisputed else table)
+        versions.refuse_outdated(readings)
+
+        positions = {patient: position for position, patient in enumerate(filings)}
+        owners = [positions[collection.patient] for collection in readings.results.collections]
+        batch = ChartBatch(readings, np.array(owners, dtype=np.intp)[readings.collection])
+        shared = [positions[name] for name, each in filings.items() if len(each.records._issuers.get(name, ())) > 1]
+        refuse_shared_ids(batch, shared)
+        usable = batch.is_measurement & readings.on_timeline()
+        for position, (patient, filing) in enumerate(filings.items()):
+            stays = filing.records._stays_of(patient, filing.person, Draws(partial(batch.draws_of, position, usable)))
+            chart = Chart(
+                batch=batch,
+                position=position,
+                patient=patient,
+                details=filing.person.details,
+                stays=stays,
+                merged_into=filing.merged_into,
+                merged_from=filing.merged_from,
+                conflicts=[*stays.conflicts(), *filter(None, [filing.person.conflict])],
+            )
+            batch.charts.append(chart)
+        place_in_stays(batch, owners, usable)
+        return batch
+
+    def _stays_of(self, patient: str, person: Person, draws: Draws) -> Stays:
+        periods = self._periods(patient, draws)
+        death = death_of(person, [each for each in periods if not each.cancelled], self._validator.zone, draws)
+        return Stays(periods, death, self._stays.by_patient.get(patient, ()), self._locations)
+
+    def _periods(self, patient: str, draws: Draws) -> list[Period]:
+        versions = self._stays.by_patient.get(patient)
+        if not versions:
+            return []
+        zone = self._validator.zone
+        events = [each for each in versions if each.event]
+        periods = VisitEvents(patient, zone, self._classes).play(events, draws) if events else []
+        for name in dict.fromkeys(each.id for each in versions if not each.event):
+            periods += self._whole_period(patient, name, draws)
+        return reconciled(periods, draws) if periods else []
+
+    def _whole_period(self, patient: str, name: str, draws: Draws) -> list[Period]:
+        """Return the period of a stay that is sent whole, unless it is now another patient's."""
+        zone = self._validator.zone
+        versions = [each for each in self._stays.versions_of(name) if not each.event]
+        planned = {
+            each.end
+            for each in (versions if len(versions) > 1 else ())
+            if each.end and (written := written_at(each, zone)) and span(each.end, zone)[1] > written
+        }
+        copies = [
+            period_of(each, zone, self._classes, draws, was_planned=each.end in planned)
+            for each in latest(versions)
+            if each.patient == patient or each.status in WITHDRAWN
+        ]
+        if len(copies) > 1:
+            # Between copies that nothing orders, the one that has ended is the later.
+            copies.sort(key=lambda each: (each.end, not each.finished, not each.died, repr(each)))
+        return copies[:1]
+
+    def _named(self, result: Result) -> Result:
+        return replace(result, id=self._validator.name_for(result))
+
+    def _with_specimen(self, result: Result) -> Result:
+        """Return a result with what the specimen that it refers to says of it."""
+        for specimen in latest(list(self._specimens.versions_of(result.specimen_id))):
+            is_anothers = specimen.patient and specimen.patient not in self.linked_to(result.patient)
+            result = replace(
+                result,
+                specimen=result.specimen + specimen.kind,
+                fault=result.fault or specimen.fault or ("its specimen is another patient's" if is_anothers else ""),
+                time=result.time or specimen.collected,
+            )
+        return result

@@ -1,0 +1,288 @@
+"""Checks results: what each is, its canonical value, and its time. Each distinct test and time is checked once."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from functools import lru_cache
+from math import inf, isfinite, nan
+from typing import NamedTuple
+
+import numpy as np
+
+from wardwatch.engine.errors import ImpossibleValueError, InvalidValueError, UnitError
+from wardwatch.engine.records import ENDED, STAGES, WITHDRAWN, Codes, Result, own_id
+from wardwatch.engine.records.table import ResultTable, Rows
+from wardwatch.engine.site import Site
+from wardwatch.engine.terminology.analytes import Analyte
+from wardwatch.engine.terminology.specimens import wrong_specimen
+from wardwatch.engine.terminology.values import COMPARATORS, check_form, measure, tidy
+from wardwatch.engine.timeline.identities import Identifier, Identity
+from wardwatch.engine.timeline.readings import COMPARATOR_WORDS, Reading, ReadingTable, show_code
+from wardwatch.engine.timeline.refusals import AFTER_SENDING, AHEAD_OF_CLOCK, Refusal, RefusalKind
+from wardwatch.engine.times import UNDATED, microseconds, span
+
+_REPORTED = frozenset(STAGES) - WITHDRAWN - {"registered"}
+# Two clocks may differ by a change to or from summer time, and by a little drift.
+_CLOCK_ERROR = timedelta(hours=1, minutes=10)
+_NO_PATIENT = Refusal(RefusalKind.NO_PATIENT, "no patient")
+
+
+class _Test(NamedTuple):
+    """What follows for one input from a result's codes, units, specimen and status, whatever its value."""
+
+    identity: Identity
+    refusal: Refusal | None
+    comparator: str
+    # The factor and offset of its unit, and the limits of its input. They are NaN unless a number needs no more.
+    arithmetic: tuple[float, float, float, float]
+
+
+class _Time(NamedTuple):
+    """A time of collection."""
+
+    instant: datetime
+    microseconds: int
+    is_date_only: bool
+    refusal: Refusal | None
+
+
+class ResultValidator:
+    """Checks results against the terminology and one site's settings."""
+
+    def __init__(self, site: Site) -> None:
+        self.zone = site.zone
+        # A feed has few distinct tests, and the results of a panel share their times.
+        self._identities = lru_cache(maxsize=20_000)(Identifier(site).identities)
+        self._tests = lru_cache(maxsize=20_000)(self._check_test)
+        self._time = lru_cache(maxsize=2**16)(self._check_time)
+        self._collection = lru_cache(maxsize=4096)(self._check_collection)
+        self._stamp = lru_cache(maxsize=4096)(self._time_in_id)
+
+    def read(self, results: Iterable[Result]) -> list[Reading]:
+        """Return a reading for each result. A diagnosis that names several conditions gives one for each."""
+        return self.check(ResultTable.of(list(results))).readings()
+
+    def first_readings(self, results: Iterable[Result]) -> list[Reading]:
+        """Return exactly one reading for each result, in their order."""
+        table = self.check(ResultTable.of(list(results)))
+        return table.readings(np.flatnonzero(np.diff(table.result, prepend=-1)))
+
+    def check(self, results: ResultTable) -> ReadingTable:
+        """Return the readings of a table's results, in their order."""
+        by_test = [
+            self._tests(each.code, each.unit, each.unit_text, each.specimen, each.status, each.fault, each.comparator)
+            for each in results.tests
+        ]
+        tests = [test for own in by_test for test in own]
+        result, test = _expanded(results.test, [len(own) for own in by_test])
+        times = [
+            self._collection(str(each.time or ""), str(each.issued or ""), str(each.updated or ""))
+            if each.issued or each.updated
+            else self._time(str(each.time or ""))
+            for each in results.collections
+        ]
+        analytes = list(dict.fromkeys(each.identity.analyte for each in tests))
+        collection = results.collection[result]
+        table = ReadingTable(
+            results=results,
+            analytes=analytes,
+            times=[each.instant for each in times],
+            dates_only=np.array([each.is_date_only for each in times], dtype=bool),
+            stays=[each.encounter for each in results.collections],
+            result=result,
+            collection=collection,
+            analyte=np.array([analytes.index(each.identity.analyte) for each in tests], dtype=np.intp)[test],
+            time=np.array([each.microseconds for each in times], dtype=np.int64)[collection],
+            value=_converted(results, result, tests, test),
+            comparator=np.array([COMPARATOR_WORDS.index(each.comparator) for each in tests], dtype=np.int8)[test],
+            refusal=np.zeros(len(result), dtype=np.intp),
+        )
+        table.refusal = np.array([table.position_of(each.refusal) for each in tests], dtype=np.intp)[test]
+        _refuse_by_collection(table, times)
+        _read_other_values(table, tests, test)
+        table.value[table.refusal != 0] = nan
+        return table
+
+    def as_sent(self, reading: Reading) -> tuple[str, float | None] | None:
+        """Return the lab that a reported result feeds, and its converted value, even an impossible one."""
+        result = reading.result
+        analyte = reading.analyte
+        if not (analyte and analyte.kind == "lab" and reading.on_timeline) or result.value is None:
+            return None
+        if reading.value is None and type(result.value) is float and isfinite(result.value):
+            identities = self._identities(result.code, result.unit, result.unit_text)
+            in_unit = next(each.scale for each in identities if each.analyte is analyte)
+            return analyte.name, in_unit.convert(result.value) if in_unit else None
+        return analyte.name, reading.value
+
+    def name_for(self, result: Result) -> str:
+        """Return an id for a result that has none. It is the same however its code, unit and time are written."""
+        return self._name(result, self._subject(result))
+
+    def names_for(self, results: ResultTable) -> list[str]:
+        """Return the ids of a table's rows, with one made for each row that has none."""
+        if all(results.ids):
+            return list(results.ids)
+        subjects = [self._subject(test) for test in results.tests]
+        return [
+            name or self._name(results.collections[collection], subjects[test])
+            for name, test, collection in zip(
+                results.ids, results.test.tolist(), results.collection.tolist(), strict=True
+            )
+        ]
+
+    def _subject(self, test: Result) -> tuple[str, bool]:
+        """Return what a test measures, and whether that already names its specimen."""
+        identity = self._identities(test.code, test.unit, test.unit_text)[0]
+        analyte = identity.analyte
+        what = analyte.name if analyte and not identity.look_alike else show_code(test.code)
+        # A result from another sample must not pass for a version of the blood result of the same time.
+        if analyte and wrong_specimen(analyte, test.specimen):
+            return f"{what} in {show_code(test.specimen)}", True
+        return what, False
+
+    def _name(self, collection: Result, subject: tuple[str, bool]) -> str:
+        what, names_specimen = subject
+        if collection.specimen_id and not names_specimen:
+            what += f" in {collection.specimen_id}"
+        return own_id(collection.patient, what + self._stamp(str(collection.time or "")))
+
+    def _time_in_id(self, moment: str) -> str:
+        time = self._time(moment).instant
+        return "" if time == UNDATED else f"@{time.isoformat()[:-6]}Z"
+
+    def _check_test(
+        self,
+        code: str | Codes,
+        unit: str | None,
+        unit_text: str,
+        specimen: Codes,
+        status: str,
+        fault: str,
+        comparator: str,
+    ) -> list[_Test]:
+        tests = []
+        for identity in self._identities(code, unit, unit_text):
+            refusal = _refusal_of_test(identity, specimen, status, fault)
+            if not refusal and comparator not in COMPARATORS:
+                refusal = Refusal(RefusalKind.UNREADABLE, f"unknown comparator {comparator[:20]!r}")
+            arithmetic = (nan, nan, inf, -inf)
+            if scale := identity.scale:
+                arithmetic = (scale.factor, scale.offset, scale.analyte.low, scale.analyte.high)
+            tests.append(_Test(identity, refusal, "" if refusal else COMPARATORS[comparator], arithmetic))
+        return tests
+
+    def _check_time(self, moment: str) -> _Time:
+        try:
+            if not moment:
+                raise InvalidValueError("no collection time")
+            first, last = span(moment, self.zone)
+            if first is not last and last - first > timedelta(days=2):
+                raise InvalidValueError("a collection time without a day")
+            if first != UNDATED and not 1900 < first.year < 3000:
+                raise InvalidValueError("a placeholder for a collection time")
+        except InvalidValueError as error:
+            return _Time(UNDATED, microseconds(UNDATED), False, Refusal(RefusalKind.NO_TIME, str(error)))
+        return _Time(first, microseconds(first), first is not last, None)
+
+    def _check_collection(self, moment: str, *sent: str) -> _Time:
+        """Return a time of collection, refused if it is after every time at which the result is said to be sent."""
+        time = self._time(moment)
+        deadlines = list(filter(None, map(self._latest_collection, filter(None, sent))))
+        if deadlines and not time.refusal and time.instant > max(deadlines):
+            return time._replace(refusal=AFTER_SENDING)
+        return time
+
+    def _latest_collection(self, sent: str) -> datetime | None:
+        """Return the latest time of collection for a result that was sent then. None if `sent` is no real time."""
+        try:
+            last = span(sent, self.zone)[1]
+        except InvalidValueError:
+            return None
+        # A system whose clock was never set writes 1970 or earlier.
+        return last + _CLOCK_ERROR if 1970 < last.year < 3000 else None
+
+
+def _expanded(test: Rows, inputs_named: list[int]) -> tuple[Rows, Rows]:
+    """Return a row for each input that a result names: its result, and its position among all the tests' inputs."""
+    if sum(inputs_named) == len(inputs_named):
+        return np.arange(len(test)), test
+    counts = np.array(inputs_named)
+    result = np.repeat(np.arange(len(test)), counts[test])
+    within_result = np.arange(len(result)) - np.searchsorted(result, result)
+    return result, (np.cumsum(counts) - counts)[test[result]] + within_result
+
+
+def _converted(results: ResultTable, result: Rows, tests: list[_Test], test: Rows) -> np.ndarray:
+    """Return each plain and possible number in its canonical unit, and NaN for every other value."""
+    factor, offset, low, high = np.array([each.arithmetic for each in tests]).reshape(-1, 4).T.take(test, axis=1)
+    number = results.number[result]
+    with np.errstate(invalid="ignore", over="ignore"):
+        value = np.where(factor == 1, number, tidy((number + offset) * factor))
+    return np.where((low <= value) & (value <= high), value, nan)
+
+
+def _refusal_of_test(identity: Identity, specimen: Codes, status: str, fault: str) -> Refusal | None:
+    if identity.analyte is None:
+        return Refusal(RefusalKind.UNMAPPED, identity.refusal)
+    if identity.look_alike:
+        return Refusal(RefusalKind.LOOK_ALIKE, identity.refusal)
+    if specimen and (other_specimen := wrong_specimen(identity.analyte, specimen)):
+        return Refusal(RefusalKind.LOOK_ALIKE, other_specimen)
+    if status in WITHDRAWN:
+        return Refusal(RefusalKind.ENDED if fault == ENDED else RefusalKind.WITHDRAWN, fault or f"withdrawn ({status})")
+    if status not in _REPORTED:
+        why = "not reported yet" if status in STAGES else f"unknown status {status[:40]!r}"
+        return Refusal(RefusalKind.NOT_REPORTED, fault or why)
+    if fault:
+        return AHEAD_OF_CLOCK if fault == AHEAD_OF_CLOCK.text else Refusal(RefusalKind.UNFIT, fault)
+    return Refusal(RefusalKind.METHOD, identity.refusal) if identity.refusal else None
+
+
+def _refuse_by_collection(table: ReadingTable, times: list[_Time]) -> None:
+    """Take the results without a patient or a usable time off the timeline."""
+    refusals = [
+        time.refusal if collection.patient else time.refusal or _NO_PATIENT
+        for time, collection in zip(times, table.results.collections, strict=True)
+    ]
+    if not any(refusals):
+        return
+    refusal = np.array([table.position_of(each) for each in refusals])[table.collection]
+    # A diagnosis with a wrong date is kept, because it may be the reason that the patient is watched.
+    is_spared = (refusal == table.position_of(AFTER_SENDING)) & ~table.of_kind("lab", "vital")
+    rows = np.flatnonzero((refusal != 0) & ~is_spared & table.on_timeline())
+    for row in rows[table.refused_as(RefusalKind.UNFIT)[rows]].tolist():
+        # What its sender said of it explains more than the lack of a time does.
+        own, by_collection = table.refusals[table.refusal[row]], table.refusals[refusal[row]]
+        if own and by_collection and by_collection != AFTER_SENDING:
+            refusal[row] = table.position_of(Refusal(by_collection.kind, own.text))
+    table.refusal[rows] = refusal[rows]
+
+
+def _read_other_values(table: ReadingTable, tests: list[_Test], test: Rows) -> None:
+    """Read the words, bounds and impossible numbers that arithmetic has left over. Each distinct one is read once."""
+    rows = np.flatnonzero(np.isnan(table.value) & (table.refusal == 0))
+    if not len(rows):
+        return
+    results = table.results
+    numbers = [None if number != number else number for number in results.number[table.result[rows]].tolist()]
+    keys = list(zip(test[rows].tolist(), results.test[table.result[rows]].tolist(), numbers, strict=True))
+    outcomes = {}
+    for key in set(keys):
+        own, sent = tests[key[0]], results.tests[key[1]]
+        value, comparator, refusal = _read_value(own.identity, sent.value if key[2] is None else key[2], sent.unit_text)
+        outcomes[key] = value, COMPARATOR_WORDS.index(own.comparator or comparator), table.position_of(refusal)
+    table.value[rows], table.comparator[rows], table.refusal[rows] = zip(*map(outcomes.__getitem__, keys), strict=True)
+
+
+def _read_value(identity: Identity, value: float | str | None, unit_text: str) -> tuple[float, str, Refusal | None]:
+    analyte: Analyte | None = identity.analyte
+    assert analyte is not None
+    try:
+        check_form(identity.form, value)
+        measured = measure(analyte, value, identity.unit, unit_text)
+    except InvalidValueError as error:
+        kinds = {UnitError: RefusalKind.UNIT, ImpossibleValueError: RefusalKind.IMPOSSIBLE}
+        return nan, "", Refusal(kinds.get(type(error), RefusalKind.UNREADABLE), str(error))
+    if measured is None:
+        return nan, "", Refusal(RefusalKind.UNREADABLE, "no value")
+    return *measured, None
