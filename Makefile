@@ -29,7 +29,7 @@ build/healthchain:
 	$@/bin/pip install --quiet --disable-pip-version-check 'healthchain==0.15.*'
 
 models: .venv/dev
-	$(BIN)/python -m wardwatch.training.ship
+	$(BIN)/python -m wardwatch.training.run.ship
 
 constraints: .venv/dev
 	$(BIN)/python -m pip freeze --exclude-editable > .ci/constraints.txt

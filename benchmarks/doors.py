@@ -15,8 +15,8 @@ from statistics import quantiles
 from harness import PEERS, WARDWATCH, show
 from inputs import oru
 
-from wardwatch.adapters.demo import synthetic_records
 from wardwatch.adapters.fhir.export import resource
+from wardwatch.adapters.synthetic.ward import synthetic_records
 from wardwatch.engine import Patient, Result, Stay
 
 PATIENTS, DAYS, SENDERS = 1000, 6, 8

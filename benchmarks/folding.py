@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 
 from wardwatch.engine.models.onnx import open_session
-from wardwatch.training.arrays import expit
-from wardwatch.training.dataset import Dataset
+from wardwatch.training.data.arrays import expit
+from wardwatch.training.data.dataset import Dataset
 from wardwatch.training.export.graph import INPUT, Graph
 from wardwatch.training.export.to_onnx import prepared, to_onnx
-from wardwatch.training.fitting import Fitter, Method
 from wardwatch.training.learners.gnam import Gnam, GnamSettings
+from wardwatch.training.pipeline.fitting import Fitter, Method
 from wardwatch.training.recipes.gnam import GnamRecipe
 
 INPUTS = GnamRecipe.paper_inputs

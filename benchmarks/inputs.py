@@ -6,8 +6,8 @@ from itertools import count
 from math import gcd
 from random import Random
 
-from wardwatch.adapters.demo import START
 from wardwatch.adapters.fhir.export import resource, write_ndjson
+from wardwatch.adapters.synthetic.ward import START
 from wardwatch.engine import Patient, Result, Stay
 from wardwatch.engine.terminology.codes import LOINC
 

@@ -8,8 +8,8 @@ from servers import medplum_server, postgres_server, sekmet_server
 from stored_ward import webhook
 
 from support import skip_or_fail, wardwatch
-from wardwatch.training.admissions import load_dataset
 from wardwatch.training.cohorts import POOLED
+from wardwatch.training.data.admissions import load_dataset
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # skl2onnx may import ONNX Runtime before wardwatch does
 

@@ -133,7 +133,7 @@ def simulated(patients=1500, seed=0, site="a", shift=0.0):
     """Synthetic patients whose risk follows age, LDH and CRP. Their sodium, AST and platelets mean nothing."""
     import numpy as np
 
-    from wardwatch.training.dataset import Dataset
+    from wardwatch.training.data.dataset import Dataset
 
     random = np.random.default_rng(seed)
     columns = {"age": random.integers(25, 95, patients), "sodium": random.normal(138, 4, patients).round()}

@@ -12,7 +12,7 @@ import distributed
 
 from wardwatch.adapters.batch.spool import Ticket, places
 from wardwatch.adapters.batch.workers import Outcome, Task
-from wardwatch.adapters.locations import filesystem, make_folder, opened
+from wardwatch.adapters.files.urls import filesystem, make_folder, opened
 from wardwatch.engine.errors import WardwatchError
 
 _PATIENCE_SECONDS = 30

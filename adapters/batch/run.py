@@ -12,7 +12,7 @@ from wardwatch.adapters.batch.shares import effort, share_out, size_of
 from wardwatch.adapters.batch.spool import Ticket
 from wardwatch.adapters.batch.stages import Job, Part, Scattered, Stages, pieces_in
 from wardwatch.adapters.batch.workers import Outcome, Task, Workers
-from wardwatch.adapters.report import Report
+from wardwatch.adapters.files.report import Report
 
 _BYTES_PER_BUCKET, _USUAL_BUCKETS, _MOST_BUCKETS = 2**23, 768, 8192
 _RECORDS_PER_PART = 8000

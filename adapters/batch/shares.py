@@ -3,8 +3,15 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from wardwatch.adapters.files import JSON_SUFFIXES, NDJSON_SUFFIXES, PACKED_SUFFIXES, TABLE_SUFFIXES, Portion, suffix_of
-from wardwatch.adapters.locations import filesystem, is_url
+from wardwatch.adapters.files.opening import (
+    JSON_SUFFIXES,
+    NDJSON_SUFFIXES,
+    PACKED_SUFFIXES,
+    TABLE_SUFFIXES,
+    Portion,
+    suffix_of,
+)
+from wardwatch.adapters.files.urls import filesystem, is_url
 
 _BYTES_PER_TASK = 96 * 2**20
 _STRIPED = NDJSON_SUFFIXES | {".hl7", ".csv", ".tsv"}

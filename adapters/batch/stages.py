@@ -14,10 +14,10 @@ from typing import Any, NamedTuple, Protocol
 
 from xxhash import xxh3_64_intdigest
 
-from wardwatch.adapters.batch.parcels import pack, unpack
+from wardwatch.adapters.batch.serialization import pack, unpack
 from wardwatch.adapters.batch.spool import Spool, Ticket
-from wardwatch.adapters.files import Portion
-from wardwatch.adapters.report import Report
+from wardwatch.adapters.files.opening import Portion
+from wardwatch.adapters.files.report import Report
 from wardwatch.engine.records import Record, Result, Specimen, Stay, linked_patients
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.filing import Charts

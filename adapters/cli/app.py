@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from wardwatch.adapters.cli import demo, export, inspect, models, prove, score, serve, tending, train
-from wardwatch.adapters.cli.intake import NOTHING_DONE
+from wardwatch.adapters.cli.reading import NOTHING_DONE
 from wardwatch.adapters.cli.terminal import note, say
 from wardwatch.engine.errors import WardwatchError
 

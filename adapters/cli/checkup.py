@@ -15,11 +15,11 @@ from wardwatch.adapters.monitor.messages import lacking_for_hl7
 from wardwatch.adapters.monitor.polling import feed_client
 from wardwatch.adapters.monitor.sinks import WRITE_SCOPE, WebhookSink
 from wardwatch.adapters.monitor.unused import count_by_code
+from wardwatch.adapters.presentation.wording import iso_time
 from wardwatch.adapters.settings import Settings, secret
 from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.web.cds.clients import read_keys
 from wardwatch.adapters.web.server import tls_context
-from wardwatch.adapters.wording import iso_time
 from wardwatch.engine.errors import SettingsError, WardwatchError
 from wardwatch.engine.models.folder import load
 from wardwatch.engine.records import Result

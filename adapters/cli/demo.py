@@ -15,9 +15,9 @@ from wardwatch.adapters import fhir
 from wardwatch.adapters.cli import serve, terminal
 from wardwatch.adapters.cli.formats import Format, output_for
 from wardwatch.adapters.cli.score import FormatOption, ModelOption
-from wardwatch.adapters.demo import synthetic_feed, synthetic_ward
 from wardwatch.adapters.fhir.export import write_ndjson
 from wardwatch.adapters.settings import Http, Settings, WardSettings
+from wardwatch.adapters.synthetic.ward import synthetic_feed, synthetic_ward
 from wardwatch.engine.errors import InputError, WardwatchError
 from wardwatch.engine.models.folder import DEFAULT_MODEL
 from wardwatch.engine.ward import Ward

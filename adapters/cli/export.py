@@ -8,7 +8,7 @@ import typer
 from wardwatch.adapters.cli import terminal
 from wardwatch.adapters.cli.train import Data
 from wardwatch.adapters.fhir.export import resource, write_ndjson
-from wardwatch.adapters.outputs import new_folder
+from wardwatch.adapters.files.outputs import new_folder
 from wardwatch.engine.errors import InputError
 
 

@@ -11,7 +11,7 @@ import msgspec
 from wardwatch.adapters.cli import terminal
 from wardwatch.adapters.cli.overview import Overview
 from wardwatch.adapters.fhir.risk_assessment import batch_bundle, bundle_entry
-from wardwatch.adapters.jsonl import as_json
+from wardwatch.adapters.presentation.jsonl import as_json
 from wardwatch.adapters.tables.writer import csv_header, csv_rows, flat
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.timeline.charts import Chart

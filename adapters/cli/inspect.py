@@ -6,13 +6,13 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from wardwatch.adapters.batch.sources import read_files
 from wardwatch.adapters.batch.stages import uncollected
-from wardwatch.adapters.cli import intake, terminal
+from wardwatch.adapters.cli import reading, terminal
 from wardwatch.adapters.cli.site_map import draft_map
 from wardwatch.adapters.cli.summary import Summary, tally
-from wardwatch.adapters.files import Portion, find_files
-from wardwatch.adapters.sources import read_files
-from wardwatch.adapters.wording import iso_time
+from wardwatch.adapters.files.opening import Portion, find_files
+from wardwatch.adapters.presentation.wording import iso_time
 from wardwatch.engine.timeline.filing import Charts
 from wardwatch.engine.timeline.readings import Reading, show_code
 from wardwatch.engine.times import dated
@@ -25,26 +25,26 @@ class Format(StrEnum):
 
 
 def inspect(
-    paths: intake.Paths,
+    paths: reading.Paths,
     output: Annotated[
         Format, typer.Option("--format", help="map: a draft of settings for the unmapped codes")
     ] = Format.TABLE,
-    config: intake.Config = None,
-    timezone: intake.Timezone = None,
-    encoding: intake.Encoding = None,
-    date_order: intake.DateOrder = None,
-    strict: intake.Strict = False,
+    config: reading.Config = None,
+    timezone: reading.Timezone = None,
+    encoding: reading.Encoding = None,
+    date_order: reading.DateOrder = None,
+    strict: reading.Strict = False,
 ) -> None:
     """Show how each result is understood, and why any is not. Scores nothing."""
-    site = intake.site_from(config, timezone)
+    site = reading.site_from(config, timezone)
     charts, summary = Charts(site), Summary()
-    options = intake.options_from(site, encoding, date_order, strict)
+    options = reading.options_from(site, encoding, date_order, strict)
     report = summary.report
     with uncollected():
         for batch in read_files(map(Portion, find_files(paths, report)), report, site, options):
             report.records += len(batch)
             charts.add(batch)
-    intake.stop_if_nothing_was_read(report)
+    reading.stop_if_nothing_was_read(report)
     pieces = summary.adding((chart.readings, tally(chart.readings)) for chart in charts.each(charts.patients()))
     readings = [reading for piece in pieces for reading in piece if not reading.result.is_placeholder]
     readings.sort(key=lambda reading: (reading.result.origin, reading.result.position))
@@ -57,7 +57,7 @@ def inspect(
         colours = ["red" if reading.verdict == "refused" else None for reading in readings]
         terminal.table(titles, [_row(reading) for reading in readings], colours)
     summary.print_unused(in_full=True)
-    intake.finish(summary)
+    reading.finish(summary)
 
 
 def _fields(reading: Reading) -> dict[str, Any]:

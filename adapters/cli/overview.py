@@ -5,8 +5,8 @@ from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from wardwatch.adapters.cli import terminal
-from wardwatch.adapters.glance import glance
-from wardwatch.adapters.wording import band_label, local_time, percent_range
+from wardwatch.adapters.presentation.patient_summary import summarize
+from wardwatch.adapters.presentation.wording import band_label, local_time, percent_range
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.timeline.charts import Chart
@@ -30,7 +30,7 @@ class Overview:
     def piece(self, chart: Chart, assessments: list[PanelAssessment]) -> _Line | None:
         if chart.merged_into or not chart.patient:
             return None
-        seen = glance(chart, assessments)
+        seen = summarize(chart, assessments)
         outcome = chart.stays.outcome(assessments[-1].encounter or "") if assessments else ""
         name, risk = f"{chart.patient} ({outcome})" if outcome else chart.patient, seen.risk
         remarks = [*seen.conflicts, *seen.remarks]

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wardwatch.adapters.cli import intake, terminal
+from wardwatch.adapters.cli import reading, terminal
 from wardwatch.adapters.cli.serve import Config, saved_settings
 from wardwatch.adapters.cli.train import Data, check_destination
-from wardwatch.adapters.outputs import new_folder
+from wardwatch.adapters.files.outputs import new_folder
 from wardwatch.adapters.settings import Settings
 from wardwatch.engine.errors import InputError, MissingExtraError
 from wardwatch.engine.models.folder import load, save, shipped_models
 
 if TYPE_CHECKING:
-    from wardwatch.training.history import History
+    from wardwatch.training.data.history import History
     from wardwatch.training.local.report import Report
 
 _PAGE = "report.html"
@@ -49,11 +49,11 @@ def _settings(config: Path | None, timezone: str | None) -> Settings:
 
 
 def _history(
-    cohort: str, data: Path | None, site: Settings, encoding: str | None, order: intake.Order | None
+    cohort: str, data: Path | None, site: Settings, encoding: str | None, order: reading.Order | None
 ) -> "History":
-    from wardwatch.training.history import load_history
+    from wardwatch.training.data.history import load_history
 
-    return load_history(cohort, data, site, intake.options_from(site, encoding, order, False))
+    return load_history(cohort, data, site, reading.options_from(site, encoding, order, False))
 
 
 def _destination(out: Path | None, kind: str) -> Path:
@@ -97,9 +97,9 @@ def validate(
     printed: Printed = Format.TEXT,
     data: Data = None,
     config: Config = None,
-    timezone: intake.Timezone = None,
-    encoding: intake.Encoding = None,
-    date_order: intake.DateOrder = None,
+    timezone: reading.Timezone = None,
+    encoding: reading.Encoding = None,
+    date_order: reading.DateOrder = None,
 ) -> None:
     """Report how well a model does on your own patients."""
     site = _settings(config, timezone)
@@ -122,9 +122,9 @@ def recalibrate(
     printed: Printed = Format.TEXT,
     data: Data = None,
     config: Config = None,
-    timezone: intake.Timezone = None,
-    encoding: intake.Encoding = None,
-    date_order: intake.DateOrder = None,
+    timezone: reading.Timezone = None,
+    encoding: reading.Encoding = None,
+    date_order: reading.DateOrder = None,
 ) -> None:
     """Fit a model's risks to your own patients. Writes a new model's folder."""
     site = _settings(config, timezone)
@@ -154,9 +154,9 @@ def replay(
     printed: Printed = Format.TEXT,
     data: Data = None,
     config: Config = None,
-    timezone: intake.Timezone = None,
-    encoding: intake.Encoding = None,
-    date_order: intake.DateOrder = None,
+    timezone: reading.Timezone = None,
+    encoding: reading.Encoding = None,
+    date_order: reading.DateOrder = None,
 ) -> None:
     """Play past stays through the alert policy: how many alerts, how early, and which deaths are missed."""
     site = _settings(config, timezone)

@@ -10,16 +10,16 @@ from typing import Annotated, Any
 
 import typer
 
-from wardwatch.adapters import locations
 from wardwatch.adapters.batch.run import Run
+from wardwatch.adapters.batch.sources import ReadOptions, read_files
 from wardwatch.adapters.batch.workers import LocalWorkers, Workers
-from wardwatch.adapters.cli import intake, terminal
+from wardwatch.adapters.cli import reading, terminal
 from wardwatch.adapters.cli.formats import Format, Output, output_for
 from wardwatch.adapters.cli.summary import Summary, tally
-from wardwatch.adapters.files import Portion, find_files
-from wardwatch.adapters.outputs import new_file, new_folder
-from wardwatch.adapters.report import Report
-from wardwatch.adapters.sources import ReadOptions, read_files
+from wardwatch.adapters.files import urls
+from wardwatch.adapters.files.opening import Portion, find_files
+from wardwatch.adapters.files.outputs import new_file, new_folder
+from wardwatch.adapters.files.report import Report
 from wardwatch.adapters.tables.writer import write_parquet
 from wardwatch.engine.errors import InputError, MissingExtraError
 from wardwatch.engine.models.folder import DEFAULT_MODEL, load
@@ -66,48 +66,48 @@ class _Scoring:
                 piece = None
             yield chart.patient, (piece, tally(chart.readings, assessments))
         if self.chosen is Format.PARQUET:
-            with locations.opened(f"{self.folder}/part-{part:05}.parquet", "wb") as file:
+            with urls.opened(f"{self.folder}/part-{part:05}.parquet", "wb") as file:
                 write_parquet(rows, self.model.inputs, file)
 
 
 def score(
-    paths: intake.Paths,
+    paths: reading.Paths,
     model: ModelOption = DEFAULT_MODEL,
     chosen: Annotated[
         Format | None,
         typer.Option("--format", help="table: each patient's latest; the others: every panel", show_default="table"),
     ] = None,
     out: Annotated[str | None, typer.Option(help="A new file, or for Parquet a folder. It may be a URL")] = None,
-    config: intake.Config = None,
-    timezone: intake.Timezone = None,
-    encoding: intake.Encoding = None,
-    date_order: intake.DateOrder = None,
-    strict: intake.Strict = False,
-    jobs: intake.Jobs = None,
+    config: reading.Config = None,
+    timezone: reading.Timezone = None,
+    encoding: reading.Encoding = None,
+    date_order: reading.DateOrder = None,
+    strict: reading.Strict = False,
+    jobs: reading.Jobs = None,
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on")] = None,
 ) -> None:
     """Give one assessment per blood panel, by patient and time."""
-    site = intake.site_from(config, timezone)
-    options = intake.options_from(site, encoding, date_order, strict)
+    site = reading.site_from(config, timezone)
+    options = reading.options_from(site, encoding, date_order, strict)
     scored_by = load(model)
     chosen = chosen or (Format.PARQUET if cluster else Format.TABLE)
-    out = out and locations.absolute(out)
+    out = out and urls.absolute(out)
     _check_output(chosen, out, bool(cluster), paths)
     summary = Summary()
-    files = list(find_files(map(locations.absolute, paths) if cluster else paths, summary.report))
+    files = list(find_files(map(urls.absolute, paths) if cluster else paths, summary.report))
     with ExitStack() as stack:
         folder = stack.enter_context(new_folder(out)) if out and chosen is Format.PARQUET else None
         workers = stack.enter_context(closing(_dask(cluster, out) if cluster and out else LocalWorkers(jobs)))
         job = _Scoring(scored_by, site, options, chosen, folder)
         run = Run(job, files, workers, terminal.Progress().show, eager=bool(jobs))
         run.read(summary.report)
-        intake.stop_if_nothing_was_read(summary.report)
+        reading.stop_if_nothing_was_read(summary.report)
         # An empty file marks a folder of Parquet as whole.
         target = f"{folder}/_SUCCESS" if folder else out
         _print(output_for(chosen, job.ward), summary.adding(run.pieces()), target)
     summary.print_scored(job.model.name)
     summary.print_unused()
-    intake.finish(summary)
+    reading.finish(summary)
 
 
 def _print(output: Output, pieces: Iterable[Any], target: str | None) -> None:
@@ -124,9 +124,9 @@ def _print(output: Output, pieces: Iterable[Any], target: str | None) -> None:
 def _check_output(chosen: Format, out: str | None, on_cluster: bool, paths: list[str]) -> None:
     if not out and (on_cluster or chosen is Format.PARQUET):
         raise InputError("Parquet and --cluster need --out, which every worker must be able to reach")
-    if out and locations.is_taken(out):
+    if out and urls.is_taken(out):
         raise InputError("--out is already there; choose a new name, so that nothing is overwritten")
-    file = locations.local_path(out) if out and chosen is not Format.PARQUET else None
+    file = urls.local_path(out) if out and chosen is not Format.PARQUET else None
     if file and (file.is_dir() or not file.parent.is_dir()):
         raise InputError("--out must name a file in a folder that is there")
     if on_cluster and "-" in paths:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wardwatch.adapters.cli import intake, terminal
+from wardwatch.adapters.cli import reading, terminal
 from wardwatch.adapters.settings import Settings, secret
 from wardwatch.engine.errors import MissingExtraError, SettingsError
 
@@ -46,7 +46,7 @@ def require_extra() -> None:
 
 
 def saved_settings(config: Path | None, timezone: str | None) -> Settings:
-    return intake.site_from(config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None), timezone)
+    return reading.site_from(config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None), timezone)
 
 
 def ward_settings(config: Path | None, timezone: str | None = None, **sections: dict[str, Any]) -> Settings:
@@ -72,7 +72,7 @@ def check(config: Config = None, db: Db = None, fhir: Fhir = None) -> None:
     settings = ward_settings(config, fhir={"url": fhir}, ward={"database": db})
     from wardwatch.adapters.cli.checkup import checkup
 
-    raise typer.Exit(0 if checkup(settings) else intake.NOTHING_DONE)
+    raise typer.Exit(0 if checkup(settings) else reading.NOTHING_DONE)
 
 
 def serve(
@@ -80,7 +80,7 @@ def serve(
     port: Annotated[int | None, typer.Option(show_default="8080")] = None,
     db: Db = None,
     model: Annotated[str | None, typer.Option(help="The model that drives alerts")] = None,
-    timezone: intake.Timezone = None,
+    timezone: reading.Timezone = None,
     cohort: Annotated[Cohort | None, typer.Option(show_default="covid")] = None,
     fhir: Fhir = None,
     poll: Annotated[float | None, typer.Option(metavar="SECONDS", show_default="30")] = None,

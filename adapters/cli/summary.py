@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from wardwatch.adapters.cli.terminal import note
-from wardwatch.adapters.report import Report, in_order
+from wardwatch.adapters.files.report import Report, in_order
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.records import place
 from wardwatch.engine.timeline.readings import Reading, show_code

@@ -11,8 +11,8 @@ import typer
 
 from wardwatch.adapters.cli import terminal
 from wardwatch.adapters.cli.serve import Config, Db, ward_settings
+from wardwatch.adapters.presentation.wording import band_label, iso_time, percent
 from wardwatch.adapters.settings import Settings
-from wardwatch.adapters.wording import band_label, iso_time, percent
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.terminology.analytes import analyte_named
 
@@ -39,19 +39,19 @@ def _database(settings: Settings) -> Iterator[Any]:
 
 
 @contextmanager
-def _desk(config: Path | None, db: str | None) -> Iterator[Any]:
+def _alert_actions(config: Path | None, db: str | None) -> Iterator[Any]:
     settings = ward_settings(config, ward={"database": db})
     with _database(settings) as database:
-        from wardwatch.adapters.monitor.desk import AlertDesk
+        from wardwatch.adapters.monitor.alert_actions import AlertActions
         from wardwatch.adapters.monitor.sinks import configured_routes
 
-        yield AlertDesk(database, configured_routes(settings), lambda: datetime.now(UTC))
+        yield AlertActions(database, configured_routes(settings), lambda: datetime.now(UTC))
 
 
 @alerts.command("list")
 def list_alerts(config: Config = None, db: Db = None) -> None:
     """Show the open alerts."""
-    with _desk(config, db) as desk:
+    with _alert_actions(config, db) as actions:
         rows = [
             (
                 a.id,
@@ -63,7 +63,7 @@ def list_alerts(config: Config = None, db: Db = None) -> None:
                 a.acknowledged_by or "",
                 iso_time(a.snoozed_until),
             )
-            for a in desk.alerts()
+            for a in actions.alerts()
         ]
     terminal.table(("Alert", "Patient", "Panel", "Band", "Risk", "Reason", "Acknowledged by", "Snoozed until"), rows)
 
@@ -71,8 +71,8 @@ def list_alerts(config: Config = None, db: Db = None) -> None:
 @alerts.command()
 def acknowledge(alert: str, by: By, config: Config = None, db: Db = None) -> None:
     """Record that someone has seen an alert."""
-    with _desk(config, db) as desk:
-        desk.acknowledge(alert, by)
+    with _alert_actions(config, db) as actions:
+        actions.acknowledge(alert, by)
 
 
 @alerts.command()
@@ -85,8 +85,8 @@ def snooze(
     db: Db = None,
 ) -> None:
     """Silence an alert for a while. It pages again afterwards, unless it is acknowledged or over."""
-    with _desk(config, db) as desk:
-        desk.snooze(alert, by, reason, timedelta(hours=hours))
+    with _alert_actions(config, db) as actions:
+        actions.snooze(alert, by, reason, timedelta(hours=hours))
 
 
 @store.command()

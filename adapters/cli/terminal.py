@@ -7,7 +7,7 @@ from time import monotonic
 
 import typer
 
-from wardwatch.adapters.wording import printable
+from wardwatch.adapters.presentation.wording import printable
 
 # Clears the rest of the line, where progress may still show. It is dropped if the stream is no terminal.
 _ERASE = "\033[K"

@@ -7,9 +7,9 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from wardwatch.adapters.cli import intake, terminal
-from wardwatch.adapters.locations import is_taken
-from wardwatch.adapters.outputs import new_folder
+from wardwatch.adapters.cli import reading, terminal
+from wardwatch.adapters.files.outputs import new_folder
+from wardwatch.adapters.files.urls import is_taken
 from wardwatch.engine.errors import InputError, MissingExtraError
 from wardwatch.engine.terminology.analytes import analyte_named
 
@@ -68,22 +68,22 @@ def train(
     imbalance: Annotated[Imbalance | None, typer.Option(help="The treatment of rare deaths")] = None,
     name: Annotated[str | None, typer.Option(help="The model's name", show_default="RECIPE-local")] = None,
     data: Data = None,
-    config: intake.Config = None,
-    timezone: intake.Timezone = None,
-    encoding: intake.Encoding = None,
-    date_order: intake.DateOrder = None,
+    config: reading.Config = None,
+    timezone: reading.Timezone = None,
+    encoding: reading.Encoding = None,
+    date_order: reading.DateOrder = None,
 ) -> None:
     """Run a paper's whole method on a cohort. Writes a model's folder, with a report."""
     check_destination(out, name)
     try:
-        from wardwatch.training import train as training
         from wardwatch.training.recipes import RECIPES
+        from wardwatch.training.run import train as training
     except ImportError as error:
         raise MissingExtraError(f"Training (no {error.name})", "train") from None
-    from wardwatch.training.admissions import load_dataset
     from wardwatch.training.cohorts import POOLED, PUBLIC, cohort_path
+    from wardwatch.training.data.admissions import load_dataset
     from wardwatch.training.evaluation.metrics import performance
-    from wardwatch.training.study import Options, Study
+    from wardwatch.training.pipeline.study import Options, Study
 
     if recipe not in RECIPES:
         raise InputError(f"unknown recipe {recipe!r}; choose from {', '.join(RECIPES)}")
@@ -97,12 +97,12 @@ def train(
     chosen = inputs if inputs in ("paper", "selected") else _names(inputs)
     options = Options(seed, quick, chosen, _names(exclude), learner, cast(Any, missing), cast(Any, imbalance), name)
 
-    progress, site = terminal.Progress(), intake.site_from(config, timezone)
-    reading = intake.options_from(site, encoding, date_order, False)
-    patients = load_dataset(cohorts, data, site, reading)
+    progress, site = terminal.Progress(), reading.site_from(config, timezone)
+    how_to_read = reading.options_from(site, encoding, date_order, False)
+    patients = load_dataset(cohorts, data, site, how_to_read)
     for line in (f"{len(patients):,} patients, of whom {int(patients.died.sum()):,} died.", *patients.notes):
         terminal.note(line)
-    outside = load_dataset([external], data, site, reading) if external else None
+    outside = load_dataset([external], data, site, how_to_read) if external else None
     with new_folder(out) as folder:  # It is made first, so that a path that cannot be written costs no training.
         trained = training.train(RECIPES[recipe], Study(patients, options, progress.show), Path(folder), outside)
     held_out = performance(patients.died, trained.cross_validated, patients.column("age"))

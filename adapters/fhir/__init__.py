@@ -2,6 +2,6 @@
 
 from wardwatch.adapters.fhir.reader import read
 from wardwatch.adapters.fhir.risk_assessment import risk_assessment
-from wardwatch.adapters.report import Received
+from wardwatch.adapters.files.report import Received
 
 __all__ = ["Received", "read", "risk_assessment"]

@@ -21,7 +21,7 @@ from wardwatch.adapters.fhir.next_links import NextLinks
 from wardwatch.adapters.fhir.paging import Search
 from wardwatch.adapters.fhir.reader import FhirReader
 from wardwatch.adapters.fhir.searchsets import read_searchset
-from wardwatch.adapters.report import Problem, Report
+from wardwatch.adapters.files.report import Problem, Report
 from wardwatch.adapters.settings import Server
 from wardwatch.engine.records import Record
 

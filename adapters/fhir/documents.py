@@ -14,7 +14,7 @@ from wardwatch.adapters.fhir import conditions, encounters, locations, patients,
 from wardwatch.adapters.fhir.observations import Observations
 from wardwatch.adapters.fhir.references import Address, Scope, Subjects, address, identifier_key
 from wardwatch.adapters.fhir.withdrawals import deletion, placeholder
-from wardwatch.adapters.report import Report
+from wardwatch.adapters.files.report import Report
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import WITHDRAWN, Record, Registration, Result, Specimen, place
 

@@ -8,8 +8,8 @@ import io
 from collections.abc import Iterator
 from itertools import chain
 
-from wardwatch.adapters import files
-from wardwatch.adapters.report import UnreadableError
+from wardwatch.adapters.files import opening
+from wardwatch.adapters.files.report import UnreadableError
 
 MAX_RESOURCES = 2_000_000
 
@@ -64,7 +64,7 @@ def json_excess(document: bytes) -> str:
         return ""
     counts = _Counts()
     try:
-        for block in files.blocks_of(io.BytesIO(document)):
+        for block in opening.blocks_of(io.BytesIO(document)):
             counts.add(block)
     except UnreadableError as error:
         return str(error)
@@ -96,7 +96,7 @@ class JsonStream:
 
     def whole(self, start: bytes) -> bytes:
         """Read the rest of a document that began with `start`."""
-        return files.gather(chain([start], files.blocks_of(self._stream)), _Counts().add)
+        return opening.gather(chain([start], opening.blocks_of(self._stream)), _Counts().add)
 
     def lines(self, room: int) -> tuple[list[bytes], Exception | None]:
         """Read the lines that start within `room` bytes. Also return what broke the file after them, if anything."""
@@ -113,7 +113,7 @@ class JsonStream:
                 self._waste(len(lines) + sum(map(_count_values, lines)))
         except UnreadableError as error:
             return lines, UnreadableError(f"{error}; what follows it may not have been read")
-        except files.BROKEN as error:
+        except opening.BROKEN as error:
             return lines, error
         return lines, None
 
@@ -125,11 +125,11 @@ class JsonStream:
     def _finish_line(self, start: bytes) -> bytes:
         self._long_lines.start_document()
         try:
-            return files.gather(self._pieces_of_line(start), self._long_lines.add)
+            return opening.gather(self._pieces_of_line(start), self._long_lines.add)
         except UnreadableError as error:
             raise UnreadableError(f"a line is {error}") from None
 
     def _pieces_of_line(self, piece: bytes) -> Iterator[bytes]:
         while piece:
             yield piece
-            piece = b"" if piece.endswith(b"\n") else self._stream.readline(files.BLOCK_BYTES)
+            piece = b"" if piece.endswith(b"\n") else self._stream.readline(opening.BLOCK_BYTES)

@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 from wardwatch.adapters.fhir.http import Answer, ServerError
 from wardwatch.adapters.fhir.next_links import NextLinks
 from wardwatch.adapters.fhir.searchsets import Searchset, read_searchset
-from wardwatch.adapters.wording import iso_time
+from wardwatch.adapters.presentation.wording import iso_time
 
 # Under the first, Medplum pages by a cursor that has no limit. The others leave no ties.
 _SORTS = ("_lastUpdated", "_lastUpdated,_id", "_id")

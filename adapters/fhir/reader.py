@@ -9,12 +9,12 @@ from typing import Any
 
 import msgspec
 
-from wardwatch.adapters import files
 from wardwatch.adapters.fhir.documents import Documents, is_json
 from wardwatch.adapters.fhir.json_limits import JsonStream, json_excess
 from wardwatch.adapters.fhir.validation import invalidity
-from wardwatch.adapters.files import Portion, Source
-from wardwatch.adapters.report import Received, Report, UnreadableError, block_origin
+from wardwatch.adapters.files import opening
+from wardwatch.adapters.files.opening import Portion, Source
+from wardwatch.adapters.files.report import Received, Report, UnreadableError, block_origin
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.records import Record
 
@@ -112,7 +112,7 @@ def _is_ndjson(source: Source, first: bytes, second: bytes) -> bool:
     """Goes by content, allowing for a broken first line and for an indented document under an NDJSON name."""
     if first == b"[" or (first == b"{" and not is_json(second)):
         return False
-    return source.suffix in files.NDJSON_SUFFIXES or is_json(first) or (is_json(second) and not first.endswith(b"["))
+    return source.suffix in opening.NDJSON_SUFFIXES or is_json(first) or (is_json(second) and not first.endswith(b"["))
 
 
 def read(source: Any, *, strict: bool = False) -> Received:
@@ -132,10 +132,10 @@ def _records(source: Any, reader: FhirReader, report: Report, name: str) -> Iter
     if isinstance(source, str):
         source = source.encode(errors="replace")
     if isinstance(source, PathLike):
-        portions = map(Portion, files.find_files([source], report))
-        return chain.from_iterable(files.read_portions(portions, reader.stream, report))
+        portions = map(Portion, opening.find_files([source], report))
+        return chain.from_iterable(opening.read_portions(portions, reader.stream, report))
     if isinstance(source, bytes | bytearray):
-        return chain.from_iterable(files.read_bytes(bytes(source), name, reader.stream, report))
+        return chain.from_iterable(opening.read_bytes(bytes(source), name, reader.stream, report))
     if hasattr(source, "model_dump_json"):
         return reader.document(source.model_dump_json().encode(), name)
     if isinstance(source, Mapping):

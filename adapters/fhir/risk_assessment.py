@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from wardwatch.adapters.wording import band_label, iso_time, percent_range, printable
+from wardwatch.adapters.presentation.wording import band_label, iso_time, percent_range, printable
 from wardwatch.engine.assessment import PanelAssessment
 
 _RISK_PROBABILITY = "http://terminology.hl7.org/CodeSystem/risk-probability"

@@ -6,8 +6,8 @@ from typing import Any
 from wardwatch.adapters.fhir.client import FhirClient
 from wardwatch.adapters.fhir.http import ServerError
 from wardwatch.adapters.fhir.roster import Roster
+from wardwatch.adapters.presentation.wording import iso_time
 from wardwatch.adapters.settings import Settings, WardSettings
-from wardwatch.adapters.wording import iso_time
 from wardwatch.engine.errors import SettingsError
 
 

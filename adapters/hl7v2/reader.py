@@ -8,11 +8,11 @@ from functools import partial
 from itertools import chain
 from os import PathLike
 
-from wardwatch.adapters import files
-from wardwatch.adapters.files import Source
+from wardwatch.adapters.files import opening
+from wardwatch.adapters.files.opening import Source
+from wardwatch.adapters.files.report import Received, Report, UnreadableError
 from wardwatch.adapters.hl7v2.message import Fault, Message, MessageError
 from wardwatch.adapters.hl7v2.translate import translate
-from wardwatch.adapters.report import Received, Report, UnreadableError
 from wardwatch.adapters.settings import Hl7, Settings
 from wardwatch.engine.records import Record
 
@@ -76,9 +76,9 @@ def read(source: bytes | PathLike[str], settings: Settings) -> Received:
     report = Report()
     messages = partial(read_messages, zone=settings.zone, settings=settings.hl7, report=report)
     if isinstance(source, bytes):
-        batches = files.read_bytes(source, "HL7 v2", messages, report)
+        batches = opening.read_bytes(source, "HL7 v2", messages, report)
     elif isinstance(source, PathLike):
-        batches = files.read_portions(map(files.Portion, files.find_files([source], report)), messages, report)
+        batches = opening.read_portions(map(opening.Portion, opening.find_files([source], report)), messages, report)
     else:
         raise UnreadableError(f"HL7 v2 is read from bytes or a Path, not from a {type(source).__name__}")
     return Received(list(chain.from_iterable(batches)), report.unreadable + report.skipped)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Self
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from wardwatch.adapters.monitor.alert_actions import AlertActions
 from wardwatch.adapters.monitor.delivery import ALERT_EVENTS, OTHER_EVENTS, DeliveryQueue
-from wardwatch.adapters.monitor.desk import AlertDesk
 from wardwatch.adapters.monitor.drift import DriftWatcher, Findings, findings
 from wardwatch.adapters.monitor.events import Event, Sink
 from wardwatch.adapters.monitor.feeds import FeedWatcher
@@ -48,7 +48,7 @@ class _Job(NamedTuple):
     seconds: float
 
 
-class Monitor(AlertDesk):
+class Monitor(AlertActions):
     """Use it with `with` or `async with`, or call `start` and `stop`. Every method is safe to call from any thread."""
 
     def __init__(

@@ -17,11 +17,11 @@ from wardwatch.adapters.fhir.roster import Roster
 from wardwatch.adapters.fhir.servers import polling_mode
 from wardwatch.adapters.monitor.intake import Intake
 from wardwatch.adapters.monitor.stored_charts import stored_records
+from wardwatch.adapters.presentation.wording import iso_time
 from wardwatch.adapters.settings import Feed, Settings
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.store.queries import patients_where, read_marks
-from wardwatch.adapters.wording import iso_time
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import Location, Record, Result, Specimen
 from wardwatch.engine.timeline.filing import Charts
@@ -75,7 +75,7 @@ class Poller:
         marks = read_marks(self._database)
         quiet = "loaded" not in marks
         roster_fault = None
-        with self._database.turn("poll") as ours:
+        with self._database.try_lock("poll") as ours:
             if ours and self._settings.ward.by_list:
                 roster_fault = self._update_roster(quiet)
             if ours and self._mode == "ward":
@@ -131,7 +131,7 @@ class Poller:
         marks = read_marks(self._database)
         if not self._mode or "loaded" not in marks:
             return
-        with self._database.turn("reconcile") as ours:
+        with self._database.try_lock("reconcile") as ours:
             if ours and self._mode == "ward" and "cursor" in marks:  # a late row may bring someone into the cohort
                 since = marks["cursor"] - 2 * self._feed.reconcile_seconds
                 self._read_ward(since, quiet=False, moves_cursor=False)
@@ -203,7 +203,7 @@ class Poller:
         whole, failures, failed, fault = True, 0, 0, None
         # Shuffled, so that a run of charts that always fail cannot always end the round before the same patients.
         for patient in random.sample(patients, len(patients)):
-            with self._database.turn(f"patient {patient}") as ours:
+            with self._database.try_lock(f"patient {patient}") as ours:
                 whole &= ours
                 try:
                     if ours:

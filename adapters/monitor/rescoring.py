@@ -8,13 +8,13 @@ import msgspec
 from sqlalchemy import Connection, Row, bindparam, func, select, update
 
 from wardwatch.adapters.fhir.risk_assessment import retracted_assessment, risk_assessment
-from wardwatch.adapters.glance import glance
-from wardwatch.adapters.jsonl import as_json
 from wardwatch.adapters.monitor.alert_storage import gather_alerts, store_alerts
 from wardwatch.adapters.monitor.census import fresh_until, watched
 from wardwatch.adapters.monitor.drift import admission_of
 from wardwatch.adapters.monitor.events import Event, Routes, enqueue
 from wardwatch.adapters.monitor.stored_charts import load_linked_records
+from wardwatch.adapters.presentation.jsonl import as_json
+from wardwatch.adapters.presentation.patient_summary import summarize
 from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.queries import merged_into
@@ -203,7 +203,7 @@ class Rescorer:
         if any(alert.state == "open" for alert in alerts):
             # A panel that is dated ahead counts towards recovery once its time has come.
             wakings += (each.time for each in watch.trajectory)
-        summary = glance(chart, watch.trajectory, expiry) if watch.in_hospital else None
+        summary = summarize(chart, watch.trajectory, expiry) if watch.in_hospital else None
         state = {
             "patient": chart.patient,
             "scored": watch.scored,

@@ -45,7 +45,7 @@ class Sweeper:
         self._stopping = stopping
 
     def sweep(self) -> None:
-        with self._database.turn("sweep") as ours:
+        with self._database.try_lock("sweep") as ours:
             if not ours:
                 return
             now = self._clock().timestamp()

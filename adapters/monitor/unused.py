@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import delete, func, select
 
+from wardwatch.adapters.presentation.wording import printable
 from wardwatch.adapters.store import schema
 from wardwatch.adapters.store.database import Database
-from wardwatch.adapters.wording import printable
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import STAGES, WITHDRAWN, Result, own_id
 from wardwatch.engine.terminology.analytes import ANALYTES

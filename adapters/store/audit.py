@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
+from wardwatch.adapters.presentation.wording import printable
 from wardwatch.adapters.store import schema
 from wardwatch.adapters.store.database import Database
-from wardwatch.adapters.wording import printable
 
 # A page that refreshes itself is one view for this long.
 _SAME_VIEW_SECONDS = 300

@@ -159,7 +159,7 @@ class Database:
         self.note_write()
 
     @contextmanager
-    def turn(self, job: str) -> Iterator[bool]:
+    def try_lock(self, job: str) -> Iterator[bool]:
         """Say whether this thread of this replica may do a job now. A replica that dies or freezes loses its turn."""
         holder = object()
         if self._turns.setdefault(job, holder) is not holder:

@@ -8,14 +8,14 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, delete, select, tuple_
 
-from wardwatch.adapters.glance import Glance
+from wardwatch.adapters.presentation.patient_summary import PatientSummary
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.engine.alerts import Alert
 from wardwatch.engine.records import Location
 
 decode_alert = msgspec.json.Decoder(Alert).decode
-_GLANCE = msgspec.json.Decoder(Glance)
+_SUMMARY = msgspec.json.Decoder(PatientSummary)
 _MERGED = select(schema.patients.c.id).where(schema.patients.c.merged_into == bindparam("patient"))
 
 
@@ -91,14 +91,14 @@ def patients_where(database: Database, *conditions: Any) -> list[str]:
         return list(connection.scalars(select(schema.patients.c.id).where(*conditions).order_by(schema.patients.c.id)))
 
 
-def glances(database: Database, patient: str | None = None) -> dict[str, Glance]:
+def patient_summaries(database: Database, patient: str | None = None) -> dict[str, PatientSummary]:
     """Return what to show of those who are watched and in hospital, and of those who could not be rescored."""
     table = schema.patients.c
     is_shown = (table.in_hospital & table.glance.is_not(None)) | table.failure.is_not(None)
     query = select(table.id, table.glance, table.failure).where(is_shown)
     with database.reading() as connection:
         rows = connection.execute(query if patient is None else query.where(table.id == patient)).all()
-    shown = {name: _GLANCE.decode(body) if body else Glance([]) for name, body, _ in rows}
+    shown = {name: _SUMMARY.decode(body) if body else PatientSummary([]) for name, body, _ in rows}
     for name in (row.id for row in rows if row.failure):
         shown[name] = replace(shown[name], obstacle="wardwatch failed on this patient's latest records")
     return shown

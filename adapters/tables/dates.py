@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import date, time
 
-from wardwatch.adapters.report import UnreadableError
+from wardwatch.adapters.files.report import UnreadableError
 from wardwatch.adapters.tables.numbers import narrow
 from wardwatch.engine.errors import InvalidValueError
 

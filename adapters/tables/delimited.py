@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from wardwatch.adapters.files import BLOCK_BYTES
-from wardwatch.adapters.report import Report, UnreadableError
+from wardwatch.adapters.files.opening import BLOCK_BYTES
+from wardwatch.adapters.files.report import Report, UnreadableError
 from wardwatch.adapters.tables.limits import MAX_CELLS, MAX_COLUMNS, MAX_EMPTY_ROWS, MAX_TITLE_ROWS, too_many_cells
 from wardwatch.adapters.tables.sheets import Row, Sheet, filled_rows
 

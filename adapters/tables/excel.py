@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from datetime import datetime, time
 from typing import IO, Any
 
-from wardwatch.adapters import files
-from wardwatch.adapters.report import Report, UnreadableError
+from wardwatch.adapters.files import opening
+from wardwatch.adapters.files.report import Report, UnreadableError
 from wardwatch.adapters.tables.limits import check_text, too_repetitive
 from wardwatch.adapters.tables.sheets import Row, Sheet, filled_rows
 from wardwatch.engine.errors import MissingExtraError
@@ -43,7 +43,7 @@ class _CheckedArchive(zipfile.ZipFile):
 def _check_xml(xml: IO[bytes]) -> None:
     tags = 0
     size = 0
-    for block in files.blocks_of(xml):
+    for block in opening.blocks_of(xml):
         if b"<!ENTITY" in block:
             raise UnreadableError("it defines XML entities, which Excel never does; save it again as .xlsx")
         if _RELEASED.search(block):
@@ -63,8 +63,8 @@ def excel_sheets(name: str, data: bytes, report: Report, only: str | None = None
         raise UnreadableError(MissingExtraError("Reading Excel", "tables")) from None
     try:
         archive = _CheckedArchive(io.BytesIO(data))
-        if sum(part.file_size for part in archive.infolist()) > files.MAX_BYTES:
-            raise UnreadableError(files.too_large())
+        if sum(part.file_size for part in archive.infolist()) > opening.MAX_BYTES:
+            raise UnreadableError(opening.too_large())
         with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions, which are not read.
             reader: Any = ExcelReader(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
             reader.archive = archive

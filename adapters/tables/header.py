@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from wardwatch.adapters.report import UnreadableError
+from wardwatch.adapters.files.report import UnreadableError
 from wardwatch.adapters.tables.numbers import narrow
 from wardwatch.engine.records import Codes
 from wardwatch.engine.site import Site

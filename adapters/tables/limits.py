@@ -1,6 +1,6 @@
 """How much a table may hold. Compression lets a tiny file describe a huge table, so its size says too little."""
 
-from wardwatch.adapters.report import UnreadableError
+from wardwatch.adapters.files.report import UnreadableError
 
 MAX_CELLS = 50_000_000
 # As many as Excel has.

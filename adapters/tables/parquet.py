@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from wardwatch.adapters.report import UnreadableError
+from wardwatch.adapters.files.report import UnreadableError
 from wardwatch.adapters.tables import limits
 from wardwatch.adapters.tables.sheets import Row, Sheet, filled_rows
 from wardwatch.engine.errors import MissingExtraError

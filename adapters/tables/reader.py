@@ -7,8 +7,8 @@ from functools import cache, cached_property, lru_cache
 from itertools import islice
 from typing import Any, TypeAlias
 
-from wardwatch.adapters.files import Portion, Source, blocks_of, gather
-from wardwatch.adapters.report import Report, UnreadableError
+from wardwatch.adapters.files.opening import Portion, Source, blocks_of, gather
+from wardwatch.adapters.files.report import Report, UnreadableError
 from wardwatch.adapters.tables.cells import BLANKS, clean, text_of
 from wardwatch.adapters.tables.dates import Dates, has_clock, has_day
 from wardwatch.adapters.tables.delimited import TextLimits, csv_sheet

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from wardwatch.adapters.report import UnreadableError
+from wardwatch.adapters.files.report import UnreadableError
 from wardwatch.adapters.tables.limits import MAX_CELLS, MAX_EMPTY_ROWS, too_many_cells
 
 Row: TypeAlias = tuple[int, Sequence[Any]]

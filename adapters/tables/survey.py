@@ -6,7 +6,7 @@ from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
-from wardwatch.adapters.report import UnreadableError
+from wardwatch.adapters.files.report import UnreadableError
 from wardwatch.adapters.tables.cells import clean, text_of
 from wardwatch.adapters.tables.dates import days_in_doubt
 from wardwatch.adapters.tables.header import Header

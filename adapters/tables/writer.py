@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import IO, Any
 
-from wardwatch.adapters.wording import iso_time, printable
+from wardwatch.adapters.presentation.wording import iso_time, printable
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.terminology.analytes import ANALYTES
 

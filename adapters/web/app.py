@@ -10,17 +10,17 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException as RoutingError
 
 from wardwatch.adapters.monitor import Monitor
-from wardwatch.adapters.monitor.desk import UnknownAlertError
+from wardwatch.adapters.monitor.alert_actions import UnknownAlertError
 from wardwatch.adapters.store.audit import Views
 from wardwatch.adapters.web.access import Access
 from wardwatch.adapters.web.board.routes import board_routes
+from wardwatch.adapters.web.bodies import as_json
 from wardwatch.adapters.web.cds.clients import CdsClients
 from wardwatch.adapters.web.cds.routes import cds_routes
-from wardwatch.adapters.web.exchange import as_json
 from wardwatch.adapters.web.feed import feed_routes
-from wardwatch.adapters.web.gate import Gate, refusal
 from wardwatch.adapters.web.metrics import Metrics
-from wardwatch.adapters.web.scoring import Shelf, add_scoring_route
+from wardwatch.adapters.web.middleware import AccessMiddleware, refusal
+from wardwatch.adapters.web.scoring import ModelRegistry, add_scoring_route
 from wardwatch.adapters.web.ward import ward_routes
 from wardwatch.engine.errors import InputError
 
@@ -38,7 +38,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
 
 def create_app(monitor: Monitor, token: str, metrics: Metrics, writers: Executor, notice: str = "") -> FastAPI:
     """`writers` run what a feed sends, so that a burst of it leaves threads for the board."""
-    settings, views, shelf = monitor.settings, Views(monitor.database, monitor.clock), Shelf(monitor.models)
+    settings, views, registry = monitor.settings, Views(monitor.database, monitor.clock), ModelRegistry(monitor.models)
     access, clients = Access(settings.http, token), CdsClients(settings.cds, monitor.database)
     app = FastAPI(
         title="wardwatch",
@@ -47,14 +47,14 @@ def create_app(monitor: Monitor, token: str, metrics: Metrics, writers: Executor
         redirect_slashes=False,
         telemetry=_NO_TELEMETRY,
     )
-    app.add_middleware(Gate, settings=settings.http, access=access, clients=clients, metrics=metrics)
+    app.add_middleware(AccessMiddleware, settings=settings.http, access=access, clients=clients, metrics=metrics)
     for kind in (RoutingError, RequestValidationError, InputError):
         app.add_exception_handler(kind, _refuse)
-    add_scoring_route(app.router, shelf, settings)
+    add_scoring_route(app.router, registry, settings)
     app.include_router(feed_routes(monitor, metrics, writers))
     app.include_router(ward_routes(monitor, views))
     app.include_router(cds_routes(monitor, views))
-    app.include_router(board_routes(monitor, access, views, shelf, notice))
+    app.include_router(board_routes(monitor, access, views, registry, notice))
 
     @app.get("/health", tags=["Operations"], openapi_extra={"security": []})
     def health(

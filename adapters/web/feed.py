@@ -12,15 +12,15 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from wardwatch.adapters.fhir.notifications import announces_more
 from wardwatch.adapters.fhir.reader import FhirReader
 from wardwatch.adapters.fhir.references import address
+from wardwatch.adapters.files.report import Report
 from wardwatch.adapters.hl7v2.message import Fault
 from wardwatch.adapters.monitor import Monitor
 from wardwatch.adapters.monitor.intake import IdentityError, can_be_stored
-from wardwatch.adapters.report import Report
+from wardwatch.adapters.presentation.wording import iso_time
 from wardwatch.adapters.store import codec
 from wardwatch.adapters.web.access import needs
-from wardwatch.adapters.web.exchange import FHIR_JSON, body_of, decoded, outcome, takes
+from wardwatch.adapters.web.bodies import FHIR_JSON, body_of, decoded, outcome, takes
 from wardwatch.adapters.web.metrics import Metrics
-from wardwatch.adapters.wording import iso_time
 from wardwatch.engine.records import WITHDRAWN, Record, Result
 from wardwatch.engine.timeline.readings import Reading
 from wardwatch.engine.timeline.validation import ResultValidator

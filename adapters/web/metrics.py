@@ -59,12 +59,12 @@ class Metrics(Collector):
             if health.get(name) is not None:
                 yield GaugeMetricFamily(f"wardwatch_{name}", words, health[name])
         yield from _of_feeds(health)
-        glances = queries.glances(monitor.database).values()
-        conflicts = sum(bool(each.conflicts) for each in glances)
+        patient_summaries = queries.patient_summaries(monitor.database).values()
+        conflicts = sum(bool(each.conflicts) for each in patient_summaries)
         yield GaugeMetricFamily("wardwatch_conflicts", "Watched patients about whom the feed conflicts", conflicts)
         states = (
             "unscored" if each.obstacle or not each.risk else "stale" if each.is_stale(now) else each.risk.band
-            for each in glances
+            for each in patient_summaries
         )
         census = dict.fromkeys((*(band.name for band in monitor.model.manifest.bands), "stale", "unscored"), 0.0)
         yield _labelled("patients", "Watched patients in hospital", "band", census | Tally(states))

@@ -7,10 +7,10 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from wardwatch.adapters import jsonl
+from wardwatch.adapters.presentation import jsonl
 from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.web.access import needs
-from wardwatch.adapters.web.exchange import as_json, body_of, decoded, takes
+from wardwatch.adapters.web.bodies import as_json, body_of, decoded, takes
 from wardwatch.adapters.web.feed import read_fhir
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.models.folder import load, shipped_models
@@ -24,7 +24,7 @@ _QUERY = [
 ]
 
 
-class Shelf:
+class ModelRegistry:
     """The ward's models and the shipped ones. A caller can never name a folder."""
 
     def __init__(self, own: Mapping[str, Model]) -> None:
@@ -40,7 +40,7 @@ class Shelf:
         return self._loaded[name]
 
 
-def add_scoring_route(router: APIRouter, shelf: Shelf, settings: Settings) -> None:
+def add_scoring_route(router: APIRouter, registry: ModelRegistry, settings: Settings) -> None:
     """It reads its own query and checks its own right, since FastAPI takes longer over those than a score takes."""
     limit, may_read = settings.http.max_bytes, needs("read")
 
@@ -66,9 +66,9 @@ def add_scoring_route(router: APIRouter, shelf: Shelf, settings: Settings) -> No
         model, every = query.get("model"), query.get("all", "").lower() in ("true", "1")
         body = (await body_of(request, limit)).removeprefix(codecs.BOM_UTF8)
         if b'"resourceType"' in body:
-            return await run_in_threadpool(score_bundle, body, shelf.get(model), every)
+            return await run_in_threadpool(score_bundle, body, registry.get(model), every)
         values = decoded(body, dict[str, Any])
-        chosen = shelf.get(values.pop("model", model))
+        chosen = registry.get(values.pop("model", model))
         if list(values) == ["values"] and isinstance(values["values"], dict):
             values = values["values"]
         try:

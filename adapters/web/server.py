@@ -14,7 +14,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from wardwatch.adapters.monitor import Monitor
 from wardwatch.adapters.monitor.messages import lacking_for_hl7
-from wardwatch.adapters.settings import Door
+from wardwatch.adapters.settings import ListenerSettings
 from wardwatch.adapters.web.app import create_app
 from wardwatch.adapters.web.connections import Connections
 from wardwatch.adapters.web.metrics import Metrics
@@ -67,7 +67,7 @@ def _guarded(connections: Connections, seconds: float) -> type[asyncio.Protocol]
     return Guarded
 
 
-def tls_context(door: Door, client_ca: str | None = None) -> ssl.SSLContext | None:
+def tls_context(door: ListenerSettings, client_ca: str | None = None) -> ssl.SSLContext | None:
     if not door.certificate:
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -84,7 +84,7 @@ def tls_context(door: Door, client_ca: str | None = None) -> ssl.SSLContext | No
     return context
 
 
-def _listen(door: Door, port: int, scheme: str) -> tuple[socket.socket, str]:
+def _listen(door: ListenerSettings, port: int, scheme: str) -> tuple[socket.socket, str]:
     host, is_v6 = str(door.host), door.host.version == 6
     listener = socket.create_server((host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET, backlog=1024)
     return (

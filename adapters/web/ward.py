@@ -11,7 +11,7 @@ from wardwatch.adapters.monitor import Monitor
 from wardwatch.adapters.store.audit import Views
 from wardwatch.adapters.store.queries import alerts_page
 from wardwatch.adapters.web.access import caller_of, needs
-from wardwatch.adapters.web.exchange import SMALL_BYTES, as_json, body_of, decoded, takes
+from wardwatch.adapters.web.bodies import SMALL_BYTES, as_json, body_of, decoded, takes
 
 Name = Annotated[str, Meta(max_length=200, description="Who does this. By default, the token's name")]
 

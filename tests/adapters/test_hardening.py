@@ -19,11 +19,11 @@ from live import admitted
 from messages import adt, obx, oru, stamp
 
 from support import COMMAND, ROOT, VALUES, bundle, fhir_panel, ndjson
+from wardwatch.adapters.batch.sources import ReadOptions, read_files
 from wardwatch.adapters.cli.formats import Format, output_for
-from wardwatch.adapters.files import Portion
-from wardwatch.adapters.report import Report
+from wardwatch.adapters.files.opening import Portion
+from wardwatch.adapters.files.report import Report
 from wardwatch.adapters.settings import Settings
-from wardwatch.adapters.sources import ReadOptions, read_files
 from wardwatch.engine import SettingsError, Ward
 
 ROW = {"patient": "p", "time": "2020-03-01 08:00", "birth date": "15/01/1950", **VALUES}

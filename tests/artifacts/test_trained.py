@@ -13,11 +13,11 @@ from support import ROOT
 from wardwatch.engine import load
 from wardwatch.engine.models.conformance import made_up_patients
 from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.training.arrays import logit
-from wardwatch.training.dataset import INPUTS, labs_among
+from wardwatch.training.data.arrays import logit
+from wardwatch.training.data.dataset import INPUTS, labs_among
 from wardwatch.training.evaluation.metrics import performance
 from wardwatch.training.report.card import risks
-from wardwatch.training.ship import TRAINED, comparison
+from wardwatch.training.run.ship import TRAINED, comparison
 
 POOLED = load()
 NORMAL = {"spo2": 98, "respiratory_rate": 15, "heart_rate": 72, "systolic_bp": 120, "temperature": 36.8}

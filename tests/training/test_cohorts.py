@@ -8,9 +8,9 @@ import pytest
 
 from support import at, fhir_panel, ndjson, wardwatch
 from wardwatch.engine import InputError
-from wardwatch.training.admissions import load_dataset
 from wardwatch.training.cohorts import PUBLIC, cohort_path, load_cohort
-from wardwatch.training.dataset import INPUTS, TrainingError
+from wardwatch.training.data.admissions import load_dataset
+from wardwatch.training.data.dataset import INPUTS, TrainingError
 
 
 @pytest.mark.parametrize(

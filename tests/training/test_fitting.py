@@ -6,22 +6,22 @@ import pytest
 
 from support import ABOUT, simulated
 from wardwatch.engine.models.conformance import check_model
-from wardwatch.training import selection
-from wardwatch.training.arrays import logit
-from wardwatch.training.checks import check_events, check_leaks
-from wardwatch.training.dataset import Dataset, TrainingError
+from wardwatch.training.data.arrays import logit
+from wardwatch.training.data.dataset import Dataset, TrainingError
 from wardwatch.training.evaluation.metrics import auroc, performance
 from wardwatch.training.evaluation.missing_labs import fewer_labs, fewest_labs
 from wardwatch.training.evaluation.validation import compare, folds, held_out_risk, leave_one_site_out
 from wardwatch.training.export.artifact import check_export, export
-from wardwatch.training.fitting import Fitter, Method
 from wardwatch.training.learners import classical
 from wardwatch.training.learners.boosting import LightGbm
 from wardwatch.training.learners.cart import Cart
 from wardwatch.training.learners.dnn import Dnn, DnnSettings
 from wardwatch.training.learners.lmt import LogisticModelTree
 from wardwatch.training.learners.quinlan import C45, C50
-from wardwatch.training.pooling import masked, site_offsets, with_drawn_ages
+from wardwatch.training.pipeline import selection
+from wardwatch.training.pipeline.checks import check_events, check_leaks
+from wardwatch.training.pipeline.fitting import Fitter, Method
+from wardwatch.training.pipeline.pooling import masked, site_offsets, with_drawn_ages
 
 TRUE = ("age", "ldh", "crp")
 ALL = (*TRUE, "sodium", "ast", "platelets", "sex")

@@ -7,9 +7,9 @@ import pytest
 
 from support import wardwatch
 from wardwatch.engine import load
-from wardwatch.training.admissions import admissions
-from wardwatch.training.dataset import TrainingError
-from wardwatch.training.history import load_history
+from wardwatch.training.data.admissions import admissions
+from wardwatch.training.data.dataset import TrainingError
+from wardwatch.training.data.history import load_history
 from wardwatch.training.local.panels import Panels
 
 STAYS = """patient,encounter,admission_time,discharge_time,died

@@ -12,11 +12,11 @@ import pytest
 from support import score, simulated, wardwatch
 from wardwatch.engine import load
 from wardwatch.training.cohorts import load_cohort
-from wardwatch.training.dataset import Dataset
+from wardwatch.training.data.dataset import Dataset
+from wardwatch.training.pipeline.study import Options, Study
 from wardwatch.training.pooled.recipe import build
 from wardwatch.training.recipes import RECIPES
-from wardwatch.training.study import Options, Study
-from wardwatch.training.train import train
+from wardwatch.training.run.train import train
 
 PICTURES = {"lnlca": 4, "cart": 4, "gnam": 4, "dnn": 5, "blood5": 5}
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import structs
 
-from wardwatch.adapters.report import Report
+from wardwatch.adapters.files.report import Report
 from wardwatch.adapters.tables.excel import excel_sheets
 from wardwatch.engine.records import Patient, Result, Stay
 from wardwatch.engine.site import Site

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.stats import fisher_exact, mannwhitneyu
 
 from wardwatch.engine.terminology.analytes import ANALYTES, short
-from wardwatch.training.arrays import Floats
-from wardwatch.training.dataset import Dataset
-from wardwatch.training.features import label_with_unit
+from wardwatch.training.data.arrays import Floats
+from wardwatch.training.data.dataset import Dataset
+from wardwatch.training.pipeline.features import label_with_unit
 
 TITLES = ("Input", "Missing", "Survived", "Died", "P")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardwatch.engine.models.recalibrated import NEAREST
-from wardwatch.training.arrays import Floats, Mask, expit, logit
+from wardwatch.training.data.arrays import Floats, Mask, expit, logit
 from wardwatch.training.evaluation import metrics
 
 _Z = 1.959964

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wardwatch.training.arrays import Floats, Mask, expit, logit
+from wardwatch.training.data.arrays import Floats, Mask, expit, logit
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardwatch.training.arrays import Floats
-from wardwatch.training.dataset import Dataset, labs_among
+from wardwatch.training.data.arrays import Floats
+from wardwatch.training.data.dataset import Dataset, labs_among
 from wardwatch.training.evaluation.metrics import auroc
 from wardwatch.training.evaluation.validation import Trial, held_out_risk
 

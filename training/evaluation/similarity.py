@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import ks_2samp
 from sklearn.neighbors import NearestNeighbors
 
-from wardwatch.training.arrays import Floats, Mask
+from wardwatch.training.data.arrays import Floats, Mask
 from wardwatch.training.evaluation.metrics import at_threshold, auroc, auroc_interval, net_benefit
 
 _SAMPLE = 1000

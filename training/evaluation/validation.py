@@ -8,10 +8,10 @@ from typing import TypeAlias
 import numpy as np
 from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit
 
-from wardwatch.training.arrays import Floats, Rows
-from wardwatch.training.dataset import Dataset, TrainingError
-from wardwatch.training.fitting import Fitted, Fitter, Method
-from wardwatch.training.parallel import Progress, each
+from wardwatch.training.data.arrays import Floats, Rows
+from wardwatch.training.data.dataset import Dataset, TrainingError
+from wardwatch.training.pipeline.fitting import Fitted, Fitter, Method
+from wardwatch.training.pipeline.parallel import Progress, each
 
 # Training rows and test rows. A row is a patient, so no patient is on both sides.
 Split: TypeAlias = tuple[Rows, Rows]

@@ -11,15 +11,15 @@ from wardwatch.engine.models.folder import assemble
 from wardwatch.engine.models.manifest import Manifest
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.training.dataset import Dataset, TrainingError, labs_among
+from wardwatch.training.data.dataset import Dataset, TrainingError, labs_among
 from wardwatch.training.export.to_json import to_nomogram, to_rules
 from wardwatch.training.export.to_onnx import to_onnx
 from wardwatch.training.export.version import version_of
-from wardwatch.training.fitting import Fitted
 from wardwatch.training.learners.boosting import LightGbm
 from wardwatch.training.learners.classical import Estimator
 from wardwatch.training.learners.tree import TreeLearner
-from wardwatch.training.pooling import masked
+from wardwatch.training.pipeline.fitting import Fitted
+from wardwatch.training.pipeline.pooling import masked
 
 TOLERANCE = 0.001
 

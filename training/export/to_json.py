@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.training.arrays import Floats
-from wardwatch.training.dataset import Dataset
-from wardwatch.training.fitting import Fitted
+from wardwatch.training.data.arrays import Floats
+from wardwatch.training.data.dataset import Dataset
 from wardwatch.training.learners.classical import Estimator
 from wardwatch.training.learners.tree import Node
-from wardwatch.training.preparation import NORMAL
+from wardwatch.training.pipeline.fitting import Fitted
+from wardwatch.training.pipeline.preparation import NORMAL
 
 
 def _dump(weights: dict[str, Any]) -> bytes:

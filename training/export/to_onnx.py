@@ -6,16 +6,16 @@ import skl2onnx
 from onnx import TensorProto
 from onnxmltools.convert.common.data_types import FloatTensorType
 
-from wardwatch.training.arrays import Floats
-from wardwatch.training.dataset import TrainingError
+from wardwatch.training.data.arrays import Floats
+from wardwatch.training.data.dataset import TrainingError
 from wardwatch.training.export.graph import INPUT, ML_OPSET, OPSET, Graph
-from wardwatch.training.features import RATIOS, SMALLEST_DIVISOR
-from wardwatch.training.fitting import Fitted
 from wardwatch.training.learners import Additive
 from wardwatch.training.learners.boosting import LightGbm
 from wardwatch.training.learners.classical import Estimator
 from wardwatch.training.learners.dnn import Dnn
-from wardwatch.training.preparation import Preparation
+from wardwatch.training.pipeline.features import RATIOS, SMALLEST_DIVISOR
+from wardwatch.training.pipeline.fitting import Fitted
+from wardwatch.training.pipeline.preparation import Preparation
 
 _KNOTS = 512
 

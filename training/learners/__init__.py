@@ -2,7 +2,7 @@
 
 from typing import Protocol, runtime_checkable
 
-from wardwatch.training.arrays import Floats, Mask
+from wardwatch.training.data.arrays import Floats, Mask
 
 
 class Learner(Protocol):

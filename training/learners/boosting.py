@@ -6,7 +6,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from wardwatch.training.arrays import Floats, Mask
+from wardwatch.training.data.arrays import Floats, Mask
 from wardwatch.training.evaluation.metrics import at_threshold, best_threshold
 
 LEAVES, SMALLEST_LEAF = (3, 6, 12), (20, 80)

@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import SplineTransformer
 from sklearn.svm import SVC
 
-from wardwatch.training.arrays import Floats, Mask, expit
+from wardwatch.training.data.arrays import Floats, Mask, expit
 
 
 @dataclass

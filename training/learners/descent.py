@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from wardwatch.training.arrays import Floats, Mask
+from wardwatch.training.data.arrays import Floats, Mask
 
 # These networks are too small to gain from threads or a GPU, and fits already run side by side.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wardwatch.training.arrays import Floats, Mask, expit, logit
+from wardwatch.training.data.arrays import Floats, Mask, expit, logit
 from wardwatch.training.evaluation.metrics import level
 from wardwatch.training.learners.descent import descend, dropout, jax, optax, squares
 

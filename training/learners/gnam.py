@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from wardwatch.training.arrays import Floats, Mask, expit
+from wardwatch.training.data.arrays import Floats, Mask, expit
 from wardwatch.training.evaluation.metrics import level, recalibration
 from wardwatch.training.learners.descent import descend, dropout, jax, jnp, optax, squares
-from wardwatch.training.parallel import each
+from wardwatch.training.pipeline.parallel import each
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
-from wardwatch.training.arrays import Floats, Mask, Rows, expit
+from wardwatch.training.data.arrays import Floats, Mask, Rows, expit
 from wardwatch.training.learners.quinlan import C45
 from wardwatch.training.learners.tree import Node
 

@@ -6,7 +6,7 @@ from math import log2, sqrt
 import numpy as np
 from scipy.special import xlogy
 
-from wardwatch.training.arrays import Floats, Mask, Rows
+from wardwatch.training.data.arrays import Floats, Mask, Rows
 from wardwatch.training.learners.tree import Node, TreeLearner
 
 _CONFIDENCE = 0.25

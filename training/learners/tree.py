@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardwatch.training.arrays import Floats, Mask, Rows
+from wardwatch.training.data.arrays import Floats, Mask, Rows
 
 
 @dataclass(eq=False)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.index_stay import IndexStay, index_stay
-from wardwatch.training.dataset import TrainingError
-from wardwatch.training.history import History
+from wardwatch.training.data.dataset import TrainingError
+from wardwatch.training.data.history import History
 
 
 class Episode(NamedTuple):

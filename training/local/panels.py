@@ -13,8 +13,8 @@ from wardwatch.engine.models.model import Model
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.timeline.panels import Timeline
 from wardwatch.engine.times import UNDATED
-from wardwatch.training.arrays import Floats, Mask, Rows
-from wardwatch.training.history import History
+from wardwatch.training.data.arrays import Floats, Mask, Rows
+from wardwatch.training.data.history import History
 from wardwatch.training.local.episodes import Episodes
 
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from wardwatch.adapters.wording import band_label
+from wardwatch.adapters.presentation.wording import band_label
 from wardwatch.engine.models.folder import assemble, contents, load
 from wardwatch.engine.models.manifest import Manifest
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.models.nomogram import ChartScorer
 from wardwatch.engine.models.recalibrated import NEAREST, RecalibratedScorer, Recalibration
-from wardwatch.training.arrays import Floats, Mask, expit, logit
-from wardwatch.training.dataset import TrainingError
+from wardwatch.training.data.arrays import Floats, Mask, expit, logit
+from wardwatch.training.data.dataset import TrainingError
+from wardwatch.training.data.history import History
 from wardwatch.training.evaluation import estimates, metrics
 from wardwatch.training.export.version import version_of
-from wardwatch.training.history import History
 from wardwatch.training.local.panels import Panels
 from wardwatch.training.local.report import Report, left_out
 from wardwatch.training.local.verdict import ENOUGH

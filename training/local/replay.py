@@ -19,8 +19,8 @@ from wardwatch.engine.timeline.readings import Reading
 from wardwatch.engine.timeline.validation import ResultValidator
 from wardwatch.engine.times import UNDATED, Moment, span
 from wardwatch.engine.ward import Ward
-from wardwatch.training.dataset import TrainingError
-from wardwatch.training.history import History
+from wardwatch.training.data.dataset import TrainingError
+from wardwatch.training.data.history import History
 from wardwatch.training.local.episodes import Episode, Episodes
 
 _DAY = timedelta(days=1)

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from wardwatch.engine.alerts import AlertPolicy
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.training.dataset import TrainingError
-from wardwatch.training.history import History
+from wardwatch.training.data.dataset import TrainingError
+from wardwatch.training.data.history import History
 from wardwatch.training.local.replay import Burden, Replay, first_warning
 from wardwatch.training.local.report import Report, left_out
 from wardwatch.training.local.verdict import ENOUGH

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from wardwatch.adapters.outputs import new_file
+from wardwatch.adapters.files.outputs import new_file
 from wardwatch.training.evaluation.estimates import Estimate
 from wardwatch.training.report.blocks import Section, as_html
 

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.training.arrays import Mask, Rows
+from wardwatch.training.data.arrays import Mask, Rows
 from wardwatch.training.evaluation import estimates
 from wardwatch.training.evaluation.estimates import Estimate
 from wardwatch.training.local.panels import Panels, Scores

@@ -5,11 +5,11 @@ from math import isnan
 
 import numpy as np
 
-from wardwatch.adapters.wording import band_label
+from wardwatch.adapters.presentation.wording import band_label
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.terminology.analytes import ANALYTES, short
-from wardwatch.training.arrays import Rows
-from wardwatch.training.history import History
+from wardwatch.training.data.arrays import Rows
+from wardwatch.training.data.history import History
 from wardwatch.training.local.panels import Panels, Scores
 from wardwatch.training.local.report import Report, left_out
 from wardwatch.training.local.validation import Figures, Validation, figures, on_the_same_patients, validate

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from wardwatch.training.arrays import Floats, Mask
-from wardwatch.training.dataset import TrainingError
+from wardwatch.training.data.arrays import Floats, Mask
+from wardwatch.training.data.dataset import TrainingError
 from wardwatch.training.evaluation.metrics import net_benefit
 from wardwatch.training.report.blocks import Table
 

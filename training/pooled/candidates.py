@@ -5,16 +5,16 @@ from functools import partial
 import numpy as np
 from scipy.optimize import minimize
 
-from wardwatch.training.arrays import Floats, expit, logit
-from wardwatch.training.dataset import Dataset
+from wardwatch.training.data.arrays import Floats, expit, logit
+from wardwatch.training.data.dataset import Dataset
 from wardwatch.training.evaluation.validation import held_out_risk, leave_one_site_out
-from wardwatch.training.fitting import Method
 from wardwatch.training.learners.boosting import LightGbm
 from wardwatch.training.learners.classical import logistic
 from wardwatch.training.learners.dnn import Dnn, DnnSettings
 from wardwatch.training.learners.gnam import Gnam, GnamSettings
+from wardwatch.training.pipeline.fitting import Method
+from wardwatch.training.pipeline.study import Study
 from wardwatch.training.pooled.curves import LEVEL
-from wardwatch.training.study import Study
 
 CHOSEN = "Additive, constrained"
 

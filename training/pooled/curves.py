@@ -9,8 +9,8 @@ import numpy as np
 from scipy.optimize import minimize
 
 from wardwatch.engine.models.additive import Curve, Curves, attenuation
-from wardwatch.training.arrays import Floats, expit
-from wardwatch.training.dataset import Dataset
+from wardwatch.training.data.arrays import Floats, expit
+from wardwatch.training.data.dataset import Dataset
 from wardwatch.training.evaluation.metrics import level
 from wardwatch.training.pooled.gaussian import conditional, fit_normal
 

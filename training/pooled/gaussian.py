@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from wardwatch.training.arrays import Floats, Mask, Rows
+from wardwatch.training.data.arrays import Floats, Mask, Rows
 
 _ROUNDS = 25
 

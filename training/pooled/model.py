@@ -10,14 +10,14 @@ from wardwatch.engine.models.additive import Curves
 from wardwatch.engine.models.folder import assemble
 from wardwatch.engine.models.manifest import Manifest
 from wardwatch.engine.models.model import Model
-from wardwatch.training.arrays import Floats, logit
-from wardwatch.training.dataset import Dataset, labs_among
+from wardwatch.training.data.arrays import Floats, logit
+from wardwatch.training.data.dataset import Dataset, labs_among
 from wardwatch.training.evaluation.validation import Split
 from wardwatch.training.export.artifact import Artifact, input_spec
 from wardwatch.training.export.version import version_of
-from wardwatch.training.parallel import Progress, each
+from wardwatch.training.pipeline.parallel import Progress, each
+from wardwatch.training.pipeline.pooling import with_drawn_ages
 from wardwatch.training.pooled.curves import fit_curves
-from wardwatch.training.pooling import with_drawn_ages
 from wardwatch.training.report.card import risks
 
 # The two sites with an ordinary ward's mortality. At Tongji 46% died, and Mangalore is case-control.

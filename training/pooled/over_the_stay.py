@@ -9,8 +9,8 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.ward import Ward
-from wardwatch.training.arrays import Floats, Mask, Rows, logit
 from wardwatch.training.cohorts.cohort import Cohort
+from wardwatch.training.data.arrays import Floats, Mask, Rows, logit
 from wardwatch.training.evaluation.metrics import auroc
 
 DAYS = (1, 3, 5, 7, 10, 14)

@@ -9,12 +9,13 @@ from wardwatch.engine.models.additive import Curves
 from wardwatch.engine.models.conformance import check_model
 from wardwatch.engine.models.folder import save
 from wardwatch.engine.models.model import Model
-from wardwatch.training.arrays import Floats
 from wardwatch.training.cohorts.cohort import Cohort
-from wardwatch.training.dataset import Dataset, labs_among
+from wardwatch.training.data.arrays import Floats
+from wardwatch.training.data.dataset import Dataset, labs_among
 from wardwatch.training.evaluation.metrics import auroc, performance
 from wardwatch.training.evaluation.missing_labs import hide_labs
 from wardwatch.training.evaluation.validation import folds, leave_one_site_out
+from wardwatch.training.pipeline.study import Study
 from wardwatch.training.pooled import bands
 from wardwatch.training.pooled.candidates import candidates
 from wardwatch.training.pooled.model import ABOUT, FEWEST_LABS, LEVEL_OF, HeldOut, as_artifact, fit, fitting_variance
@@ -24,7 +25,6 @@ from wardwatch.training.report.blocks import Picture, Section, Table, as_html, a
 from wardwatch.training.report.card import AGE_BANDS, FROM_2020, INTENDED_USE, risks
 from wardwatch.training.report.model_pictures import curves_picture
 from wardwatch.training.report.performance_pictures import performance_picture
-from wardwatch.training.study import Study
 
 _BLOOD_COUNT = ("wbc", "neutrophils_pct", "neutrophils_abs", "lymphocytes_pct", "lymphocytes_abs", "monocytes_pct")
 _BLOOD_COUNT_AND_AGE = ("age", "platelets", "hemoglobin", "rdw_cv", *_BLOOD_COUNT)

@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from wardwatch.training.arrays import Floats, Mask, Rows
-from wardwatch.training.dataset import INPUTS, Dataset, labs_among
+from wardwatch.training.data.arrays import Floats, Mask, Rows
+from wardwatch.training.data.dataset import INPUTS, Dataset, labs_among
 from wardwatch.training.evaluation.metrics import best_threshold
 from wardwatch.training.evaluation.similarity import external_estimates, similarity
 from wardwatch.training.evaluation.validation import Split, Trial, folds
-from wardwatch.training.features import RATIOS, feature_matrix
-from wardwatch.training.fitting import Fitted, Method
 from wardwatch.training.learners import Learner
 from wardwatch.training.learners.boosting import LEAVES, SMALLEST_LEAF, LightGbm
-from wardwatch.training.preparation import Missing, Preparation
+from wardwatch.training.pipeline.features import RATIOS, feature_matrix
+from wardwatch.training.pipeline.fitting import Fitted, Method
+from wardwatch.training.pipeline.preparation import Missing, Preparation
+from wardwatch.training.pipeline.selection import SubsetSearch
+from wardwatch.training.pipeline.study import Recipe, Trained
 from wardwatch.training.report import tables
 from wardwatch.training.report.blocks import Block, Picture, Section, Table
 from wardwatch.training.report.model_pictures import importance_picture, shap_picture, tsne_picture
 from wardwatch.training.report.performance_pictures import external_picture, performance_picture
-from wardwatch.training.selection import SubsetSearch
-from wardwatch.training.study import Recipe, Trained
 
 _SENSITIVITY_WEIGHT = 2.0
 _MEASURES = ("Threshold", "Sensitivity", "Specificity", "Accuracy", "Balanced accuracy", "Weighted accuracy", "Brier")

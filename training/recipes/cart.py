@@ -4,22 +4,22 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from wardwatch.training.arrays import Floats, Mask
-from wardwatch.training.dataset import TrainingError
+from wardwatch.training.data.arrays import Floats, Mask
+from wardwatch.training.data.dataset import TrainingError
 from wardwatch.training.evaluation.validation import repeated_splits
-from wardwatch.training.fitting import Method
 from wardwatch.training.learners import Learner
 from wardwatch.training.learners.cart import Cart
 from wardwatch.training.learners.lmt import LogisticModelTree
 from wardwatch.training.learners.quinlan import C45, C50
 from wardwatch.training.learners.tree import TreeLearner
-from wardwatch.training.preparation import NORMAL, Missing
+from wardwatch.training.pipeline.fitting import Method
+from wardwatch.training.pipeline.preparation import NORMAL, Missing
+from wardwatch.training.pipeline.selection import ForestImportance
+from wardwatch.training.pipeline.study import Recipe, Trained
 from wardwatch.training.report import tables
 from wardwatch.training.report.blocks import Picture, Section
 from wardwatch.training.report.model_pictures import importance_picture, tree_picture
 from wardwatch.training.report.performance_pictures import roc_picture
-from wardwatch.training.selection import ForestImportance
-from wardwatch.training.study import Recipe, Trained
 
 _HISTORY = ("hypertension", "heart_disease", "diabetes", "lung_disease", "smoking", "kidney_disease", "cancer")
 _HISTORY_RARE = ("neurological_disease", "liver_disease", "immunocompromised")

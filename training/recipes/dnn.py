@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from wardwatch.training.arrays import Floats, Mask
-from wardwatch.training.dataset import INPUTS, labs_among
+from wardwatch.training.data.arrays import Floats, Mask
+from wardwatch.training.data.dataset import INPUTS, labs_among
 from wardwatch.training.evaluation.metrics import best_threshold
 from wardwatch.training.evaluation.missing_labs import hide_labs
 from wardwatch.training.evaluation.validation import repeated_splits
-from wardwatch.training.fitting import Method, Selector
 from wardwatch.training.learners import Learner
 from wardwatch.training.learners.classical import Neighbours, Svm, forest, gbdt, logistic
 from wardwatch.training.learners.dnn import Dnn, DnnSettings
-from wardwatch.training.preparation import Missing
+from wardwatch.training.pipeline.fitting import Method, Selector
+from wardwatch.training.pipeline.preparation import Missing
+from wardwatch.training.pipeline.selection import Boruta, Lasso
+from wardwatch.training.pipeline.study import Recipe, Trained
 from wardwatch.training.report import tables
 from wardwatch.training.report.blocks import Picture, Section
 from wardwatch.training.report.model_pictures import importance_picture
 from wardwatch.training.report.performance_pictures import confusion_picture, risk_histogram, roc_picture
-from wardwatch.training.selection import Boruta, Lasso
-from wardwatch.training.study import Recipe, Trained
 
 _LABELS = {"dnn": "DNN", "logistic": "Logistic", "forest": "Random forest", "gbdt": "GBDT", "svm": "SVM", "knn": "KNN"}
 _THINNED = "AUROC, a fifth of labs hidden"

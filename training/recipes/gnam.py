@@ -5,21 +5,21 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from wardwatch.training.arrays import Floats, Mask
-from wardwatch.training.dataset import TrainingError
+from wardwatch.training.data.arrays import Floats, Mask
+from wardwatch.training.data.dataset import TrainingError
 from wardwatch.training.evaluation.validation import repeated_splits
-from wardwatch.training.fitting import Method
 from wardwatch.training.learners import Learner
 from wardwatch.training.learners.classical import SplineGam, forest, gbdt, logistic
 from wardwatch.training.learners.dnn import Dnn, DnnSettings
 from wardwatch.training.learners.gnam import Gnam, GnamSettings
-from wardwatch.training.preparation import Missing
+from wardwatch.training.pipeline.fitting import Method
+from wardwatch.training.pipeline.preparation import Missing
+from wardwatch.training.pipeline.selection import ForestImportance
+from wardwatch.training.pipeline.study import Recipe, Trained
 from wardwatch.training.report import tables
 from wardwatch.training.report.blocks import Picture, Section
 from wardwatch.training.report.model_pictures import importance_picture, shapes_picture
 from wardwatch.training.report.performance_pictures import roc_picture
-from wardwatch.training.selection import ForestImportance
-from wardwatch.training.study import Recipe, Trained
 
 _TREATMENTS: dict[str, Missing] = {"Complete cases": "complete", "Mean": "mean", "KNN": "knn", "MICE": "iterative"}
 _LABELS = {

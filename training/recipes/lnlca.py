@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from wardwatch.engine.models.nomogram import FormulaScorer
-from wardwatch.training.arrays import Floats, Mask
-from wardwatch.training.dataset import INPUTS, labs_among
+from wardwatch.training.data.arrays import Floats, Mask
+from wardwatch.training.data.dataset import INPUTS, labs_among
 from wardwatch.training.evaluation.validation import folds
 from wardwatch.training.export.to_json import in_canonical_units
-from wardwatch.training.features import label_with_unit
-from wardwatch.training.fitting import Method
 from wardwatch.training.learners import Learner
 from wardwatch.training.learners.classical import Estimator, bootstrap_coefficients, logistic
-from wardwatch.training.pooling import site_weights
-from wardwatch.training.preparation import Missing
+from wardwatch.training.pipeline.features import label_with_unit
+from wardwatch.training.pipeline.fitting import Method
+from wardwatch.training.pipeline.pooling import site_weights
+from wardwatch.training.pipeline.preparation import Missing
+from wardwatch.training.pipeline.selection import BoostedRanking
+from wardwatch.training.pipeline.study import Recipe, Trained
 from wardwatch.training.report import tables
 from wardwatch.training.report.blocks import Picture, Section, Table
 from wardwatch.training.report.model_pictures import importance_picture, nomogram_picture
 from wardwatch.training.report.performance_pictures import roc_picture
-from wardwatch.training.selection import BoostedRanking
-from wardwatch.training.study import Recipe, Trained
 
 _TREATMENTS: dict[str, Missing] = {"MICE": "iterative", "Filled with −1": "constant"}
 

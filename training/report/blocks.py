@@ -13,7 +13,7 @@ from typing import TypeAlias
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from wardwatch.adapters.wording import printable
+from wardwatch.adapters.presentation.wording import printable
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from dataclasses import astuple
 import numpy as np
 
 from wardwatch.engine.models.model import Model
-from wardwatch.training.arrays import Floats, expit, logit
-from wardwatch.training.dataset import Dataset, labs_among
+from wardwatch.training.data.arrays import Floats, expit, logit
+from wardwatch.training.data.dataset import Dataset, labs_among
 from wardwatch.training.evaluation.characteristics import TITLES, characteristics
 from wardwatch.training.evaluation.metrics import at_threshold, recalibration
 from wardwatch.training.evaluation.missing_labs import TOLERATED_LOSS
-from wardwatch.training.features import inputs_of
+from wardwatch.training.pipeline.features import inputs_of
+from wardwatch.training.pipeline.study import Recipe, Trained
 from wardwatch.training.report import tables
 from wardwatch.training.report.blocks import Block, Picture, Section, Table
 from wardwatch.training.report.performance_pictures import performance_picture
-from wardwatch.training.study import Recipe, Trained
 
 INTENDED_USE = (
     "It estimates the risk of death in hospital for adults with COVID-19. It supports a clinician's "

@@ -15,13 +15,13 @@ from wardwatch.engine.models.additive import Curves
 from wardwatch.engine.models.manifest import Manifest
 from wardwatch.engine.models.nomogram import Formula
 from wardwatch.engine.terminology.analytes import ANALYTES, short
-from wardwatch.training.arrays import Floats, Mask, logit
-from wardwatch.training.dataset import Dataset
-from wardwatch.training.features import feature_matrix, label, label_with_unit
-from wardwatch.training.fitting import Fitted, Selection
+from wardwatch.training.data.arrays import Floats, Mask, logit
+from wardwatch.training.data.dataset import Dataset
 from wardwatch.training.learners.gnam import Gnam
 from wardwatch.training.learners.tree import Node
-from wardwatch.training.preparation import NORMAL
+from wardwatch.training.pipeline.features import feature_matrix, label, label_with_unit
+from wardwatch.training.pipeline.fitting import Fitted, Selection
+from wardwatch.training.pipeline.preparation import NORMAL
 from wardwatch.training.report.canvas import BLUE, GREEN, GREY, RED, canvas, legend, name
 
 _MOST_BARS = 22

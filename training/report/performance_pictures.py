@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wardwatch.training.arrays import Floats, Mask, Rows
+from wardwatch.training.data.arrays import Floats, Mask, Rows
 from wardwatch.training.evaluation.metrics import auroc, net_benefit, roc, wilson
 from wardwatch.training.report.canvas import BLUE, COLOURS, GREY, RED, canvas, legend, name, plain
 

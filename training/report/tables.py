@@ -6,8 +6,8 @@ import numpy as np
 
 from wardwatch.engine.models.manifest import Manifest
 from wardwatch.engine.terminology.analytes import ANALYTES, short
-from wardwatch.training.arrays import Floats, Mask, Rows
-from wardwatch.training.dataset import Dataset
+from wardwatch.training.data.arrays import Floats, Mask, Rows
+from wardwatch.training.data.dataset import Dataset
 from wardwatch.training.evaluation.metrics import at_threshold, auroc, performance
 from wardwatch.training.evaluation.validation import Trial
 from wardwatch.training.report.blocks import Block, Table, cell

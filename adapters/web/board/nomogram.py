@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from math import ceil, floor, log, log10
 from typing import NamedTuple
 
-from wardwatch.adapters.wording import percent
+from wardwatch.adapters.presentation.wording import percent
 from wardwatch.engine.assessment import Assessment
 from wardwatch.engine.models.additive import AdditiveScorer
 from wardwatch.engine.models.model import Model

@@ -9,7 +9,7 @@ import jinja2
 from fastapi import HTTPException, Request
 from fastapi.responses import HTMLResponse
 
-from wardwatch.adapters import wording
+from wardwatch.adapters.presentation import wording
 from wardwatch.engine.terminology.analytes import ANALYTES, short
 
 _FOLDER = Path(__file__).with_name("templates")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
-from wardwatch.adapters.glance import Risk
+from wardwatch.adapters.presentation.patient_summary import Risk
 from wardwatch.engine.models.manifest import Manifest
 
 

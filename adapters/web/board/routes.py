@@ -11,16 +11,16 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.concurrency import run_in_threadpool
 
-from wardwatch.adapters.glance import Risk
 from wardwatch.adapters.monitor import Monitor
+from wardwatch.adapters.presentation.patient_summary import Risk
 from wardwatch.adapters.store import queries
 from wardwatch.adapters.store.audit import Views
 from wardwatch.adapters.web.access import COOKIE, Access, caller_of, needs
 from wardwatch.adapters.web.board.nomogram import nomogram
 from wardwatch.adapters.web.board.pages import page, sign_in_page
 from wardwatch.adapters.web.board.pictures import Scale, along
-from wardwatch.adapters.web.exchange import SMALL_BYTES, body_of
-from wardwatch.adapters.web.scoring import Shelf
+from wardwatch.adapters.web.bodies import SMALL_BYTES, body_of
+from wardwatch.adapters.web.scoring import ModelRegistry
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.models.recalibrated import unwrapped
 from wardwatch.engine.models.rules import RuleScorer
@@ -41,8 +41,8 @@ async def _own_form(request: Request) -> dict[str, str]:
 
 
 class _Pages:
-    def __init__(self, monitor: Monitor, views: Views, shelf: Shelf, notice: str) -> None:
-        self._monitor, self._views, self._shelf, self._notice = monitor, views, shelf, notice
+    def __init__(self, monitor: Monitor, views: Views, registry: ModelRegistry, notice: str) -> None:
+        self._monitor, self._views, self._registry, self._notice = monitor, views, registry, notice
         self._scale = Scale(monitor.model.manifest)
 
     def _page(self, request: Request, template: str, **context: Any) -> Response:
@@ -54,7 +54,7 @@ class _Pages:
 
     def ward(self, request: Request, ward: str | None = None) -> Response:
         self._views.record(caller_of(request).who, "board")
-        everyone, now = queries.glances(self._monitor.database), self._monitor.clock()
+        everyone, now = queries.patient_summaries(self._monitor.database), self._monitor.clock()
         alerts = {alert.patient: alert for alert in self._monitor.alerts()}
         shown = [(name, seen) for name, seen in sorted(everyone.items()) if ward in (None, seen.ward)]
         shown.sort(key=lambda pair: pair[1].rank, reverse=True)
@@ -89,7 +89,7 @@ class _Pages:
             request,
             "patient",
             name=id,
-            seen=queries.glances(self._monitor.database, id).get(id),
+            seen=queries.patient_summaries(self._monitor.database, id).get(id),
             alerts=self._monitor.alerts(closed=True, patient=id),
             panels=list(zip(places, panels, strict=True)),
             ticks=ticks,
@@ -98,7 +98,7 @@ class _Pages:
         )
 
     def what_if(self, request: Request, model: str = "") -> Response:
-        chosen = self._shelf.get(model)
+        chosen = self._registry.get(model)
         typed = {name: request.query_params.get(name, "").strip()[:100] for name in ("age", *chosen.inputs)}
         answer, problem, path = None, "", []
         try:
@@ -112,7 +112,7 @@ class _Pages:
             request,
             "what-if",
             model=chosen,
-            models=self._shelf.names,
+            models=self._registry.names,
             typed=typed,
             answer=answer,
             problem=problem,
@@ -120,10 +120,10 @@ class _Pages:
         )
 
 
-def board_routes(monitor: Monitor, access: Access, views: Views, shelf: Shelf, notice: str) -> APIRouter:
+def board_routes(monitor: Monitor, access: Access, views: Views, registry: ModelRegistry, notice: str) -> APIRouter:
     router, pages, http = (
         APIRouter(include_in_schema=False),
-        _Pages(monitor, views, shelf, notice),
+        _Pages(monitor, views, registry, notice),
         monitor.settings.http,
     )
     for path, view in (("/", pages.ward), ("/board/patient", pages.patient), ("/board/what-if", pages.what_if)):

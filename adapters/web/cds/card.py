@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from wardwatch.adapters.glance import Glance
-from wardwatch.adapters.wording import FAULT_WARNINGS, ago, band_label, percent_range, printable
+from wardwatch.adapters.presentation.patient_summary import PatientSummary
+from wardwatch.adapters.presentation.wording import FAULT_WARNINGS, ago, band_label, percent_range, printable
 from wardwatch.engine.alerts import Alert
 from wardwatch.engine.models.model import Model
 
@@ -26,7 +26,7 @@ def _plain(text: str) -> str:
 
 def card(
     name: str,
-    seen: Glance,
+    seen: PatientSummary,
     model: Model,
     now: datetime,
     alert: Alert | None,

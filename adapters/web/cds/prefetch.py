@@ -11,7 +11,7 @@ from wardwatch.adapters.fhir.client import FhirClient
 from wardwatch.adapters.fhir.http import ServerError
 from wardwatch.adapters.fhir.reader import FhirReader
 from wardwatch.adapters.fhir.referenced import Referenced
-from wardwatch.adapters.report import Report
+from wardwatch.adapters.files.report import Report
 from wardwatch.adapters.settings import Settings
 from wardwatch.engine.records import Record, Result, Specimen
 from wardwatch.engine.timeline.validation import ResultValidator

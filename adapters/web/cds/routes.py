@@ -9,15 +9,15 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from msgspec import Meta, Struct
 from starlette.concurrency import run_in_threadpool
 
-from wardwatch.adapters.glance import Glance, glance
 from wardwatch.adapters.monitor import Monitor
 from wardwatch.adapters.monitor.census import fresh_until, watched
 from wardwatch.adapters.monitor.polling import feed_client
+from wardwatch.adapters.presentation.patient_summary import PatientSummary, summarize
 from wardwatch.adapters.store import audit, queries, schema
 from wardwatch.adapters.web.access import Caller, caller_of, needs
+from wardwatch.adapters.web.bodies import SMALL_BYTES, as_json, body_of, decoded, takes
 from wardwatch.adapters.web.cds.card import card
 from wardwatch.adapters.web.cds.prefetch import TEMPLATES, records_for
-from wardwatch.adapters.web.exchange import SMALL_BYTES, as_json, body_of, decoded, takes
 from wardwatch.engine.ward import Ward
 
 SERVICE = "wardwatch"
@@ -58,7 +58,7 @@ class _Service:
         monitor, settings, prefetch = self._monitor, self._settings, call.prefetch or {}
         fhir_id = call.context.patient_id.removeprefix("Patient/")
         patient = self._number(fhir_id, prefetch) if settings.cds.identifier_system else fhir_id
-        seen = queries.glances(monitor.database, patient).get(patient)
+        seen = queries.patient_summaries(monitor.database, patient).get(patient)
         if seen and seen.by_number and not (settings.cds.identifier_system or settings.hl7.numbers_are_fhir_ids):
             raise HTTPException(412, "This id may not be the patient's HL7 v2 number; set cds.identifier_system")
         alert, health, link = None, {}, None
@@ -85,7 +85,7 @@ class _Service:
         if None in shown:
             raise HTTPException(404, "A card is not known. The feedback on any others was taken")
 
-    def _unheld(self, fhir_id: str, patient: str, prefetch: dict[str, Any]) -> Glance | None:
+    def _unheld(self, fhir_id: str, patient: str, prefetch: dict[str, Any]) -> PatientSummary | None:
         table, settings = schema.patients.c, self._settings
         if queries.patients_where(self._monitor.database, table.id == patient, table.scored | (not prefetch)):
             return None  # they have left, or the ward has what there is and does not watch them
@@ -95,7 +95,7 @@ class _Service:
         trajectory, on_the_ward = watched(chart, ward.assess(chart), settings.ward, listed=False)
         if trajectory is None or not on_the_ward:
             return None
-        return glance(chart, trajectory, fresh_until(trajectory, timedelta(hours=settings.windows.lab_hours)))
+        return summarize(chart, trajectory, fresh_until(trajectory, timedelta(hours=settings.windows.lab_hours)))
 
     def _number(self, fhir_id: str, prefetch: dict[str, Any]) -> str:
         resource, system = prefetch.get("patient"), self._settings.cds.identifier_system

@@ -12,8 +12,8 @@ from servers import free_port, wait_for
 
 from support import COMMAND, bundle, fhir_patient, ndjson, wardwatch
 from wardwatch.adapters.batch.cluster import SharedSpool
-from wardwatch.adapters.demo import synthetic_records
 from wardwatch.adapters.fhir.export import resource, write_ndjson
+from wardwatch.adapters.synthetic.ward import synthetic_records
 from wardwatch.engine import WardwatchError
 
 DASK = Path(sys.executable).with_name("dask")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import at, result
 from wardwatch.adapters.batch import run
 from wardwatch.adapters.batch.workers import LocalWorkers
-from wardwatch.adapters.report import Report
+from wardwatch.adapters.files.report import Report
 from wardwatch.engine.records import Location, Patient, Specimen, Stay
 from wardwatch.engine.timeline.filing import Charts
 

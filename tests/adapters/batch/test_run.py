@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 from support import LABS, bundle, fhir_panel, fhir_patient, ndjson, observation, score, wardwatch
 from wardwatch.adapters import fhir
 from wardwatch.adapters.batch import run, spool, stages
-from wardwatch.adapters.batch.parcels import pack, unpack
+from wardwatch.adapters.batch.serialization import pack, unpack
+from wardwatch.adapters.batch.sources import ReadOptions, read_files
 from wardwatch.adapters.batch.workers import LocalWorkers
 from wardwatch.adapters.cli.formats import Format
 from wardwatch.adapters.cli.score import _Scoring
-from wardwatch.adapters.demo import synthetic_records
 from wardwatch.adapters.fhir import reader
-from wardwatch.adapters.files import Portion
-from wardwatch.adapters.jsonl import as_json
-from wardwatch.adapters.report import Report, in_order
-from wardwatch.adapters.sources import ReadOptions, read_files
+from wardwatch.adapters.files.opening import Portion
+from wardwatch.adapters.files.report import Report, in_order
+from wardwatch.adapters.presentation.jsonl import as_json
+from wardwatch.adapters.synthetic.ward import synthetic_records
 from wardwatch.engine import Site, Ward, WardwatchError, load
 
 PATIENTS = st.sampled_from("abcdefg")

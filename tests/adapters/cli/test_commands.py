@@ -9,8 +9,8 @@ import pytest
 
 from support import COMMAND, bundle, equation_9, fhir_panel, fhir_patient, ndjson, observation, score, wardwatch
 from wardwatch.adapters.cli import terminal
-from wardwatch.adapters.demo import synthetic_records
 from wardwatch.adapters.fhir.export import resource
+from wardwatch.adapters.synthetic.ward import synthetic_records
 from wardwatch.engine import shipped_models
 
 PANEL = ndjson(fhir_panel())

@@ -11,7 +11,7 @@ import fsspec
 import pytest
 
 from support import COMMAND, wardwatch
-from wardwatch.adapters.outputs import new_file, new_folder
+from wardwatch.adapters.files.outputs import new_file, new_folder
 from wardwatch.engine import InputError
 
 # Runs the command, which sends itself a signal once it has made some of its output.

@@ -12,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import LABS, LOINC, at, bundle, equation_9, fhir_panel, fhir_patient, ndjson, observation
-from wardwatch.adapters import fhir, files
+from wardwatch.adapters import fhir
 from wardwatch.adapters.fhir import risk_assessment
+from wardwatch.adapters.files import opening
 from wardwatch.engine import Ward
 
 PANEL = fhir_panel()
@@ -282,9 +283,9 @@ def test_nesting_has_a_limit():
 @pytest.mark.parametrize("indent", [None, 1])
 def test_size_has_a_limit_after_decompression(monkeypatch, indent):
     data = dumped(bundle(PANEL) | {"language": "x" * 2**17}, indent=indent)
-    monkeypatch.setattr(files, "MAX_BYTES", len(data))
+    monkeypatch.setattr(opening, "MAX_BYTES", len(data))
     assert only(gzip.compress(data)).probability == equation_9()
-    monkeypatch.setattr(files, "MAX_BYTES", len(data) - 1)
+    monkeypatch.setattr(opening, "MAX_BYTES", len(data) - 1)
     assert "over the limit" in fhir.read(gzip.compress(data)).problems[0].reason
 
 

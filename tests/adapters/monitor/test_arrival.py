@@ -32,7 +32,7 @@ def deletion(url):
 
 
 def is_watched(ward):
-    return "p" in queries.glances(ward.monitor.database)
+    return "p" in queries.patient_summaries(ward.monitor.database)
 
 
 @settings(max_examples=25)
@@ -118,7 +118,7 @@ def test_a_specimen_that_names_no_patient_reaches_its_results(ward, specimen_fir
 def test_a_renamed_ward_is_shown_after_the_next_sweep(ward):
     places = [Location("bed", "7", "bed", part_of="ward"), Location("ward", "East", "ward")]
     ward.monitor.receive([Patient("p"), Stay("stay", "p", NOW, places=("bed",)), *places])
-    assert queries.glances(ward.monitor.database)["p"].ward == "East"
+    assert queries.patient_summaries(ward.monitor.database)["p"].ward == "East"
     ward.monitor.receive([Location("ward", "West", "ward")])
     ward.news()
-    assert queries.glances(ward.monitor.database)["p"].ward == "West"
+    assert queries.patient_summaries(ward.monitor.database)["p"].ward == "West"

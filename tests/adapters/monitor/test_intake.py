@@ -13,8 +13,8 @@ from strategies import BASE, STAYS, results
 
 from support import SEVENTY, panel
 from wardwatch.adapters.fhir import read
-from wardwatch.adapters.jsonl import as_json
 from wardwatch.adapters.monitor import Monitor, Settings
+from wardwatch.adapters.presentation.jsonl import as_json
 from wardwatch.adapters.store.database import Database
 from wardwatch.engine import Ward
 from wardwatch.engine.errors import SettingsError

@@ -242,7 +242,7 @@ def test_a_panel_that_fills_in_pages_once(watch):
 
 
 def test_a_job_has_one_holder_at_a_time(watch):
-    turn = watch.monitor.database.turn
+    turn = watch.monitor.database.try_lock
     with turn("a") as first, turn("a") as second, turn("b") as other:
         assert (first, second, other) == (True, False, True)
     with turn("a") as later:

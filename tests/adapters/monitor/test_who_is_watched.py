@@ -34,7 +34,7 @@ class LiveWard:
 
     @property
     def shown(self):
-        return queries.glances(self.monitor.database)
+        return queries.patient_summaries(self.monitor.database)
 
     @property
     def alerting(self):

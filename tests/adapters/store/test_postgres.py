@@ -21,7 +21,7 @@ import sys
 from wardwatch.adapters.store.database import Database
 
 database = Database(sys.argv[1])
-with database.turn("sweep"), database.writing() as idle, database.writing() as active:
+with database.try_lock("sweep"), database.writing() as idle, database.writing() as active:
     idle.exec_driver_sql("UPDATE patients SET stale = true WHERE id = 'p'")
     session = active.connection.driver_connection
     with session.pipeline():
@@ -32,7 +32,7 @@ with database.turn("sweep"), database.writing() as idle, database.writing() as a
 
 
 def has_turn(database, job):
-    with database.turn(job) as ours:
+    with database.try_lock(job) as ours:
         return ours
 
 
@@ -57,7 +57,7 @@ def test_a_frozen_replica_loses_its_locks_and_a_busy_one_keeps_them(postgres):
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as replica:
             try:
                 assert replica.stdout.readline() == b"holding\n"
-                with database.turn("long job"), database.writing() as busy:
+                with database.try_lock("long job"), database.writing() as busy:
                     queries.write_marks(database, busy, {"long work": 1})
                     replica.send_signal(signal.SIGSTOP)
                     started = time.monotonic()

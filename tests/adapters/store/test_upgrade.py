@@ -81,10 +81,10 @@ def test_the_ward_is_as_it_was_and_nobody_is_paged_twice(ward, hook):
 
 def test_a_patient_whom_the_old_rules_dropped_is_watched_again_and_not_pruned(ward, hook):
     database = ward.monitor.database
-    assert "fhir-planned-end" not in queries.glances(database)
+    assert "fhir-planned-end" not in queries.patient_summaries(database)
     assert erasure.prune(database, at(13).timestamp()) == 0
     heard(ward, hook)
-    assert queries.glances(database).keys() == {*ALERTING, "hl7-well", "fhir-planned-end"}
+    assert queries.patient_summaries(database).keys() == {*ALERTING, "hl7-well", "fhir-planned-end"}
     assert "fhir-planned-end" in open_alerts(ward)
     assert [each["type"] for each in hook.accepted if each["patient"] == "fhir-planned-end"] == ["alert.raised"]
     assert erasure.prune(database, at(13).timestamp()) == 1

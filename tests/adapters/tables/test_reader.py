@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import at, equation_9
-from wardwatch.adapters.files import Portion
-from wardwatch.adapters.report import Report
-from wardwatch.adapters.sources import ReadOptions, read_files
+from wardwatch.adapters.batch.sources import ReadOptions, read_files
+from wardwatch.adapters.files.opening import Portion
+from wardwatch.adapters.files.report import Report
 from wardwatch.adapters.tables import sheets
 from wardwatch.engine import Site, Ward
 

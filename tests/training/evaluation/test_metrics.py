@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
 
-from wardwatch.training.arrays import logit
+from wardwatch.training.data.arrays import logit
 from wardwatch.training.evaluation import metrics
 from wardwatch.training.evaluation.similarity import external_estimates, similarity
 

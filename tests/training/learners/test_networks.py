@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from support import ABOUT
-from wardwatch.training.arrays import expit
-from wardwatch.training.dataset import Dataset
+from wardwatch.training.data.arrays import expit
+from wardwatch.training.data.dataset import Dataset
 from wardwatch.training.export.artifact import export
-from wardwatch.training.fitting import Fitter, Method
 from wardwatch.training.learners.descent import dropout, jax, jnp
 from wardwatch.training.learners.dnn import DnnSettings
 from wardwatch.training.learners.gnam import Gnam, GnamSettings
+from wardwatch.training.pipeline.fitting import Fitter, Method
 
 RANGES = {"age": (20, 95), "sodium": (120, 160), "albumin": (2, 5), "mcv": (70, 110)}
 SHAPES = {

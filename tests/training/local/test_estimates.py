@@ -11,8 +11,8 @@ from sklearn import metrics
 
 from support import skip_or_fail
 from wardwatch.engine import load
+from wardwatch.training.data.history import load_history
 from wardwatch.training.evaluation import estimates
-from wardwatch.training.history import load_history
 from wardwatch.training.local.panels import Panels
 from wardwatch.training.local.validation import validate
 

@@ -9,8 +9,8 @@ from cohort_tables import synthetic_table
 from support import VALUES, wardwatch
 from wardwatch.engine import load, save, shipped_models
 from wardwatch.engine.models.conformance import check_model, made_up_patients
-from wardwatch.training.dataset import TrainingError
-from wardwatch.training.history import load_history
+from wardwatch.training.data.dataset import TrainingError
+from wardwatch.training.data.history import load_history
 from wardwatch.training.local.panels import Panels
 from wardwatch.training.local.recalibration import choose, recalibrated
 from wardwatch.training.local.validation import validate

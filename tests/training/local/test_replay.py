@@ -8,7 +8,7 @@ from support import fhir_patient, ndjson, wardwatch
 from wardwatch.adapters.monitor import Monitor, Settings
 from wardwatch.engine import load
 from wardwatch.engine.alerts import AlertPolicy
-from wardwatch.training.history import load_history
+from wardwatch.training.data.history import load_history
 from wardwatch.training.local.replay import Replay
 
 DEATH = [fhir_patient(), stay("p", 240, 0, hospitalization={"dischargeDisposition": concept("", "exp")})]

@@ -9,7 +9,7 @@ from support import fhir_patient, ndjson, wardwatch
 from wardwatch.adapters import fhir
 from wardwatch.adapters.monitor import Monitor, Settings
 from wardwatch.engine import Ward, load, shipped_models
-from wardwatch.training.history import load_history
+from wardwatch.training.data.history import load_history
 from wardwatch.training.local.panels import Panels
 from wardwatch.training.local.validation_report import validation_report
 

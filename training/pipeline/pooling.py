@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.training.arrays import Floats
-from wardwatch.training.dataset import Dataset
-from wardwatch.training.features import feature_matrix
-from wardwatch.training.preparation import Preparation
+from wardwatch.training.data.arrays import Floats
+from wardwatch.training.data.dataset import Dataset
+from wardwatch.training.pipeline.features import feature_matrix
+from wardwatch.training.pipeline.preparation import Preparation
 
 _MASKED_SHARE = 0.25
 # Usual adult reference ranges, for the papers' inputs that only one public cohort has.

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from wardwatch.adapters.fhir.reader import FhirReader
-from wardwatch.adapters.files import JSON_SUFFIXES, TABLE_SUFFIXES, Portion, Source, read_portions
+from wardwatch.adapters.files.opening import JSON_SUFFIXES, TABLE_SUFFIXES, Portion, Source, read_portions
+from wardwatch.adapters.files.report import Report, UnreadableError
 from wardwatch.adapters.hl7v2.reader import looks_like_hl7, read_messages
-from wardwatch.adapters.report import Report, UnreadableError
 from wardwatch.adapters.settings import Hl7
 from wardwatch.adapters.tables.reader import read_table
 from wardwatch.engine.records import Record

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
+from wardwatch.adapters.batch.sources import ReadOptions
 from wardwatch.adapters.cli.summary import Summary
 from wardwatch.adapters.cli.terminal import note
-from wardwatch.adapters.report import Report, in_order
+from wardwatch.adapters.files.report import Report, in_order
 from wardwatch.adapters.settings import Settings, checked_encoding
-from wardwatch.adapters.sources import ReadOptions
 
 PARTLY_READ, NOTHING_DONE = 1, 2
 

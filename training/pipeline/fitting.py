@@ -8,15 +8,15 @@ import numpy as np
 from imblearn.over_sampling import SMOTE
 from sklearn.model_selection import StratifiedKFold
 
-from wardwatch.training.arrays import Floats, Mask, expit, logit
-from wardwatch.training.checks import check_events
-from wardwatch.training.dataset import Dataset
+from wardwatch.training.data.arrays import Floats, Mask, expit, logit
+from wardwatch.training.data.dataset import Dataset
 from wardwatch.training.evaluation.metrics import best_threshold, recalibration
-from wardwatch.training.features import complete_cases, feature_matrix, inputs_of
 from wardwatch.training.learners import Learner
 from wardwatch.training.learners.tree import TreeLearner
-from wardwatch.training.pooling import lone_site_ranges, masked, site_weights, with_drawn_ages
-from wardwatch.training.preparation import Missing, Preparation, Scale
+from wardwatch.training.pipeline.checks import check_events
+from wardwatch.training.pipeline.features import complete_cases, feature_matrix, inputs_of
+from wardwatch.training.pipeline.pooling import lone_site_ranges, masked, site_weights, with_drawn_ages
+from wardwatch.training.pipeline.preparation import Missing, Preparation, Scale
 
 Imbalance = Literal["none", "weights", "smote"]
 # In a training fold. A recipe asks for more in the whole cohort.

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from wardwatch.adapters.batch.sources import ReadOptions, read_files
 from wardwatch.adapters.batch.stages import uncollected
-from wardwatch.adapters.files import Portion, find_files
-from wardwatch.adapters.locations import is_url
-from wardwatch.adapters.report import Report, in_order
-from wardwatch.adapters.sources import ReadOptions, read_files
+from wardwatch.adapters.files.opening import Portion, find_files
+from wardwatch.adapters.files.report import Report, in_order
+from wardwatch.adapters.files.urls import is_url
 from wardwatch.engine.errors import MissingExtraError
 from wardwatch.engine.records import Record, Stay
 from wardwatch.engine.site import Site
@@ -18,8 +18,8 @@ from wardwatch.engine.timeline.filing import Charts
 from wardwatch.engine.timeline.index_stay import IndexStay
 from wardwatch.training.cohorts import PUBLIC, load_cohort
 from wardwatch.training.cohorts.cohort import AgeBand
-from wardwatch.training.dataset import TrainingError
-from wardwatch.training.outcomes import died_in
+from wardwatch.training.data.dataset import TrainingError
+from wardwatch.training.data.outcomes import died_in
 
 _STORES = ("postgresql://", "postgres://", "postgresql+psycopg://", "sqlite:///")
 

@@ -16,8 +16,8 @@ from wardwatch.adapters.settings import Http
 from wardwatch.adapters.store.database import StoreError
 from wardwatch.adapters.web.access import COOKIE, Access, Caller
 from wardwatch.adapters.web.board.pages import POLICY, is_page, problem_page, sign_in_page
+from wardwatch.adapters.web.bodies import failure
 from wardwatch.adapters.web.cds.clients import CdsClients
-from wardwatch.adapters.web.exchange import failure
 from wardwatch.adapters.web.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def refusal(request: Request, error: HTTPException) -> Response:
     return page
 
 
-class Gate:
+class AccessMiddleware:
     def __init__(self, app: ASGIApp, settings: Http, access: Access, clients: CdsClients, metrics: Metrics) -> None:
         self._app, self._access, self._clients, self._metrics = app, access, clients, metrics
         self._public = (settings.public_url or "").rstrip("/")

@@ -6,7 +6,7 @@ from typing import get_args
 
 from msgspec import Struct
 
-from wardwatch.adapters.wording import band_label, percent
+from wardwatch.adapters.presentation.wording import band_label, percent
 from wardwatch.engine.assessment import Band, PanelAssessment
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.timeline.charts import Chart
@@ -32,7 +32,7 @@ class Risk(Struct, frozen=True, array_like=True, gc=False):
         return band_label(self.band) if self.probability is None else percent(self.probability)
 
 
-class Glance(Struct, frozen=True, omit_defaults=True):
+class PatientSummary(Struct, frozen=True, omit_defaults=True):
     # The last few that were scored, oldest first.
     course: list[Risk]
     ward: str = ""
@@ -79,17 +79,21 @@ class Glance(Struct, frozen=True, omit_defaults=True):
         return bool(self.fresh_until and self.fresh_until <= now)
 
 
-def glance(chart: Chart, assessments: Sequence[PanelAssessment], fresh_until: datetime | None = None) -> Glance:
+def summarize(
+    chart: Chart, assessments: Sequence[PanelAssessment], fresh_until: datetime | None = None
+) -> PatientSummary:
     course = [Risk(each.time, each.band, each.probability, each.points) for each in assessments if each.band]
     where = *chart.stays.location(), any(each.states for each in chart.details)
     if not assessments:
-        return Glance([], *where, "no usable panel holds a lab that this model takes", conflicts=chart.conflicts)
+        return PatientSummary(
+            [], *where, "no usable panel holds a lab that this model takes", conflicts=chart.conflicts
+        )
     latest = assessments[-1]
     said_elsewhere = (*latest.scored_by.manifest.assumptions, *chart.conflicts)
     age, sex = latest.inputs.get("age"), {each.sex for each in chart.details if each.sex in ("male", "female")}
     interval, next_test = latest.spread()
     drawn = (given.time for name, given in latest.inputs.items() if given.time and ANALYTES[name].kind == "lab")
-    return Glance(
+    return PatientSummary(
         course[-_COURSE_PANELS:],
         *where,
         obstacle=latest.reason or "",

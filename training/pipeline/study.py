@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
 from wardwatch.engine.models.model import Model
-from wardwatch.training.arrays import Floats, Mask
-from wardwatch.training.dataset import Dataset, TrainingError
+from wardwatch.training.data.arrays import Floats, Mask
+from wardwatch.training.data.dataset import Dataset, TrainingError
 from wardwatch.training.evaluation.missing_labs import FewerLabs
 from wardwatch.training.evaluation.validation import Split, Trial, compare
-from wardwatch.training.fitting import Fitted, Imbalance, Method, Selector
 from wardwatch.training.learners import Learner
-from wardwatch.training.parallel import Progress
-from wardwatch.training.preparation import Missing
+from wardwatch.training.pipeline.fitting import Fitted, Imbalance, Method, Selector
+from wardwatch.training.pipeline.parallel import Progress
+from wardwatch.training.pipeline.preparation import Missing
 from wardwatch.training.report.blocks import Section
 
 Amount = TypeVar("Amount")

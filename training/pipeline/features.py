@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.training.arrays import Floats
-from wardwatch.training.dataset import Dataset
+from wardwatch.training.data.arrays import Floats
+from wardwatch.training.data.dataset import Dataset
 
 _N, _L, _M, _P = "neutrophils_abs", "lymphocytes_abs", "monocytes_abs", "platelets"
 # Each is the product of its first inputs, over its last.

@@ -6,7 +6,7 @@ from datetime import timedelta
 from wardwatch.engine.records import Outcome
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.index_stay import IndexStay, StayOutcome
-from wardwatch.training.dataset import TrainingError
+from wardwatch.training.data.dataset import TrainingError
 
 # A stay that starts this soon after another is the same time in hospital, and may repeat its outcome.
 _TRANSFER = timedelta(days=1)

@@ -18,7 +18,7 @@ class UnknownAlertError(InputError):
     pass
 
 
-class AlertDesk:
+class AlertActions:
     def __init__(self, database: Database, routes: Routes, clock: Callable[[], datetime]) -> None:
         self._database, self._routes, self.clock = database, routes, clock
 

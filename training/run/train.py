@@ -10,17 +10,17 @@ import numpy as np
 
 from wardwatch.engine.models.conformance import check_model
 from wardwatch.engine.models.folder import save
-from wardwatch.training.checks import check_events, check_leaks
-from wardwatch.training.dataset import Dataset, TrainingError, labs_among
+from wardwatch.training.data.dataset import Dataset, TrainingError, labs_among
 from wardwatch.training.evaluation.metrics import performance
 from wardwatch.training.evaluation.missing_labs import fewer_labs, fewest_labs
 from wardwatch.training.evaluation.validation import Trial, folds, held_out_risk, leave_one_site_out
 from wardwatch.training.export.artifact import check_export, export, model_inputs, required_inputs, unseen_rows
-from wardwatch.training.features import inputs_of
-from wardwatch.training.fitting import Fitter
+from wardwatch.training.pipeline.checks import check_events, check_leaks
+from wardwatch.training.pipeline.features import inputs_of
+from wardwatch.training.pipeline.fitting import Fitter
+from wardwatch.training.pipeline.study import Recipe, Study, Trained
 from wardwatch.training.report.blocks import as_html, as_markdown
 from wardwatch.training.report.card import card_sections, validation_sections
-from wardwatch.training.study import Recipe, Study, Trained
 
 
 def train(kind: type[Recipe], study: Study, out: Path, external: Dataset | None = None) -> Trained:

@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any, TypeVar
 
-from wardwatch.adapters.locations import filesystem, is_url, opened
-from wardwatch.adapters.report import Report, TooManyProblemsError, UnreadableError
-from wardwatch.adapters.unpacking import UNPACKERS, open_member
+from wardwatch.adapters.files.report import Report, TooManyProblemsError, UnreadableError
+from wardwatch.adapters.files.unpacking import UNPACKERS, open_member
+from wardwatch.adapters.files.urls import filesystem, is_url, opened
 
 # For what must be held whole: one JSON document, one line, one table. Measured after decompression.
 MAX_BYTES = 512 * 2**20

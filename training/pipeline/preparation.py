@@ -11,7 +11,7 @@ from sklearn.impute import IterativeImputer, KNNImputer
 from sklearn.linear_model import Ridge
 
 from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.training.arrays import Floats
+from wardwatch.training.data.arrays import Floats
 
 # standard: bounded, skewed labs on a log scale, then z-scores. linear: z-scores. cuts: inside or outside NORMAL.
 Scale = Literal["standard", "linear", "raw", "cuts"]

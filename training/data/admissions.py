@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wardwatch.adapters.sources import ReadOptions
+from wardwatch.adapters.batch.sources import ReadOptions
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.timeline.charts import Chart
@@ -15,8 +15,8 @@ from wardwatch.engine.timeline.index_stay import IndexStay, index_stay
 from wardwatch.engine.timeline.inputs import Input
 from wardwatch.engine.timeline.panels import Timeline
 from wardwatch.training.cohorts import PUBLIC
-from wardwatch.training.dataset import INPUTS, Dataset, TrainingError
-from wardwatch.training.history import History, load_history
+from wardwatch.training.data.dataset import INPUTS, Dataset, TrainingError
+from wardwatch.training.data.history import History, load_history
 
 _ADULT = 18
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from copy import copy
 from typing import IO, Any
 
-from wardwatch.adapters.report import UnreadableError
+from wardwatch.adapters.files.report import UnreadableError
 
 # The strongest preset of xz needs 65 MiB.
 _MOST_XZ_MEMORY = 2**27

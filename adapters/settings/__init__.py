@@ -139,7 +139,7 @@ class WardSettings(Schema):
         return bool(self.group or self.patients)
 
 
-class Door(Schema):
+class ListenerSettings(Schema):
     host: IPvAnyAddress = IPv4Address("127.0.0.1")
     # PEM files.
     certificate: str | None = None
@@ -164,7 +164,7 @@ class Door(Schema):
         return self
 
 
-class Mllp(Door):
+class Mllp(ListenerSettings):
     port: Port = 2575
     idle_seconds: Seconds = 3600
     # Addresses or networks that may connect.
@@ -187,7 +187,7 @@ class Token(Schema):
     may: frozenset[Right] = Field(min_length=1)
 
 
-class Http(Door):
+class Http(ListenerSettings):
     # As browsers and the EHR reach it, if not by an IP address or as localhost.
     public_url: Url | None = None
     other_names: tuple[str, ...] = ()

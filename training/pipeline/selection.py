@@ -11,15 +11,15 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit
 from xgboost import XGBClassifier
 
-from wardwatch.training.arrays import Floats, Mask, Rows
-from wardwatch.training.checks import check_events
-from wardwatch.training.dataset import Dataset
+from wardwatch.training.data.arrays import Floats, Mask, Rows
+from wardwatch.training.data.dataset import Dataset
 from wardwatch.training.evaluation.metrics import auroc
-from wardwatch.training.features import complete_cases, feature_matrix
-from wardwatch.training.fitting import Selection
 from wardwatch.training.learners.boosting import LightGbm
-from wardwatch.training.pooling import site_weights
-from wardwatch.training.preparation import Missing, Preparation, Scale
+from wardwatch.training.pipeline.checks import check_events
+from wardwatch.training.pipeline.features import complete_cases, feature_matrix
+from wardwatch.training.pipeline.fitting import Selection
+from wardwatch.training.pipeline.pooling import site_weights
+from wardwatch.training.pipeline.preparation import Missing, Preparation, Scale
 
 # A rule that keeps fewer than this keeps the best few instead.
 _FEWEST = 3

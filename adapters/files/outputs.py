@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from wardwatch.adapters.locations import filesystem, is_taken, local_path, make_folder, opened
+from wardwatch.adapters.files.urls import filesystem, is_taken, local_path, make_folder, opened
 from wardwatch.engine.errors import InputError
 
 # The files that show a folder to be whole. Where a folder cannot be renamed in one step, they are moved last.

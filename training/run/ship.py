@@ -8,15 +8,15 @@ from time import monotonic
 import numpy as np
 
 from wardwatch.engine.models.folder import CARD, MANIFEST, load
-from wardwatch.training.admissions import load_dataset
 from wardwatch.training.cohorts import POOLED, load_cohort
-from wardwatch.training.dataset import Dataset
+from wardwatch.training.data.admissions import load_dataset
+from wardwatch.training.data.dataset import Dataset
 from wardwatch.training.evaluation.metrics import auroc
+from wardwatch.training.pipeline.study import Options, Study
 from wardwatch.training.pooled.recipe import build
 from wardwatch.training.recipes import RECIPES
 from wardwatch.training.report.blocks import Block, Section, Table, as_markdown
-from wardwatch.training.study import Options, Study
-from wardwatch.training.train import train
+from wardwatch.training.run.train import train
 
 TRAINED = ("cart", "gnam", "dnn", "blood5", "covid-pooled")
 

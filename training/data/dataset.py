@@ -8,7 +8,7 @@ import numpy as np
 
 from wardwatch.engine.errors import WardwatchError
 from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.training.arrays import Floats, Mask, Rows
+from wardwatch.training.data.arrays import Floats, Mask, Rows
 
 # hs-CRP and urea feed other inputs, and a count of conditions adds nothing to the conditions.
 INPUTS = tuple(name for name in ANALYTES if name not in ("hs_crp", "urea", "comorbidities", "covid"))

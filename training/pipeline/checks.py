@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wardwatch.training.arrays import Mask
-from wardwatch.training.dataset import Dataset, TrainingError
+from wardwatch.training.data.arrays import Mask
+from wardwatch.training.data.dataset import Dataset, TrainingError
 from wardwatch.training.evaluation.metrics import auroc
 
 # The best single test in any public cohort, LDH at Tongji, reaches 0.93.

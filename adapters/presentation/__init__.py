@@ -1,0 +1,1 @@
+"""How assessments are shown, the same in every output."""

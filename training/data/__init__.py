@@ -1,0 +1,1 @@
+"""From a cohort to the table that a model is fitted on."""

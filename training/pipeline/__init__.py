@@ -1,0 +1,1 @@
+"""The steps that every recipe shares, from checking a dataset to one whole fit."""

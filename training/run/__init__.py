@@ -1,0 +1,1 @@
+"""Runs one recipe, or rebuilds every shipped model."""
