@@ -132,7 +132,7 @@ class Ward:
     def patients(self):
         """Return everyone whom the ward shows, or has paged for since their last checkpoint."""
         return {
-            *queries.glances(self.monitor.database),
+            *queries.patient_summaries(self.monitor.database),
             *(each.patient for each in self.monitor.alerts()),
             *self._pages,
         }
@@ -155,7 +155,7 @@ class Ward:
 
     def _compare_place(self, expected):
         person = expected.person
-        shown = queries.glances(self.monitor.database, person.number).get(person.number)
+        shown = queries.patient_summaries(self.monitor.database, person.number).get(person.number)
         if bool(shown) != expected.watched:
             yield "watched", "is watched, and should not be" if shown else "is not watched"
         elif shown:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from hospital.check import Ward
 from wardwatch.adapters.monitor import arrival
 from wardwatch.engine.alerts import step, worsening
-from wardwatch.engine.timeline import overlaps, panels
-from wardwatch.engine.timeline.readings import Examiner
+from wardwatch.engine.timeline import overlaps, validation
+from wardwatch.engine.timeline.series import Series
 
 
 class Fault(NamedTuple):
@@ -58,7 +58,7 @@ def _without_specimen(resource):
 
 
 def _believe_any_date(monkeypatch):
-    monkeypatch.setattr(Examiner, "_is_collected_after_sending", lambda *_: False)
+    monkeypatch.setattr(validation, "_CLOCK_ERROR", timedelta(days=1000))
     monkeypatch.setattr(arrival, "_FURTHEST_AHEAD", timedelta(days=1000))
 
 
@@ -93,7 +93,7 @@ FAULTS = {
     "the zone in MSH-7 is ignored": Fault("zone_only_in_msh_7", "inputs", _misreading_hl7(rb"\+0000", b"")),
     "a result may be collected after it was sent": Fault("panels_dated_a_year_ahead", "inputs", _believe_any_date),
     "a bound displaces a value that agrees with it": Fault(
-        "bound_that_agrees", "inputs", _replacing(panels, not_displaced=lambda values: list(values)[-1:])
+        "bound_that_agrees", "inputs", _replacing(Series, most_telling=lambda series, row, oldest: row)
     ),
     "worsening is a gain in probability, which has no room at the top": Fault(
         "ill_then_worse", "pages", _replacing(worsening, has_worsened=_gains_three_tenths)
