@@ -10,7 +10,7 @@ from wardwatch.adapters.files.report import Report, UnreadableError
 from wardwatch.adapters.hl7v2.reader import looks_like_hl7, read_messages
 from wardwatch.adapters.settings import Hl7
 from wardwatch.adapters.tables.reader import read_table
-from wardwatch.engine.records import Record
+from wardwatch.engine.records.batches import RecordBatch
 from wardwatch.engine.site import Site
 
 _UNSUPPORTED = {
@@ -28,11 +28,11 @@ class ReadOptions:
     strict: bool = False
 
 
-def read_files(portions: Iterable[Portion], report: Report, site: Site, options: ReadOptions) -> Iterator[list[Record]]:
+def read_files(portions: Iterable[Portion], report: Report, site: Site, options: ReadOptions) -> Iterator[RecordBatch]:
     """The records of FHIR files, HL7 v2 files and tables, in batches."""
     fhir = FhirReader(report, strict=options.strict)
 
-    def read(source: Source) -> Iterator[list[Record]]:
+    def read(source: Source) -> Iterator[RecordBatch]:
         head = source.head.removeprefix(codecs.BOM_UTF8).lstrip()
         for magic, advice in _UNSUPPORTED.items():
             if head.startswith(magic):

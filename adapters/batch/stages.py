@@ -19,6 +19,7 @@ from wardwatch.adapters.batch.spool import Spool, Ticket
 from wardwatch.adapters.files.opening import Portion
 from wardwatch.adapters.files.report import Report
 from wardwatch.engine.records import Record, Result, Specimen, Stay, linked_patients
+from wardwatch.engine.records.batches import RecordBatch, each_record
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.filing import Charts
 
@@ -36,7 +37,7 @@ class Job(Protocol):
     def charts(self) -> Charts:
         """Empty ones."""
 
-    def read(self, portions: Sequence[Portion], report: Report) -> Iterator[list[Record]]: ...
+    def read(self, portions: Sequence[Portion], report: Report) -> Iterator[RecordBatch]: ...
 
     def work(self, part: int, charts: Iterator[Chart]) -> Iterator[tuple[str, Any]]:
         """Each chart's patient, with a piece of the output."""
@@ -93,7 +94,8 @@ class Stages:
         found, held = Scattered(), 0
         by_patient: defaultdict[str, list[Record]] = defaultdict(list)
         with uncollected():
-            for batch in self.job.read(portions, found.report):
+            for given in self.job.read(portions, found.report):
+                batch = list(each_record(given))
                 for record in batch:
                     by_patient[record.patient].append(record)
                 found.report.records, held = found.report.records + len(batch), held + len(batch)

@@ -13,6 +13,7 @@ from wardwatch.adapters.cli.site_map import draft_map
 from wardwatch.adapters.cli.summary import Summary, tally
 from wardwatch.adapters.files.opening import Portion, find_files
 from wardwatch.adapters.presentation.wording import iso_time
+from wardwatch.engine.records.batches import count_records
 from wardwatch.engine.timeline.filing import Charts
 from wardwatch.engine.timeline.readings import Reading, show_code
 from wardwatch.engine.times import dated
@@ -42,7 +43,7 @@ def inspect(
     report = summary.report
     with uncollected():
         for batch in read_files(map(Portion, find_files(paths, report)), report, site, options):
-            report.records += len(batch)
+            report.records += count_records(batch)
             charts.add(batch)
     reading.stop_if_nothing_was_read(report)
     pieces = summary.adding((chart.readings, tally(chart.readings)) for chart in charts.each(charts.patients()))

@@ -24,7 +24,7 @@ from wardwatch.adapters.tables.writer import write_parquet
 from wardwatch.engine.errors import InputError, MissingExtraError
 from wardwatch.engine.models.folder import DEFAULT_MODEL, load
 from wardwatch.engine.models.model import Model
-from wardwatch.engine.records import Record
+from wardwatch.engine.records.batches import RecordBatch
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.filing import Charts
@@ -53,7 +53,7 @@ class _Scoring:
     def charts(self) -> Charts:
         return self.ward.charts.emptied()
 
-    def read(self, portions: Sequence[Portion], report: Report) -> Iterator[list[Record]]:
+    def read(self, portions: Sequence[Portion], report: Report) -> Iterator[RecordBatch]:
         return read_files(portions, report, self.site, self.options)
 
     def work(self, part: int, charts: Iterator[Chart]) -> Iterator[tuple[str, Any]]:

@@ -138,6 +138,7 @@ class ResultTable:
         return replace(test, id=self.ids[row], value=value, position=int(self.position[row]), **dict(shared))
 
     def results(self) -> list[Result]:
+        """Return every row as a result."""
         return list(map(self.result, range(len(self))))
 
 

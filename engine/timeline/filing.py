@@ -23,6 +23,7 @@ from wardwatch.engine.records import (
     Stay,
     linked_patients,
 )
+from wardwatch.engine.records.batches import each_record
 from wardwatch.engine.records.table import ResultTable
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.patient_classes import PatientClasses
@@ -69,9 +70,10 @@ class Charts:
         self._links: defaultdict[str, set[str]] = defaultdict(set)
         self.outcomes: defaultdict[str, set[Outcome]] = defaultdict(set)
 
-    def add(self, records: Iterable[Record]) -> None:
+    def add(self, records: Iterable[Record | ResultTable]) -> None:
+        """File some records. A table stands for the results in its rows."""
         results = []
-        for record in records:
+        for record in each_record(records):
             if isinstance(record, Result):
                 results.append(record if record.id else self._named(record))
                 continue

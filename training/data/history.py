@@ -12,6 +12,7 @@ from wardwatch.adapters.files.report import Report, in_order
 from wardwatch.adapters.files.urls import is_url
 from wardwatch.engine.errors import MissingExtraError
 from wardwatch.engine.records import Record, Stay
+from wardwatch.engine.records.table import ResultTable
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.filing import Charts
@@ -75,7 +76,7 @@ def _everyone(charts: Charts) -> list[str]:
     return sorted({*charts.patients(), *charts.admitted(), *charts.outcomes} - {""})
 
 
-def _charts(site: Site | None, batches: Iterable[Iterable[Record]]) -> Charts:
+def _charts(site: Site | None, batches: Iterable[Iterable[Record | ResultTable]]) -> Charts:
     charts = Charts(site)
     with uncollected():
         for batch in batches:
