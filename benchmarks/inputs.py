@@ -92,6 +92,18 @@ def write_table(path, panels, days=DAYS):
     return path
 
 
+def write_results(path, panels):
+    """Write a row for each result, with its id, as a warehouse gives them."""
+    number = count()
+    with path.open("w") as file:
+        file.write("id,patient,birth_date,time,code,value,unit\n")
+        for patient, drawn, values in _panels(panels, DAYS):
+            collection = f"p{patient},{1930 + patient % 60}-01-01,{drawn.isoformat()}"
+            for (_, code, unit, _, _), value in zip(LABS, values, strict=True):
+                file.write(f"r{next(number)},{collection},{code},{value},{unit}\n")
+    return path
+
+
 def oru(patient, born, drawn, results):
     """Each result is a LOINC code, a value and a unit."""
     stamp = f"{drawn:%Y%m%d%H%M%S}"
