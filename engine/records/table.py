@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from wardwatch.engine.records.results import Result
+from wardwatch.engine.times import Moment
 
 Rows: TypeAlias = NDArray[np.intp]
 Floats: TypeAlias = NDArray[np.float64]
@@ -57,6 +58,8 @@ class ResultTable:
     number: Floats
     ids: Sequence[str]
     position: Rows
+    # When each row's version was made. It is empty if no row says.
+    updated: Sequence[Moment | None] = ()
     # The results that the first rows were made from, so that they need not be made again.
     originals: Sequence[Result] = ()
 
@@ -85,6 +88,7 @@ class ResultTable:
             number=np.array(numbers, dtype=np.float64),
             ids=list(map(attrgetter("id"), results)),
             position=np.fromiter(map(attrgetter("position"), results), np.intp, len(results)),
+            updated=list(map(attrgetter("updated"), results)),
             originals=results,
         )
 
@@ -107,6 +111,7 @@ class ResultTable:
             number=np.concatenate([table.number for table in tables]),
             ids=list(chain.from_iterable(table.ids for table in tables)),
             position=np.concatenate([table.position for table in tables]),
+            updated=list(chain.from_iterable(table.updated or [None] * len(table) for table in tables)),
             originals=tables[0].originals,
         )
 
@@ -125,6 +130,7 @@ class ResultTable:
             number=self.number[rows],
             ids=list(map(self.ids.__getitem__, rows.tolist())),
             position=self.position[rows],
+            updated=list(map(self.updated.__getitem__, rows.tolist())) if self.updated else (),
         )
 
     def result(self, row: int) -> Result:
