@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from wardwatch.engine.explanation import Explanation
+from wardwatch.engine.models.manifest import Band as Band
 from wardwatch.engine.timeline.inputs import Input
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from wardwatch.engine.models.scorer import Attribution, Spread
 
 Status = Literal["scored", "insufficient_data", "not_applicable"]
-Band = Literal["low", "moderate", "high", "very_high"]
 
 
 class Assessment(Struct, frozen=True, gc=False):

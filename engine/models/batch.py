@@ -206,7 +206,7 @@ def _score_columns(model: Model, given: Mapping[str, Any]) -> Assessments:
             if spec.fill is not None:
                 rows[gap, slot] = spec.fill
     age = rows[:, model.inputs.index("age")] if "age" in model.inputs else columns.given("age")
-    child = age < manifest.population.min_age
+    child = manifest.population.excludes_age(age)
     too_many = gap_count > manifest.max_missing
     lacking = (lacking | too_many) & ~child
     blocking = {

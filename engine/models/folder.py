@@ -97,7 +97,9 @@ def save(folder: str | PathLike[str], manifest: Manifest, weights: bytes, card: 
     """Writes a model's folder, with its checksums."""
     files = {manifest.weights: weights, CARD: card.encode()}
     sealed = manifest.model_copy(update={"checksums": {k: sha256(data).hexdigest() for k, data in files.items()}})
-    files[MANIFEST] = (sealed.model_dump_json(indent=2, exclude_none=True) + "\n").encode()
+    # A model that takes no measurement has no trigger to state.
+    left_out = set() if manifest.takes_measurements else {"trigger"}
+    files[MANIFEST] = (sealed.model_dump_json(indent=2, exclude_none=True, exclude=left_out) + "\n").encode()
     Path(folder).mkdir(parents=True, exist_ok=True)
     for name, data in files.items():
         Path(folder, name).write_bytes(data)

@@ -12,7 +12,7 @@ from wardwatch.engine.assessment import Assessment, Band
 from wardwatch.engine.errors import InvalidValueError, ModelError
 from wardwatch.engine.models.manifest import InputSpec, Manifest
 from wardwatch.engine.models.scorer import Scorer
-from wardwatch.engine.terminology.analytes import ANALYTES, analyte_named, short
+from wardwatch.engine.terminology.analytes import ANALYTES, Analyte, analyte_named, short
 from wardwatch.engine.terminology.derivations import DERIVATIONS
 from wardwatch.engine.terminology.values import measure, scale
 
@@ -34,6 +34,7 @@ class Model:
         "_fills",
         "_gaps",
         "_plan",
+        "analytes",
         "card",
         "inputs",
         "manifest",
@@ -45,6 +46,7 @@ class Model:
 
     manifest: Manifest
     scorer: Scorer
+    analytes: Mapping[str, Analyte]
     card: str
     name: str
     version: str
@@ -66,6 +68,7 @@ class Model:
         fields = {
             "manifest": manifest,
             "scorer": scorer,
+            "analytes": manifest.analytes,
             "card": card,
             "name": manifest.name,
             "version": manifest.version,
@@ -137,8 +140,8 @@ class Model:
             row[slot] = value
         manifest = self.manifest
         age = row[self.inputs.index("age")] if "age" in self.inputs else _given("age", values, [])
-        if age is not None and age < manifest.population.min_age:
-            reason = f"the model is for patients aged {short(manifest.population.min_age)} and over"
+        if age is not None and manifest.population.excludes_age(age):
+            reason = f"the model is for patients {manifest.population.ages_in_words}"
             return Assessment(self, row, "not_applicable", reason=reason)
         has_gap = False
         for slot in unusual:
@@ -190,7 +193,7 @@ class Model:
 def _usual_range(spec: InputSpec, manifest: Manifest) -> tuple[str, float, float]:
     """The numbers that are possible, within the training range and within the population, all at once."""
     analyte = ANALYTES[spec.name]
-    if analyte.choices:
+    if analyte.choices or (spec.name == "age" and manifest.population.max_age is not None):
         return spec.name, inf, -inf
     low, high = spec.training_range or (-inf, inf)
     youngest = manifest.population.min_age if spec.name == "age" else -inf

@@ -38,7 +38,7 @@ def test_a_damaged_file_is_named(folder, name, damage):
 @pytest.mark.parametrize(
     ("changes", "fault"),
     [
-        ({"format_version": 2, "novelty": True}, "newer than 1; upgrade"),
+        ({"format_version": 3, "novelty": True}, "newer than 2; upgrade"),
         ({"format_version": None}, "no format_version"),
         ({"weights": "../weights.json"}, "weights: String should match"),
         ({"weights": "/weights.json"}, "weights: String should match"),
