@@ -7,9 +7,25 @@ from typing import Any
 
 from msgspec import Struct
 
-from wardwatch.engine.terminology.analytes import ANALYTES, COMORBIDITIES
-from wardwatch.engine.terminology.units import NITROGEN_MG_PER_MMOL, UREA_MG_PER_MMOL
+from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.values import tidy
+
+# What `comorbidities` counts: the Charlson groups as the 4C score takes them, plus obesity.
+COMORBIDITIES = (
+    "heart_disease",
+    "lung_disease",
+    "kidney_disease",
+    "liver_disease",
+    "dementia",
+    "neurological_disease",
+    "connective_tissue_disease",
+    "diabetes",
+    "hiv",
+    "cancer",
+    "obesity",
+)
+_UREA_MG_PER_MMOL = 6.0056
+_NITROGEN_MG_PER_MMOL = 2.8014
 
 
 class Derivation(Struct, frozen=True):
@@ -48,7 +64,7 @@ def _count_is_settled(*flags: Any) -> Any:
 
 _ALL = [
     Derivation("crp", ("hs_crp",), lambda crp: crp),
-    Derivation("urea_nitrogen", ("urea",), lambda urea: urea * (NITROGEN_MG_PER_MMOL / UREA_MG_PER_MMOL)),
+    Derivation("urea_nitrogen", ("urea",), lambda urea: urea * (_NITROGEN_MG_PER_MMOL / _UREA_MG_PER_MMOL)),
     Derivation("comorbidities", COMORBIDITIES, _present, _count_is_settled),
 ]
 for _cell in ("neutrophils", "lymphocytes", "monocytes"):

@@ -15,9 +15,6 @@ from msgspec import Struct
 from wardwatch.engine.records import Codes
 from wardwatch.engine.terminology.analytes import Analyte
 
-# The analytes that are defined by the vessel that the blood came from.
-_ARTERIAL = frozenset(("spo2", "ph_arterial", "bicarbonate_arterial"))
-_VENOUS = frozenset(("ph_venous", "bicarbonate_venous"))
 _BLOOD_KINDS = frozenset(("blood", "arterial", "venous"))
 
 _LONGEST_TEXT = 500
@@ -84,14 +81,14 @@ def wrong_specimen(analyte: Analyte, specimen: Codes) -> str:
         return ""
     kinds = _kinds(specimen)
     wrong = ["control"]
-    if analyte.kind == "lab":
+    if analyte.kind == "lab" and analyte.specimen != "any":
         wrong += ("foreign", "other")
         if _BLOOD_KINDS.isdisjoint(kinds):
             wrong.append("vague")
-    if analyte.name in _ARTERIAL:
+    if analyte.specimen == "arterial":
         wrong += ("foreign", "venous")
     # Blood from the pulmonary artery is venous, although its name says artery.
-    if analyte.name in _VENOUS and "venous" not in kinds:
+    if analyte.specimen == "venous" and "venous" not in kinds:
         wrong.append("arterial")
     name = next((kinds[kind] for kind in wrong if kind in kinds), "")
     return name and f"measured in {name}, so it is not the patient's {analyte.label}"

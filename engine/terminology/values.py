@@ -1,4 +1,4 @@
-"""Rule 2: convert a value by its unit, then check that it is possible.
+"""Reads a value, converts it by its unit, and checks that it is possible.
 
 Errors name no value, so that they can be counted and logged.
 """
@@ -13,7 +13,8 @@ from wardwatch.engine.errors import ImpossibleValueError, InvalidValueError, Uni
 from wardwatch.engine.terminology.analytes import ANALYTES, Analyte, short
 from wardwatch.engine.terminology.answers import covid_finding, names_sars_cov_2, yes_or_no
 from wardwatch.engine.terminology.codes import LOINC, SNOMED, Form, coded_answer
-from wardwatch.engine.terminology.units import DOUBTFUL_CELLS, fold
+from wardwatch.engine.terminology.declarations import NO_OR_YES
+from wardwatch.engine.terminology.units import CELL_COUNT, DOUBTFUL_CELLS, fold
 from wardwatch.engine.terminology.written import COMPARATORS as COMPARATORS
 from wardwatch.engine.terminology.written import parse
 
@@ -21,14 +22,13 @@ from wardwatch.engine.terminology.written import parse
 Numbers = TypeVar("Numbers", bound=Any)
 
 KNOWN_UNITS = frozenset(unit for analyte in ANALYTES.values() for unit in analyte.units)
-_SEXES = {"female": False, "f": False, "male": True, "m": True}
 # In 10*9/L. A smaller count in a doubtful unit has lost its power of ten.
 _FEWEST_CELLS = 0.01
 _NOT_GIVEN = frozenset(("", "unknown", "other", "nan"))
 
 
 def tidy(value: Numbers) -> Numbers:
-    """Rounds away float noise, so that 7 mmol/L lies on the same side of a cut-off as its equal in mg/dL."""
+    """Round away float noise, so that 7 mmol/L lies on the same side of a cut-off as its equal in mg/dL."""
     rounded: Numbers = (value * 1e9 + 0.5) // 1 / 1e9
     return rounded
 
@@ -41,11 +41,14 @@ class Scale(Struct, frozen=True):
     offset: float = 0.0
 
     def convert(self, value: Numbers) -> Numbers:
-        converted: Numbers = value if self.factor == 1 else tidy((value + self.offset) * self.factor)
+        """Return a number or an array in the canonical unit."""
+        is_canonical = self.factor == 1 and self.offset == 0
+        converted: Numbers = value if is_canonical else tidy((value + self.offset) * self.factor)
         return converted
 
     def canonical(self, value: float) -> float:
-        number = value if self.factor == 1 else self.convert(value)
+        """Return a number in the canonical unit. Raises ImpossibleValueError if it is outside the limits."""
+        number = self.convert(value)
         analyte = self.analyte
         if analyte.low <= number <= analyte.high:
             return number
@@ -54,7 +57,10 @@ class Scale(Struct, frozen=True):
 
 @lru_cache(maxsize=4096)
 def scale(analyte: Analyte, unit: str | None, restated: str = "") -> Scale:
-    """`unit` None is the canonical unit. `restated` is a second statement of the unit, which must not disagree."""
+    """Return how to convert an input's values from a unit, where None is the canonical one.
+
+    `restated` is a second statement of the unit. Raises UnitError if the unit is unknown, or if the two disagree.
+    """
     if unit is None:
         return Scale(analyte)
     conversion = analyte.units.get(fold(unit))
@@ -65,9 +71,14 @@ def scale(analyte: Analyte, unit: str | None, restated: str = "") -> Scale:
         if not unit.strip():
             raise UnitError(f"no unit (expected one such as {analyte.unit})")
         raise UnitError(f"unit {unit[:40]!r} is not a unit of {analyte.name} (such as {analyte.unit})")
-    if second and second in KNOWN_UNITS and analyte.units.get(second) != conversion:
+    if second and _is_unit(second, analyte) and analyte.units.get(second) != conversion:
         raise UnitError(f"its two units disagree: {unit!r} and {restated!r}")
     return Scale(analyte, *conversion)
+
+
+def _is_unit(key: str, analyte: Analyte) -> bool:
+    """Say whether a folded text is a unit of this input, or of any that is built in."""
+    return key in KNOWN_UNITS or key in analyte.units
 
 
 def _is_local_code(unit: str) -> bool:
@@ -77,13 +88,16 @@ def _is_local_code(unit: str) -> bool:
 
 
 def measure(analyte: Analyte, value: object, unit: str | None, restated: str = "") -> tuple[float, str] | None:
-    """The canonical number and comparator of a number, a choice or text such as `> 160 mg/L`. None if not given."""
-    if value is None or (isinstance(value, str) and value.strip().lower() in _NOT_GIVEN):
+    """Return the canonical number and comparator of a number, a choice, or text such as `> 160 mg/L`.
+
+    Returns None if no value is given. Raises InvalidValueError if it is unreadable, in a wrong unit or impossible.
+    """
+    if value is None:
         return None
     if analyte.choices:
         return _choice(analyte, analyte.choices, value)
     if isinstance(value, str):
-        return _measure_text(analyte, value, unit, restated)
+        return None if value.strip().lower() in _NOT_GIVEN else _measure_text(analyte, value, unit, restated)
     number = _number(value)
     return None if isnan(number) else (_canonical(analyte, number, unit, restated), "")
 
@@ -99,16 +113,16 @@ def check_form(form: Form, value: object) -> None:
 def _measure_text(analyte: Analyte, text: str, unit: str | None, restated: str) -> tuple[float, str]:
     written = parse(text, analyte.units)
     if written.paired:
-        if analyte.name != "systolic_bp":
+        if analyte.written_as != "pair":
             raise InvalidValueError("a ratio, not one number")
         # A pair needs no unit, because every pressure in kPa is impossible in mmHg.
         unit = unit or None
     if written.unit:
         key = fold(written.unit)
-        if key not in KNOWN_UNITS and key not in DOUBTFUL_CELLS:
+        if not _is_unit(key, analyte) and key not in DOUBTFUL_CELLS:
             # The text is not quoted, because a comment may name the patient.
             raise InvalidValueError("what follows its number is not a unit or a known flag")
-        if unit and key in KNOWN_UNITS:
+        if unit and _is_unit(key, analyte):
             restated = written.unit
         else:
             restated = unit or ""
@@ -117,7 +131,8 @@ def _measure_text(analyte: Analyte, text: str, unit: str | None, restated: str) 
 
 
 def _canonical(analyte: Analyte, number: float, unit: str | None, restated: str) -> float:
-    if unit and analyte.unit == "10*9/L" and (key := fold(unit)) in DOUBTFUL_CELLS:
+    key = fold(unit) if unit and analyte.unit == CELL_COUNT else ""
+    if unit and key in DOUBTFUL_CELLS and key not in analyte.units and "10*6/l" in analyte.units:
         count = number * DOUBTFUL_CELLS[key]
         # A count per mL is believed only if it would be impossible per µL.
         if count <= (analyte.high / 1000 if key.endswith("/ml") else _FEWEST_CELLS):
@@ -135,19 +150,23 @@ def _number(value: Any) -> float:
     raise InvalidValueError("not a number")
 
 
-def _choice(analyte: Analyte, choices: tuple[str, str], value: Any) -> tuple[float, str] | None:
-    word = str(value).strip().lower().removesuffix(".0")
-    if word in _NOT_GIVEN:
+def _choice(analyte: Analyte, choices: tuple[str, ...], value: Any) -> tuple[float, str] | None:
+    word = str(value).strip().lower()
+    if word not in analyte.spellings:
+        # A table or a numeric result gives the code 2 as 2.0.
+        word = word.removesuffix(".0")
+    position = analyte.spellings.get(word)
+    if position is None and word in _NOT_GIVEN:
         return None
-    if analyte.name == "sex":
-        answer = _SEXES.get(word)
-    elif analyte.name == "covid":
-        answer = _has_covid(word)
-    else:
-        answer = yes_or_no(word)
-    if answer is None:
+    if position is None and analyte.written_as == "sars_cov_2_test":
+        position = _has_covid(word)
+    elif position is None and choices == NO_OR_YES:
+        position = yes_or_no(word)
+    if position is not None:
+        return float(position), ""
+    if len(choices) == 2:
         raise InvalidValueError(f"neither {choices[1]!r} nor {choices[0]!r}")
-    return float(answer), ""
+    raise InvalidValueError(f"not one of {', '.join(map(repr, choices))}")
 
 
 @lru_cache(maxsize=1024)

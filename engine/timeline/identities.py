@@ -1,4 +1,4 @@
-"""Rule 1: what a result's codes and units say that it is, at one site."""
+"""What a result's codes and units say that it is, at one site."""
 
 import csv
 from functools import cache
@@ -10,7 +10,7 @@ from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import Codes
 from wardwatch.engine.site import LocalCode, Site
 from wardwatch.engine.terminology import codes as terminology
-from wardwatch.engine.terminology.analytes import ANALYTES, Analyte
+from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.terminology.codes import Form, Meaning, code_system, loinc_codes, meaning, required_form
 from wardwatch.engine.terminology.values import Scale, scale
 
@@ -34,22 +34,24 @@ class Identifier:
 
     def __init__(self, site: Site) -> None:
         self._site = site
+        self._analytes = site.analytes
+        codes = site.all_codes
         # A code system has several names. An entry under the very name that a result uses wins over the others.
-        self._local = {(code_system(code.system), code.code): code for code in site.codes}
-        self._local |= {(code.system, code.code): code for code in site.codes}
+        self._local = {(code_system(code.system), code.code): code for code in codes}
+        self._local |= {(code.system, code.code): code for code in codes}
 
     def identities(self, code: str | Codes, unit: str | None, unit_text: str) -> tuple[Identity, ...]:
         """Return what a result is: at most one quantity, and each condition or symptom that it names. Never empty."""
         codings = (("", code),) if isinstance(code, str) else code
         entries = {coding: self._entry(*coding) for coding in codings}
         local = [entry for entry in entries.values() if entry]
-        mapped = _by_subject([Meaning(entry.input) for entry in local])
-        if isinstance(code, str) and code in ANALYTES and not local:
+        mapped = self._by_subject([Meaning(entry.input) for entry in local])
+        if isinstance(code, str) and code in self._analytes and not local:
             standard = [Meaning(code)]
         else:
             standard = [known for coding in codings if not entries[coding] and (known := meaning(*coding))]
         # The site's map overrides whatever the standard codes say about the same subject.
-        subjects = _by_subject(_most_specific(standard)) | mapped
+        subjects = self._by_subject(_most_specific(standard)) | mapped
         if not subjects:
             return (Identity(None, refusal="unmapped code" if codings else "no code"),)
         default_unit = next((entry.unit for entry in local if entry.unit), None)
@@ -64,8 +66,8 @@ class Identifier:
         if doubt := next((each for each in meanings if each.relation != "same"), None):
             why = f"{doubt.why}; map its code to accept it" if doubt.why else f"it is not {doubt.analyte} itself"
             refusal = f"coded as {doubt.name}: {why}"
-            return Identity(ANALYTES[doubt.analyte], refusal=refusal, look_alike=doubt.relation != "variant")
-        analyte = ANALYTES[meanings[0].analyte]
+            return Identity(self._analytes[doubt.analyte], refusal=refusal, look_alike=doubt.relation != "variant")
+        analyte = self._analytes[meanings[0].analyte]
         names = {each.analyte for each in meanings}
         if len(names) > 1 and names != {"crp", "hs_crp"}:
             return Identity(analyte, refusal=f"its codes disagree: {' and '.join(sorted(names))}")
@@ -81,14 +83,13 @@ class Identifier:
             # It is not refused yet, because a text value may bring its own unit.
             return Identity(analyte, unit)
 
-
-def _by_subject(meanings: list[Meaning]) -> dict[str, list[Meaning]]:
-    """Group the meanings that must agree. A result measures one quantity, but a diagnosis may name many conditions."""
-    subjects: dict[str, list[Meaning]] = {}
-    for each in meanings:
-        is_flag = ANALYTES[each.analyte].kind in ("condition", "symptom")
-        subjects.setdefault(each.analyte if is_flag else "quantity", []).append(each)
-    return subjects
+    def _by_subject(self, meanings: list[Meaning]) -> dict[str, list[Meaning]]:
+        """Group the meanings that must agree. A result measures one quantity, but may name many conditions."""
+        subjects: dict[str, list[Meaning]] = {}
+        for each in meanings:
+            is_flag = self._analytes[each.analyte].kind in ("condition", "symptom")
+            subjects.setdefault(each.analyte if is_flag else "", []).append(each)
+        return subjects
 
 
 def _most_specific(meanings: list[Meaning]) -> list[Meaning]:

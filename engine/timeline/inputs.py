@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from wardwatch.engine.terminology.analytes import ANALYTES, Analyte
 from wardwatch.engine.terminology.derivations import Derivation
-from wardwatch.engine.terminology.normal_ranges import NORMAL_RANGES
 from wardwatch.engine.times import UNDATED, dated
 
 
@@ -29,20 +30,55 @@ class Input(Struct, frozen=True, gc=False, omit_defaults=True):
 
     @property
     def number(self) -> float:
-        return float(self.value in ("yes", "male") if isinstance(self.value, str) else self.value)
+        """The value as a model sees it. For a choice, that is the position of its word."""
+        return float(self.value)
+
+    def with_note(self, note: str) -> "Input":
+        """Return this input with one more note."""
+        return replace(self, notes=(*self.notes, note))
+
+
+class _Choice(Input, frozen=True, gc=True, dict=True):
+    """An input whose value is a word. The word's position is kept outside the fields, because they are its JSON."""
+
+    @property
+    def number(self) -> float:
+        position: float = vars(self)["position"]
+        return position
+
+    def with_note(self, note: str) -> Input:
+        return _choice(self.number, astuple(super().with_note(note)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _choice, (self.number, astuple(self))
+
+
+def _choice(position: float, fields: tuple[Any, ...]) -> Input:
+    choice = _Choice(*fields)
+    vars(choice)["position"] = position
+    return choice
 
 
 def is_abnormal(name: str, given: Input) -> bool:
-    """Say whether an input is an abnormal lab or vital sign. One that has no normal range may be, and so counts."""
-    if ANALYTES[name].kind not in ("lab", "vital"):
-        return False
-    normal = NORMAL_RANGES.get(name)
-    return normal is None or normal.excludes(given.number, given.comparator)
+    """Say whether a built-in input is an abnormal lab or vital sign."""
+    return ANALYTES[name].is_abnormal(given.number, given.comparator)
 
 
-def stated(analyte: Analyte, value: float, time: datetime | None, source: str) -> Input:
-    """Return an input that comes with no result of its own."""
-    return Input(analyte.show(value) if analyte.choices else value, analyte.unit, time, source)
+def stated(
+    analyte: Analyte,
+    value: float,
+    time: datetime | None,
+    source: str,
+    *,
+    comparator: str = "",
+    preliminary: bool = False,
+    notes: tuple[str, ...] = (),
+) -> Input:
+    """Return a canonical value as an input, with a choice put into its word."""
+    details = (analyte.unit, time, source, comparator, preliminary, notes)
+    if analyte.choices:
+        return _choice(value, (analyte.show(value), *details))
+    return Input(value, *details)
 
 
 def direction_of(comparator: str) -> int:

@@ -44,17 +44,15 @@ class Timeline:
     def __init__(self, names: Sequence[str], site: Site) -> None:
         self.site = site
         # The labs come last, so that a panel's warnings start with those about the person.
-        self.names = sorted(names, key=lambda name: ANALYTES[name].kind == "lab")
+        self.names = sorted(names, key=lambda name: site.analytes[name].kind == "lab")
         self.derivations = [DERIVATIONS[name] for name in self.names if name in DERIVATIONS]
         sources = (source for derivation in self.derivations for source in derivation.sources)
         # A position in this list is called a slot. The first are those of `names`.
-        self.analytes = [ANALYTES[name] for name in dict.fromkeys((*self.names, *sources))]
+        self.analytes = [site.analytes[name] for name in dict.fromkeys((*self.names, *sources))]
         self.slots = {analyte.name: slot for slot, analyte in enumerate(self.analytes)}
-        windows = site.windows
-        hours = {"lab": windows.lab_hours, "vital": windows.vital_hours, "symptom": windows.symptom_hours}
-        self.panel_span = _in_microseconds(windows.panel_hours)
+        self.panel_span = _in_microseconds(site.windows.panel_hours)
         self.lifetimes = np.array(
-            [_in_microseconds(hours[each.kind]) if each.kind in hours else _FOR_EVER for each in self.analytes]
+            [_FOR_EVER if hours is None else _in_microseconds(hours) for hours in map(site.window_hours, self.analytes)]
         )
         self.is_lab = self._of_kind("lab")
         self.is_measurement = self._of_kind("lab", "vital")

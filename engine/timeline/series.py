@@ -6,7 +6,6 @@ from functools import cached_property
 from math import inf
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from wardwatch.engine.records import PRELIMINARY, Result
@@ -14,7 +13,7 @@ from wardwatch.engine.records.table import Floats, Mask, Rows
 from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.terminology.derivations import DERIVATIONS
 from wardwatch.engine.timeline.charts import ChartBatch
-from wardwatch.engine.timeline.inputs import Input, derived, direction_of
+from wardwatch.engine.timeline.inputs import Input, derived, direction_of, stated
 from wardwatch.engine.timeline.readings import COMPARATOR_WORDS
 from wardwatch.engine.times import dated
 
@@ -189,7 +188,7 @@ class Series:
         note = (
             f"{analyte.name} is kept, because a bound ({bound.comparator}{analyte.show(bound.number)}) agrees with it"
         )
-        return replace(kept, notes=(*kept.notes, note))
+        return kept.with_note(note)
 
     def measured(self, reading: int) -> Input:
         """Return a valid reading as an input. A value serves many panels, so each is made once."""
@@ -217,9 +216,9 @@ class Series:
             notes += (f"{name} has a date but no time, and counts from the start of that day",)
         if reading in self._disputed:
             notes += (f"{name} has another, different result at the same time",)
-        return Input(
-            value=analyte.show(value) if analyte.choices else value,
-            unit=analyte.unit,
+        return stated(
+            analyte,
+            value,
             time=dated(table.times[collection]),
             source=table.results.ids[result] + test.part,
             comparator=comparator,

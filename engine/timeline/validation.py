@@ -217,7 +217,7 @@ def _converted(results: ResultTable, result: Rows, tests: list[_Test], test: Row
     factor, offset, low, high = np.array([each.arithmetic for each in tests]).reshape(-1, 4).T.take(test, axis=1)
     number = results.number[result]
     with np.errstate(invalid="ignore", over="ignore"):
-        value = np.where(factor == 1, number, tidy((number + offset) * factor))
+        value = np.where((factor == 1) & (offset == 0), number, tidy((number + offset) * factor))
     return np.where((low <= value) & (value <= high), value, nan)
 
 
