@@ -10,7 +10,7 @@ import numpy as np
 
 from wardwatch.engine.errors import ImpossibleValueError, InvalidValueError, UnitError
 from wardwatch.engine.records import ENDED, STAGES, WITHDRAWN, Codes, Result, own_id
-from wardwatch.engine.records.table import ResultTable, Rows
+from wardwatch.engine.records.table import Mask, ResultTable, Rows
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.terminology.specimens import wrong_specimen
@@ -18,11 +18,10 @@ from wardwatch.engine.terminology.values import COMPARATORS, check_form, measure
 from wardwatch.engine.timeline.identities import Identifier, Identity
 from wardwatch.engine.timeline.readings import COMPARATOR_WORDS, Reading, ReadingTable, show_code
 from wardwatch.engine.timeline.refusals import AFTER_SENDING, AHEAD_OF_CLOCK, Refusal, RefusalKind
+from wardwatch.engine.timeline.sending import collected_after_sending
 from wardwatch.engine.times import UNDATED, microseconds, span
 
 _REPORTED = frozenset(STAGES) - WITHDRAWN - {"registered"}
-# Two clocks may differ by a change to or from summer time, and by a little drift.
-_CLOCK_ERROR = timedelta(hours=1, minutes=10)
 _NO_PATIENT = Refusal(RefusalKind.NO_PATIENT, "no patient")
 
 
@@ -54,7 +53,6 @@ class ResultValidator:
         self._identities = lru_cache(maxsize=20_000)(Identifier(site).identities)
         self._tests = lru_cache(maxsize=20_000)(self._check_test)
         self._time = lru_cache(maxsize=2**16)(self._check_time)
-        self._collection = lru_cache(maxsize=4096)(self._check_collection)
         self._stamp = lru_cache(maxsize=4096)(self._time_in_id)
 
     def read(self, results: Iterable[Result]) -> list[Reading]:
@@ -74,12 +72,8 @@ class ResultValidator:
         ]
         tests = [test for own in by_test for test in own]
         result, test = _expanded(results.test, [len(own) for own in by_test])
-        times = [
-            self._collection(str(each.time or ""), str(each.issued or ""), str(each.updated or ""))
-            if each.issued or each.updated
-            else self._time(str(each.time or ""))
-            for each in results.collections
-        ]
+        times = [self._time(str(each.time or "")) for each in results.collections]
+        collected = np.array([each.microseconds for each in times], dtype=np.int64)
         analytes = list(dict.fromkeys(each.identity.analyte for each in tests))
         collection = results.collection[result]
         table = ReadingTable(
@@ -91,13 +85,13 @@ class ResultValidator:
             result=result,
             collection=collection,
             analyte=np.array([analytes.index(each.identity.analyte) for each in tests], dtype=np.intp)[test],
-            time=np.array([each.microseconds for each in times], dtype=np.int64)[collection],
+            time=collected[collection],
             value=_converted(results, result, tests, test),
             comparator=np.array([COMPARATOR_WORDS.index(each.comparator) for each in tests], dtype=np.int8)[test],
             refusal=np.zeros(len(result), dtype=np.intp),
         )
         table.refusal = np.array([table.position_of(each.refusal) for each in tests], dtype=np.intp)[test]
-        _refuse_by_collection(table, times)
+        _refuse_by_collection(table, times, collected_after_sending(results, collected, self.zone)[result])
         _read_other_values(table, tests, test)
         table.value[table.refusal != 0] = nan
         return table
@@ -184,23 +178,6 @@ class ResultValidator:
             return _Time(UNDATED, microseconds(UNDATED), False, Refusal(RefusalKind.NO_TIME, str(error)))
         return _Time(first, microseconds(first), first is not last, None)
 
-    def _check_collection(self, moment: str, *sent: str) -> _Time:
-        """Return a time of collection, refused if it is after every time at which the result is said to be sent."""
-        time = self._time(moment)
-        deadlines = list(filter(None, map(self._latest_collection, filter(None, sent))))
-        if deadlines and not time.refusal and time.instant > max(deadlines):
-            return time._replace(refusal=AFTER_SENDING)
-        return time
-
-    def _latest_collection(self, sent: str) -> datetime | None:
-        """Return the latest time of collection for a result that was sent then. None if `sent` is no real time."""
-        try:
-            last = span(sent, self.zone)[1]
-        except InvalidValueError:
-            return None
-        # A system whose clock was never set writes 1970 or earlier.
-        return last + _CLOCK_ERROR if 1970 < last.year < 3000 else None
-
 
 def _expanded(test: Rows, inputs_named: list[int]) -> tuple[Rows, Rows]:
     """Return a row for each input that a result names: its result, and its position among all the tests' inputs."""
@@ -238,17 +215,18 @@ def _refusal_of_test(identity: Identity, specimen: Codes, status: str, fault: st
     return Refusal(RefusalKind.METHOD, identity.refusal) if identity.refusal else None
 
 
-def _refuse_by_collection(table: ReadingTable, times: list[_Time]) -> None:
+def _refuse_by_collection(table: ReadingTable, times: list[_Time], is_after_sending: Mask) -> None:
     """Take the results without a patient or a usable time off the timeline."""
     refusals = [
         time.refusal if collection.patient else time.refusal or _NO_PATIENT
         for time, collection in zip(times, table.results.collections, strict=True)
     ]
-    if not any(refusals):
+    if not any(refusals) and not is_after_sending.any():
         return
     refusal = np.array([table.position_of(each) for each in refusals])[table.collection]
+    refusal[is_after_sending] = table.position_of(AFTER_SENDING)
     # A diagnosis with a wrong date is kept, because it may be the reason that the patient is watched.
-    is_spared = (refusal == table.position_of(AFTER_SENDING)) & ~table.of_kind("lab", "vital")
+    is_spared = is_after_sending & ~table.of_kind("lab", "vital")
     rows = np.flatnonzero((refusal != 0) & ~is_spared & table.on_timeline())
     for row in rows[table.refused_as(RefusalKind.UNFIT)[rows]].tolist():
         # What its sender said of it explains more than the lack of a time does.
