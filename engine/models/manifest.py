@@ -1,15 +1,15 @@
 """What a model says about itself: its inputs, whom it is for, what it predicts and when it is asked."""
 
-from collections.abc import Mapping
 from itertools import pairwise
 from math import inf, nextafter
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_serializer, model_validator
 
 from wardwatch.engine.schema import Schema
-from wardwatch.engine.terminology.analytes import Analyte, analyte_named, short
-from wardwatch.engine.terminology.derivations import DERIVATIONS
+from wardwatch.engine.terminology.analytes import Analyte, short
+from wardwatch.engine.terminology.catalog import BUILT_IN, Catalog
+from wardwatch.engine.terminology.declarations import InputDeclaration
 
 FORMAT_VERSION = 2
 
@@ -138,6 +138,8 @@ class Manifest(Schema):
     scorer: Text
     weights: FileName = "weights.json"
     inputs: tuple[InputSpec, ...] = Field(min_length=1)
+    # The inputs that are not built in, each as a site would declare it.
+    declared_inputs: tuple[InputDeclaration, ...] = ()
     # How many labs may be missing at once. Any other input that is not required may always be.
     max_missing: int = Field(default=0, ge=0)
     # Lowest first.
@@ -162,10 +164,9 @@ class Manifest(Schema):
         return tuple(spec.name for spec in self.inputs)
 
     @property
-    def analytes(self) -> Mapping[str, Analyte]:
-        """Its inputs, those that they can be worked out from, and age, by name."""
-        sources = (source for name in self.input_names if name in DERIVATIONS for source in DERIVATIONS[name].sources)
-        return {name: analyte_named(name) for name in (*self.input_names, *sources, "age")}
+    def analytes(self) -> Catalog:
+        """The built-in inputs and those that it declares, by name."""
+        return Catalog(self.declared_inputs) if self.declared_inputs else BUILT_IN
 
     @property
     def takes_measurements(self) -> bool:
@@ -185,6 +186,10 @@ class Manifest(Schema):
     def _input_kinds(self) -> set[str]:
         analytes = self.analytes
         return {analytes[name].kind for name in self.input_names}
+
+    @field_serializer("declared_inputs")
+    def _as_declared(self, declarations: tuple[InputDeclaration, ...]) -> list[dict[str, Any]]:
+        return [declaration.model_dump(exclude_defaults=True) for declaration in declarations]
 
     @model_validator(mode="before")
     @classmethod
@@ -212,11 +217,11 @@ class Manifest(Schema):
             raise ValueError("an input is listed twice")
         analytes = self.analytes
         for spec in self.inputs:
-            spec.check_against(analytes[spec.name])
+            spec.check_against(analytes.named(spec.name))
 
     def _check_condition(self) -> None:
         condition = self.population.condition
-        if condition is not None and analyte_named(condition).kind != "condition":
+        if condition is not None and self.analytes.named(condition).kind != "condition":
             raise ValueError(f"the population's condition must be one such as 'covid', and {condition} is not")
 
     def _check_bands(self) -> None:

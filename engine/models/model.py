@@ -12,7 +12,8 @@ from wardwatch.engine.assessment import Assessment, Band
 from wardwatch.engine.errors import InvalidValueError, ModelError
 from wardwatch.engine.models.manifest import InputSpec, Manifest
 from wardwatch.engine.models.scorer import Scorer
-from wardwatch.engine.terminology.analytes import ANALYTES, Analyte, analyte_named, short
+from wardwatch.engine.terminology.analytes import ANALYTES, analyte_named, short
+from wardwatch.engine.terminology.catalog import Catalog
 from wardwatch.engine.terminology.derivations import DERIVATIONS
 from wardwatch.engine.terminology.values import measure, scale
 
@@ -46,7 +47,7 @@ class Model:
 
     manifest: Manifest
     scorer: Scorer
-    analytes: Mapping[str, Analyte]
+    analytes: Catalog
     card: str
     name: str
     version: str
