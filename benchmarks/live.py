@@ -14,10 +14,10 @@ from statistics import quantiles
 from threading import Thread
 
 import httpx
-from doors import serving
 from fhir.resources.R4B.bundle import Bundle
 from harness import per_call, show
 from inputs import write_export
+from listeners import serving
 
 from wardwatch.adapters.monitor import Monitor, Settings
 from wardwatch.engine import Patient, Result, Stay

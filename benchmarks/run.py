@@ -4,7 +4,7 @@ import argparse
 import importlib
 import platform
 
-PARTS = ("calls", "files", "doors", "live", "scale")
+PARTS = ("calls", "files", "listeners", "live", "scale")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

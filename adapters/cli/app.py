@@ -1,4 +1,4 @@
-"""The entry point."""
+"""The entry point, which gathers the commands. Each command has a file of its own name."""
 
 import gc
 import io
@@ -8,35 +8,52 @@ from typing import Annotated
 
 import typer
 
-from wardwatch.adapters.cli import demo, export, inspect, models, prove, score, serve, tending, train
+from wardwatch.adapters.cli.alerts import alerts
+from wardwatch.adapters.cli.check import check
+from wardwatch.adapters.cli.demo import demo
+from wardwatch.adapters.cli.download import download
+from wardwatch.adapters.cli.export import export
+from wardwatch.adapters.cli.init import init
+from wardwatch.adapters.cli.inspect import inspect
+from wardwatch.adapters.cli.models import models
 from wardwatch.adapters.cli.reading import NOTHING_DONE
+from wardwatch.adapters.cli.recalibrate import recalibrate
+from wardwatch.adapters.cli.replay import replay
+from wardwatch.adapters.cli.score import score
+from wardwatch.adapters.cli.serve import serve
+from wardwatch.adapters.cli.store import store
 from wardwatch.adapters.cli.terminal import note, say
+from wardwatch.adapters.cli.train import train
+from wardwatch.adapters.cli.validate import validate
 from wardwatch.engine.errors import WardwatchError
 
-_WRITE_OUTPUTS = ("score", "train", "validate", "recalibrate", "replay", "export")
+# The help lists the commands in this order.
+_COMMANDS = (
+    demo,
+    score,
+    inspect,
+    models,
+    train,
+    validate,
+    recalibrate,
+    replay,
+    download,
+    export,
+    init,
+    check,
+    serve,
+)
+_COMMANDS_THAT_WRITE_FILES = ("score", "train", "validate", "recalibrate", "replay", "export")
 
-# No local variables in tracebacks: they would be patient data.
+# Typer's own tracebacks show local variables, which would be patient data.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (
-    demo.demo,
-    score.score,
-    inspect.inspect,
-    models.models,
-    train.train,
-    prove.validate,
-    prove.recalibrate,
-    prove.replay,
-    train.download,
-    export.export,
-):
+for command in _COMMANDS:
     app.command()(command)
-for live in (serve.init, serve.check, serve.serve):
-    app.command()(live)
-app.add_typer(tending.alerts, name="alerts")
-app.add_typer(tending.store, name="store")
+app.add_typer(alerts, name="alerts")
+app.add_typer(store, name="store")
 
 
-def _version(wanted: bool) -> None:
+def _show_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
@@ -44,29 +61,30 @@ def _version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _exit_on(number: int, _frame: object) -> None:
+def _exit_on_signal(number: int, _frame: object) -> None:
     sys.exit(128 + number)
 
 
 def _clean_up_when_terminated() -> None:
-    """Python runs no `finally` on these signals, so an unfinished output would stay behind."""
+    """Exit in the usual way on a signal to stop. Otherwise no `finally` runs, and unfinished output stays behind."""
     for name in ("SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) is signal.SIG_DFL:  # `nohup` has SIGHUP ignored.
-            signal.signal(number, _exit_on)
+            signal.signal(number, _exit_on_signal)
 
 
 @app.callback()
 def _root(
     context: typer.Context,
-    _: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version")] = False,
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version")] = False,
 ) -> None:
     """Risk of death in hospital from routine blood tests. Not a certified medical device."""
-    if context.invoked_subcommand in _WRITE_OUTPUTS:
+    if context.invoked_subcommand in _COMMANDS_THAT_WRITE_FILES:
         _clean_up_when_terminated()
 
 
 def main() -> None:
+    """Run the command. An expected error becomes one line on standard error, and exit code 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -75,4 +93,5 @@ def main() -> None:
         note(f"wardwatch: {str(error) or 'out of memory'}")
         sys.exit(NOTHING_DONE)
     finally:
-        gc.freeze()  # or Python would walk every object once more on its way out
+        # This keeps Python from walking every object once more on its way out.
+        gc.freeze()

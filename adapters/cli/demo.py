@@ -12,9 +12,11 @@ from typing import Annotated
 import typer
 
 from wardwatch.adapters import fhir
-from wardwatch.adapters.cli import serve, terminal
+from wardwatch.adapters.cli import terminal
 from wardwatch.adapters.cli.formats import Format, output_for
+from wardwatch.adapters.cli.live_ward import require_serve_extra
 from wardwatch.adapters.cli.score import FormatOption, ModelOption
+from wardwatch.adapters.cli.serve import serve_until_stopped
 from wardwatch.adapters.fhir.export import write_ndjson
 from wardwatch.adapters.settings import Http, Settings, WardSettings
 from wardwatch.adapters.synthetic.ward import synthetic_feed, synthetic_ward
@@ -23,8 +25,9 @@ from wardwatch.engine.models.folder import DEFAULT_MODEL
 from wardwatch.engine.ward import Ward
 
 _LABEL = "SYNTHETIC WARD: these patients are generated."
-# Of the synthetic ward's clock, against the real one.
+# The synthetic ward's clock runs this many times as fast as the real one.
 _SPEED = 1800
+# The ward has been open this long when the demo starts, so that the board is not empty.
 _HEAD_START = timedelta(days=9.3)
 
 
@@ -38,43 +41,50 @@ def demo(
     """Score a synthetic ward."""
     if chosen is Format.PARQUET:
         raise InputError("for Parquet, write the ward with --out, and then run `wardwatch score` on it")
-    ward, resources = Ward(model), synthetic_ward()
+    ward = Ward(model)
+    resources = synthetic_ward()
     if out:
         write_ndjson(resources, out)
     if live:
-        _play(model, port)
+        _serve_synthetic_ward(model, port)
         return
     ward.charts.add(fhir.read(resources))
-    (terminal.say if chosen is Format.TABLE else terminal.note)(
-        f"{_LABEL} wardwatch is not a certified medical device."
-    )
+    # Only the table is for people. The other formats keep standard output for their data.
+    tell = terminal.say if chosen is Format.TABLE else terminal.note
+    tell(f"{_LABEL} wardwatch is not a certified medical device.")
     output, charts = output_for(chosen, ward), ward.charts.each(ward.charts.patients())
     output.print(output.piece(chart, ward.assess(chart)) for chart in charts)
 
 
-def _play(model: str, port: int) -> None:
-    """It reads no settings, so that a synthetic alert cannot reach a real pager."""
-    serve.require_extra()
+def _serve_synthetic_ward(model: str, port: int) -> None:
+    """Run the synthetic ward live. No settings are read, so that a synthetic alert cannot reach a real pager."""
+    require_serve_extra()
     from wardwatch.adapters.monitor import Monitor
 
-    opened, started = datetime.now(UTC), monotonic()
+    start_time = datetime.now(UTC)
+    start_seconds = monotonic()
 
     def clock() -> datetime:
-        return opened + timedelta(seconds=_SPEED * (monotonic() - started))
+        return start_time + timedelta(seconds=_SPEED * (monotonic() - start_seconds))
 
     def feed() -> None:
-        with suppress(WardwatchError):  # the ward has closed
-            for time, records in synthetic_feed(opened - _HEAD_START):
-                sleep(max((time - clock()).total_seconds() / _SPEED, 0))
+        # The monitor raises an error once it has stopped, and that ends the feed.
+        with suppress(WardwatchError):
+            for time, records in synthetic_feed(start_time - _HEAD_START):
+                wait_seconds = (time - clock()).total_seconds() / _SPEED
+                sleep(max(wait_seconds, 0))
                 monitor.receive(records)
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         ward = WardSettings(
             model=model, cohort="all", database=f"{folder}/demo.db", port=port, sweep_seconds=2, quiet_minutes=24 * 60
         )
-        settings = Settings(ward=ward, http=Http(refresh_seconds=2))
-        monitor, token = Monitor(settings, clock=clock), secrets.token_urlsafe(12)
+        monitor = Monitor(Settings(ward=ward, http=Http(refresh_seconds=2)), clock=clock)
+        token = secrets.token_urlsafe(12)
         threading.Thread(target=feed, daemon=True).start()
-        serve.run(
-            monitor, token, f"Sign in with any name and the token {token}", f"{_LABEL} An hour passes in two seconds."
+        serve_until_stopped(
+            monitor,
+            token=token,
+            sign_in_hint=f"Sign in with any name and the token {token}",
+            notice=f"{_LABEL} An hour passes in two seconds.",
         )

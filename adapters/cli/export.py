@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wardwatch.adapters.cli import terminal
-from wardwatch.adapters.cli.train import Data
+from wardwatch.adapters.cli.options import Data
 from wardwatch.adapters.fhir.export import resource, write_ndjson
 from wardwatch.adapters.files.outputs import new_folder
 from wardwatch.engine.errors import InputError
@@ -24,8 +24,10 @@ def export(
     if any(out.glob("*.ndjson")):
         raise InputError(f"{out} already holds NDJSON files; choose another folder")
     loaded = load_cohort(cohort, data)
-    records = (loaded.first_values() if first else loaded).records(absences=False)
+    exported = loaded.first_values() if first else loaded
+    records = exported.records(absences=False)
     with new_folder(out, beside_others=True) as folder:
         counts = write_ndjson(map(resource, records), Path(folder))
-    terminal.note(f"Wrote {', '.join(f'{count:,} {kind}' for kind, count in counts.items())} to {out}.")
+    written = ", ".join(f"{count:,} {resource_type}" for resource_type, count in counts.items())
+    terminal.note(f"Wrote {written} to {out}.")
     terminal.note(f"Credit: {loaded.credit}")

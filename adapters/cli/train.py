@@ -1,6 +1,5 @@
-"""`wardwatch train` and `wardwatch download`."""
+"""`wardwatch train`."""
 
-import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -8,15 +7,11 @@ from typing import Annotated, Any, cast
 import typer
 
 from wardwatch.adapters.cli import reading, terminal
+from wardwatch.adapters.cli.destinations import check_model_name, check_new_folder
+from wardwatch.adapters.cli.options import Data
 from wardwatch.adapters.files.outputs import new_folder
-from wardwatch.adapters.files.urls import is_taken
 from wardwatch.engine.errors import InputError, MissingExtraError
 from wardwatch.engine.terminology.analytes import analyte_named
-
-Data = Annotated[
-    Path | None,
-    typer.Option(envvar="WARDWATCH_DATA", help="The folder that holds cohorts/", show_default="~/.cache/wardwatch"),
-]
 
 
 class Gaps(StrEnum):
@@ -37,13 +32,6 @@ class Imbalance(StrEnum):
 
 def _names(listed: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(analyte_named(name.strip()).name for name in listed.split(",") if name.strip()))
-
-
-def check_destination(out: Path, name: str | None = None) -> None:
-    if is_taken(str(out)):
-        raise InputError(f"{out} is not empty; choose a new folder, so that nothing is overwritten")
-    if name and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name):
-        raise InputError("--name takes letters, digits, dots, dashes and underscores")
 
 
 def train(
@@ -74,7 +62,8 @@ def train(
     date_order: reading.DateOrder = None,
 ) -> None:
     """Run a paper's whole method on a cohort. Writes a model's folder, with a report."""
-    check_destination(out, name)
+    check_new_folder(out)
+    check_model_name(name)
     try:
         from wardwatch.training.recipes import RECIPES
         from wardwatch.training.run import train as training
@@ -112,19 +101,3 @@ def train(
         f"{held_out.age_alone:.3f}."
     )
     terminal.say(f"Report: {out / 'report.html'}")
-
-
-def download(
-    cohorts: Annotated[
-        list[str] | None, typer.Argument(metavar="[COHORT]...", help="By default, all that can be fetched")
-    ] = None,
-    data: Data = None,
-    mirror: Annotated[str | None, typer.Option(help="A server with the same paths as GitHub's raw files")] = None,
-) -> None:
-    """Fetch public cohorts, by pinned address and checksum."""
-    from wardwatch.training.cohorts import PUBLIC
-    from wardwatch.training.cohorts.download import GITHUB
-    from wardwatch.training.cohorts.download import download as fetch
-
-    for name in cohorts or [name for name, known in PUBLIC.items() if known.copy]:
-        terminal.say(f"{name}: {fetch(name, data, mirror or GITHUB)}")

@@ -3,6 +3,7 @@
 import re
 import secrets
 from datetime import datetime
+from typing import NamedTuple
 
 from wardwatch.adapters.hl7v2.message import Fault, Message, MessageError
 
@@ -19,6 +20,29 @@ _ON_SUCCESS = ("AL", "SU")
 _ON_ERROR = ("AL", "ER")
 # The standard keeps CR for a header that is not acceptable. Every other failure to commit is CE.
 _COMMIT_REJECTS = (Fault.UNSUPPORTED, Fault.PROCESSING)
+
+
+class Answer(NamedTuple):
+    """What became of a message, and what its sender is told."""
+
+    # For a link that has exactly one reply, such as HTTP: the first of `acks`, or else that of original mode.
+    ack: bytes
+    # None if the message was accepted.
+    error: MessageError | None
+    # The acknowledgements that the sender asked for, in order. There may be none, one or two.
+    acks: tuple[bytes, ...] = ()
+    # The message is sound, and only the database kept it from being stored.
+    store_failed: bool = False
+
+    @property
+    def code(self) -> str:
+        """AA, AE or AR, whichever acknowledgements were asked for."""
+        return application_code(self.error)
+
+    @property
+    def is_silent_refusal(self) -> bool:
+        """Whether it was refused, and its sender asked not to be told."""
+        return bool(self.error) and not self.acks
 
 
 def header_of(data: bytes) -> Message:

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable
 from datetime import datetime
 from itertools import islice
-from typing import NamedTuple
 
 from wardwatch.adapters.hl7v2.ack import (
+    Answer,
     acknowledgement,
     application_code,
     codes_asked_for,
@@ -26,29 +26,6 @@ from wardwatch.engine.records import Record
 log = logging.getLogger(__name__)
 
 
-class Answer(NamedTuple):
-    """What became of a message, and what its sender is told."""
-
-    # For a link that has exactly one reply, such as HTTP: the first of `acks`, or else that of original mode.
-    ack: bytes
-    # None if the message was accepted.
-    error: MessageError | None
-    # The acknowledgements that the sender asked for, in order. There may be none, one or two.
-    acks: tuple[bytes, ...] = ()
-    # The message is sound, and only the database kept it from being stored.
-    store_failed: bool = False
-
-    @property
-    def code(self) -> str:
-        """AA, AE or AR, whichever acknowledgements were asked for."""
-        return application_code(self.error)
-
-    @property
-    def is_unheard(self) -> bool:
-        """Whether it was refused, and its sender asked not to be told."""
-        return bool(self.error) and not self.acks
-
-
 def lacking_for_hl7(settings: Settings) -> str:
     if "timezone" not in settings.model_fields_set:
         return "HL7 v2 times mostly have no zone, so wardwatch needs the site's: set timezone, or pass --timezone"
@@ -60,7 +37,7 @@ def lacking_for_hl7(settings: Settings) -> str:
 def refusal(data: bytes, settings: Settings, now: datetime, error: MessageError) -> Answer:
     """Log that a message is refused, and return its answer."""
     refused = _acknowledged(data, settings, now, error)
-    if refused.is_unheard:
+    if refused.is_silent_refusal:
         # The time of sending lets an engineer find the message, and says nothing of a patient.
         message = header_of(data)
         sent = message.first(message.header, 7)[:14]

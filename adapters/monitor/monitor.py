@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from wardwatch.adapters.hl7v2.ack import Answer
 from wardwatch.adapters.monitor.alert_actions import AlertActions
 from wardwatch.adapters.monitor.delivery import ALERT_EVENTS, OTHER_EVENTS, DeliveryQueue
 from wardwatch.adapters.monitor.drift import DriftWatcher, Findings, findings
@@ -19,7 +20,7 @@ from wardwatch.adapters.monitor.events import Event, Sink
 from wardwatch.adapters.monitor.feeds import FeedWatcher
 from wardwatch.adapters.monitor.health import Health
 from wardwatch.adapters.monitor.intake import Intake
-from wardwatch.adapters.monitor.messages import Answer, answer
+from wardwatch.adapters.monitor.messages import answer
 from wardwatch.adapters.monitor.polling import Poller, UnreadChartsError
 from wardwatch.adapters.monitor.rescoring import Rescorer
 from wardwatch.adapters.monitor.sinks import CALLBACK_ROUTE, CallbackSink, FhirSink, WebhookSink, configured_routes
@@ -185,7 +186,7 @@ class Monitor(AlertActions):
         """Stores and scores one HL7 v2 message, and only then gives its acknowledgement."""
         given = answer(message, self.settings, self.receive, self.clock())
         # The listener tries a message again if only the store failed.
-        if given.is_unheard and not given.store_failed:
+        if given.is_silent_refusal and not given.store_failed:
             self._unheard_refusals += 1
             self._last_unheard_refusal = self._now()
         return given

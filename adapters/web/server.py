@@ -1,143 +1,114 @@
-"""Opens the ports, and serves them until it is told to stop."""
+"""Opens the HTTP and MLLP ports, and serves them until it is told to stop."""
 
 import asyncio
 import signal
 import socket
 import ssl
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, ExitStack
-from typing import Any
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from fastapi import FastAPI
 
+from wardwatch.adapters.hl7v2.ack import Answer
+from wardwatch.adapters.hl7v2.framing import Frame
+from wardwatch.adapters.hl7v2.mllp import MllpListener
+from wardwatch.adapters.listeners.connections import Connections
+from wardwatch.adapters.listeners.sockets import address_of, open_port, tls_context
 from wardwatch.adapters.monitor import Monitor
-from wardwatch.adapters.monitor.messages import lacking_for_hl7
-from wardwatch.adapters.settings import ListenerSettings
+from wardwatch.adapters.monitor.messages import lacking_for_hl7, refusal
+from wardwatch.adapters.settings import Http, Mllp
 from wardwatch.adapters.web.app import create_app
-from wardwatch.adapters.web.connections import Connections
 from wardwatch.adapters.web.metrics import Metrics
-from wardwatch.adapters.web.mllp import MllpListener
+from wardwatch.adapters.web.protocol import limited_protocol
 from wardwatch.engine.errors import SettingsError
 
-_LONGEST_HEAD = 2**16
-_WRITERS = 4
+_WRITER_THREADS = 4
 
 
-def _guarded(connections: Connections, seconds: float) -> type[asyncio.Protocol]:
-    class Guarded(HttpToolsProtocol):
-        """uvicorn itself waits for ever on a request that trickles in, and takes headers of any size."""
+def serve(monitor: Monitor, *, token: str, announce: Callable[[list[str]], None], notice: str = "") -> None:
+    """Start the monitor, serve it until SIGTERM or SIGINT, and then stop it.
 
-        _head_bytes: int | None = 0
-
-        def connection_made(self, transport: Any) -> None:
-            super().connection_made(transport)
-            connections.admit(transport, seconds)
-
-        def connection_lost(self, exc: Exception | None) -> None:
-            connections.forget(self.transport)
-            super().connection_lost(exc)
-
-        def data_received(self, data: bytes) -> None:
-            if self._head_bytes is not None:
-                self._head_bytes += len(data)
-            super().data_received(data)
-            if (self._head_bytes or 0) > _LONGEST_HEAD:
-                self.send_400_response("The headers are too long.")
-
-        def on_message_begin(self) -> None:
-            super().on_message_begin()
-            connections.wait(self.transport, seconds)
-
-        def on_headers_complete(self) -> None:
-            self._head_bytes = None
-            super().on_headers_complete()
-
-        def on_message_complete(self) -> None:
-            self._head_bytes = 0
-            if not self.cycle.response_complete:
-                connections.serve(self.transport)
-            super().on_message_complete()
-
-        def on_response_complete(self) -> None:
-            connections.wait(self.transport, 2 * seconds)
-            super().on_response_complete()
-
-    return Guarded
-
-
-def tls_context(door: ListenerSettings, client_ca: str | None = None) -> ssl.SSLContext | None:
-    if not door.certificate:
-        return None
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.minimum_version = ssl.TLSVersion.TLSv1_2
-    try:
-        context.load_cert_chain(door.certificate, door.key, password="")
-        if client_ca:
-            context.load_verify_locations(client_ca)
-            context.verify_mode = ssl.CERT_REQUIRED
-    except OSError as error:
-        raise SettingsError(
-            f"cannot use {door.certificate}, its key or client_ca as PEM without a password: {error}"
-        ) from None
-    return context
-
-
-def _listen(door: ListenerSettings, port: int, scheme: str) -> tuple[socket.socket, str]:
-    host, is_v6 = str(door.host), door.host.version == 6
-    listener = socket.create_server((host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET, backlog=1024)
-    return (
-        listener,
-        f"{scheme}{'s' * bool(door.certificate)}://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}",
-    )
-
-
-def serve(monitor: Monitor, token: str, announce: Callable[[list[str]], None], notice: str = "") -> None:
-    """Starts and stops the monitor too. `announce` gets the addresses once they are open."""
-    http, mllp = monitor.settings.http, monitor.settings.mllp
+    `token` has every right. `announce` is called with the addresses once they are open, and every page shows the
+    `notice`. Raises `SettingsError` if the settings cannot be served, and `OSError` if a port cannot be opened.
+    """
+    http = monitor.settings.http
+    mllp = monitor.settings.mllp
     if mllp and (lacking := lacking_for_hl7(monitor.settings)):
         raise SettingsError(lacking)
     http_tls = tls_context(http)
     mllp_tls = tls_context(mllp, mllp.client_ca) if mllp else None
-    metrics, connections = Metrics(monitor), Connections(http.max_connections)
+    metrics = Metrics(monitor)
     with ExitStack() as stack:
-        doors = [
-            _listen(http, monitor.settings.ward.port, "http"),
-            *([_listen(mllp, mllp.port, "mllp")] if mllp else []),
-        ]
-        sockets = [stack.enter_context(listener) for listener, _ in doors]
         stack.callback(monitor.stop)
-        writers = stack.enter_context(ThreadPoolExecutor(_WRITERS))
-        config = uvicorn.Config(
-            create_app(monitor, token, metrics, writers, notice),
-            http=_guarded(connections, http.message_seconds),
-            ws="none",
-            lifespan="off",
-            access_log=False,
-            log_config=None,
-            server_header=False,
-            proxy_headers=False,
-            timeout_keep_alive=int(http.message_seconds) + 1,
-            timeout_graceful_shutdown=5,
-        )
-        config.load()
-        config.ssl = http_tls
-        server = uvicorn.Server(config)
+        writers = stack.enter_context(ThreadPoolExecutor(_WRITER_THREADS))
 
-        async def run() -> None:
-            patrol = asyncio.create_task(connections.patrol())
-            async with AsyncExitStack() as listeners:
-                if mllp:
-                    listener = MllpListener(monitor, mllp, metrics, writers)
-                    await listeners.enter_async_context(listener.serving(sockets[1], mllp_tls))
-                await server.serve(sockets[:1])
-            patrol.cancel()
+        http_socket = stack.enter_context(open_port(http, monitor.settings.ward.port))
+        addresses = [address_of(http_socket, http, "http")]
+        serving_mllp: AbstractAsyncContextManager[None] = nullcontext()
+        if mllp:
+            mllp_socket = stack.enter_context(open_port(mllp, mllp.port))
+            addresses.append(address_of(mllp_socket, mllp, "mllp"))
+            serving_mllp = _mllp_listener(monitor, mllp, metrics, writers).serving(mllp_socket, mllp_tls)
 
-        # uvicorn raises a stop signal again once it has shut down. This lets the monitor stop cleanly after it.
-        for stop in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
-        announce([address for _, address in doors])
+        app = create_app(monitor, token=token, metrics=metrics, writers=writers, notice=notice)
+        connections = Connections(http.max_connections)
+        server = _http_server(app, http, http_tls, connections)
+        _stop_on_signals(server)
+        announce(addresses)
         monitor.start()
-        with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
-            runner.run(run())
+        with asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
+            runner.run(_serve_both(server, http_socket, connections, serving_mllp))
+
+
+def _mllp_listener(monitor: Monitor, settings: Mllp, metrics: Metrics, writers: Executor) -> MllpListener:
+    async def store(frame: Frame) -> Answer:
+        if frame.error:
+            return refusal(frame.data, monitor.settings, monitor.clock(), frame.error)
+        return await asyncio.get_running_loop().run_in_executor(writers, monitor.receive_hl7, frame.data)
+
+    def count(answer: Answer) -> None:
+        metrics.acks.labels(answer.code).inc()
+
+    return MllpListener(settings, store=store, on_answer=count)
+
+
+def _http_server(app: FastAPI, settings: Http, tls: ssl.SSLContext | None, connections: Connections) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        http=limited_protocol(connections, settings.message_seconds),
+        ws="none",
+        lifespan="off",
+        access_log=False,
+        log_config=None,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=int(settings.message_seconds) + 1,
+        timeout_graceful_shutdown=5,
+    )
+    config.load()
+    config.ssl = tls
+    return uvicorn.Server(config)
+
+
+def _stop_on_signals(server: uvicorn.Server) -> None:
+    """Catch the signal that uvicorn raises again once it has shut down, so that the monitor can stop cleanly."""
+
+    def stop(_number: int, _frame: object) -> None:
+        server.should_exit = True
+
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
+
+
+async def _serve_both(
+    server: uvicorn.Server,
+    http_socket: socket.socket,
+    http_connections: Connections,
+    serving_mllp: AbstractAsyncContextManager[None],
+) -> None:
+    enforcing_deadlines = asyncio.create_task(http_connections.enforce_deadlines())
+    async with serving_mllp:
+        await server.serve([http_socket])
+    enforcing_deadlines.cancel()

@@ -55,7 +55,7 @@ def test_a_sender_gets_the_acknowledgements_that_it_asks_for(monitor, conditions
     answers = [monitor.receive_hl7(asking(each, conditions)) for each in messages]
     assert [codes(each) for each in answers] == [stored, malformed, rejected]
     assert [each.code for each in answers] == ["AA", "AE", "AR"]
-    assert [each.is_unheard for each in answers] == [False, not malformed, not rejected]
+    assert [each.is_silent_refusal for each in answers] == [False, not malformed, not rejected]
 
 
 def test_a_site_can_keep_original_mode_for_every_sender(tmp_path):

@@ -1,4 +1,4 @@
-"""A connection whose two directions fail apart.
+"""A connection that can still be read after a write has failed.
 
 asyncio's own transports close when a write fails, and so throw away what has arrived and is not read yet.
 """
@@ -8,7 +8,7 @@ import socket
 import ssl
 from contextlib import suppress
 
-_BLOCK = 2**18
+_READ_BYTES = 2**18
 
 
 class Duplex:
@@ -22,11 +22,11 @@ class Duplex:
         self._incoming = ssl.MemoryBIO()
         self._outgoing = ssl.MemoryBIO()
         self._tls = tls.wrap_bio(self._incoming, self._outgoing, server_side=True) if tls else None
-        # How much more may be read, once `stop_reading` has been called.
-        self._allowance: int | None = None
+        # This many more bytes may be read, once `stop_reading` has been called.
+        self._bytes_left: int | None = None
 
     async def handshake(self) -> bool:
-        """Return whether the peer may speak: there is no TLS, or its handshake has succeeded."""
+        """Return whether the peer may send: there is no TLS, or its handshake has succeeded."""
         while self._tls:
             try:
                 self._tls.do_handshake()
@@ -36,7 +36,8 @@ class Duplex:
                 if not await self._receive_encrypted():
                     return False
             except ssl.SSLError:
-                await self._send(self._outgoing.read())  # the alert that tells the peer why
+                # This sends the TLS alert that tells the peer why.
+                await self._send(self._outgoing.read())
                 return False
         await self._send(self._outgoing.read())
         return True
@@ -47,7 +48,7 @@ class Duplex:
             return await self._receive()
         while True:
             try:
-                return self._tls.read(_BLOCK)
+                return self._tls.read(_READ_BYTES)
             except ssl.SSLWantReadError:
                 if not await self._receive_encrypted():
                     return b""
@@ -64,9 +65,9 @@ class Duplex:
 
     def stop_reading(self) -> None:
         """Let `read` end after what has arrived by now, even if the peer goes on sending."""
-        if self._allowance is None:
+        if self._bytes_left is None:
             with suppress(OSError):
-                self._allowance = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
+                self._bytes_left = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
                 self._socket.shutdown(socket.SHUT_RD)
 
     def abort(self) -> None:
@@ -76,6 +77,7 @@ class Duplex:
             self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
+        """Close the socket, after telling a TLS peer so."""
         if self._tls:
             with suppress(ssl.SSLError):
                 self._tls.unwrap()
@@ -84,14 +86,14 @@ class Duplex:
         self._socket.close()
 
     async def _receive(self) -> bytes:
-        if self._allowance is not None and self._allowance <= 0:
+        if self._bytes_left is not None and self._bytes_left <= 0:
             return b""
         try:
-            data = await asyncio.get_running_loop().sock_recv(self._socket, _BLOCK)
+            data = await asyncio.get_running_loop().sock_recv(self._socket, _READ_BYTES)
         except OSError:
             return b""
-        if self._allowance is not None:
-            self._allowance -= len(data)
+        if self._bytes_left is not None:
+            self._bytes_left -= len(data)
         # A read that finds bytes waiting does not yield, and one fast sender must not hold up the others.
         await asyncio.sleep(0)
         return data

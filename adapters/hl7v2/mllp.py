@@ -6,42 +6,45 @@ import socket
 import ssl
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import Executor
 from contextlib import asynccontextmanager, suppress
 from ipaddress import ip_address
 from time import monotonic
 
+from wardwatch.adapters.hl7v2.ack import Answer
+from wardwatch.adapters.hl7v2.duplex import Duplex
 from wardwatch.adapters.hl7v2.framing import Frame, FrameReader, framed
-from wardwatch.adapters.monitor import Monitor
-from wardwatch.adapters.monitor.messages import Answer, refusal
+from wardwatch.adapters.listeners.connections import Connections
 from wardwatch.adapters.settings import Mllp
-from wardwatch.adapters.web.connections import Connections
-from wardwatch.adapters.web.duplex import Duplex
-from wardwatch.adapters.web.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
-# Stores a frame and gives its answer. The second argument says whether the sender has stopped sending.
-Store = Callable[[Frame, Callable[[], bool]], Awaitable[Answer]]
+# This stores a frame and gives its answer. Its second argument tells whether the sender has stopped sending.
+_StoreWithRetries = Callable[[Frame, Callable[[], bool]], Awaitable[Answer]]
 
-# What a waiting frame costs beside its bytes, so that a flood of empty ones also fills the backlog.
+# A waiting frame counts as this much more than its bytes, so that a flood of empty ones also fills the backlog.
 _FRAME_OVERHEAD = 100
-_MOST_UNSENT_BYTES = 4 * 2**20
+_MAX_UNSENT_ACK_BYTES = 4 * 2**20
 _BURST_GAP_SECONDS = 0.1
 _LONGEST_HOLD_SECONDS = 2
 _LAST_ACKS_SECONDS = 5
+_FIRST_RETRY_SECONDS = 0.25
 _LONGEST_RETRY_SECONDS = 5
 _ACCEPT_PAUSE_SECONDS = 0.05
 
 
 class MllpListener:
-    """Accepts connections, and stores their messages."""
+    """Accepts connections, has their messages stored, and acknowledges them.
 
-    def __init__(self, monitor: Monitor, settings: Mllp, metrics: Metrics, writers: Executor) -> None:
-        self._monitor = monitor
+    `store` makes one attempt to store a frame, and returns its answer. It is called again for a frame that would
+    otherwise be lost while the database is away. `on_answer` is called once for each frame, with its final answer.
+    """
+
+    def __init__(
+        self, settings: Mllp, *, store: Callable[[Frame], Awaitable[Answer]], on_answer: Callable[[Answer], None]
+    ) -> None:
         self._settings = settings
-        self._metrics = metrics
-        self._writers = writers
+        self._store = store
+        self._on_answer = on_answer
         self._connections = Connections(settings.max_connections)
         self._open: dict[asyncio.Task[None], Duplex] = {}
         self._stopping = asyncio.Event()
@@ -50,7 +53,7 @@ class MllpListener:
     async def serving(self, listener: socket.socket, tls: ssl.SSLContext | None) -> AsyncIterator[None]:
         """Serve until the block ends, and then store all that has arrived."""
         listener.setblocking(False)
-        patrol = asyncio.create_task(self._connections.patrol())
+        enforcing_deadlines = asyncio.create_task(self._connections.enforce_deadlines())
         accepting = asyncio.create_task(self._accept(listener, tls))
         try:
             yield
@@ -61,13 +64,14 @@ class MllpListener:
             # Connections that wait to be accepted may hold messages too.
             with suppress(OSError):
                 for _ in range(socket.SOMAXCONN):
-                    self._admit(*listener.accept(), tls)
+                    connection, address = listener.accept()
+                    self._admit(connection, address, tls)
             listener.close()
             for duplex in self._open.values():
                 duplex.stop_reading()
             if self._open:
                 await asyncio.wait(self._open)
-            patrol.cancel()
+            enforcing_deadlines.cancel()
 
     async def _accept(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
         while True:
@@ -76,8 +80,10 @@ class MllpListener:
                 await asyncio.sleep(_ACCEPT_PAUSE_SECONDS)
                 continue
             try:
-                self._admit(*await asyncio.get_running_loop().sock_accept(listener), tls)
-            except OSError:  # such as a lack of file descriptors
+                connection, address = await asyncio.get_running_loop().sock_accept(listener)
+                self._admit(connection, address, tls)
+            except OSError:
+                # The process may be out of file descriptors for now.
                 await asyncio.sleep(_ACCEPT_PAUSE_SECONDS)
 
     def _admit(self, connection: socket.socket, address: tuple[str, int], tls: ssl.SSLContext | None) -> None:
@@ -87,55 +93,54 @@ class MllpListener:
             connection.close()
             return
         duplex = Duplex(connection, tls)
-        task = asyncio.create_task(_Conversation(duplex, self._settings, self._connections, self._store).run())
+        handler = _ConnectionHandler(duplex, self._settings, self._connections, self._store_with_retries)
+        task = asyncio.create_task(handler.run())
         self._open[task] = duplex
         task.add_done_callback(self._open.pop)
 
-    async def _store(self, frame: Frame, sender_has_ended: Callable[[], bool]) -> Answer:
+    async def _store_with_retries(self, frame: Frame, sender_has_ended: Callable[[], bool]) -> Answer:
         """Store a message. While the database is away, keep trying for a sender that will not send it again."""
-        pause = 0.25
-        answer = await self._try_to_store(frame)
-        while answer.store_failed and (answer.is_unheard or sender_has_ended()):
+        pause = _FIRST_RETRY_SECONDS
+        answer = await self._store(frame)
+        while answer.store_failed and (answer.is_silent_refusal or sender_has_ended()):
             if self._stopping.is_set():
                 log.error("An HL7 v2 message is lost unless it is sent again: the database was away at the stop")
                 break
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), pause)
             pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
-            answer = await self._try_to_store(frame)
-        self._metrics.acks.labels(answer.code).inc()
+            answer = await self._store(frame)
+        self._on_answer(answer)
         return answer
 
-    async def _try_to_store(self, frame: Frame) -> Answer:
-        if frame.error:
-            return refusal(frame.data, self._monitor.settings, self._monitor.clock(), frame.error)
-        return await asyncio.get_running_loop().run_in_executor(self._writers, self._monitor.receive_hl7, frame.data)
 
+class _ConnectionHandler:
+    """Serves one connection.
 
-class _Conversation:
-    """One connection. Reading, storing and acknowledging run apart, so that a deaf sender loses no message."""
+    Reading, storing and acknowledging are separate tasks, so that a sender that reads no ACKs loses no message.
+    """
 
-    def __init__(self, duplex: Duplex, settings: Mllp, connections: Connections, store: Store) -> None:
+    def __init__(self, duplex: Duplex, settings: Mllp, connections: Connections, store: _StoreWithRetries) -> None:
         self._duplex = duplex
         self._settings = settings
         self._connections = connections
         self._store = store
-        self._frames = FrameReader(settings.max_bytes)
-        # The frames that are not stored yet. The first is the one in hand.
+        self._frame_reader = FrameReader(settings.max_bytes)
+        # These frames are not stored yet. The first is the one that is being stored.
         self._backlog: deque[Frame] = deque()
         self._backlog_bytes = 0
-        self._unsent = bytearray()
+        self._unsent_acks = bytearray()
         self._last_read = 0.0
         self._has_read_all = False
         self._has_stored_all = False
         self._changed = asyncio.Condition()
 
     async def run(self) -> None:
-        self._connections.admit(self._duplex, self._settings.message_seconds)
+        self._connections.add(self._duplex, self._settings.message_seconds)
         try:
             if not await self._duplex.handshake():
                 return
-            self._set_deadline()
+            self._update_deadline()
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._read())
                 acknowledging = tasks.create_task(self._acknowledge())
@@ -144,52 +149,52 @@ class _Conversation:
                 if not acknowledging.done():
                     self._duplex.abort()
         finally:
-            self._connections.forget(self._duplex)
+            self._connections.remove(self._duplex)
             self._duplex.close()
 
     async def _read(self) -> None:
         while data := await self._duplex.read():
             self._last_read = monotonic()
-            was_in_frame = self._frames.is_in_frame
-            frames = self._frames.feed(data)
-            self._add(frames)
-            if frames or self._frames.is_in_frame != was_in_frame:
-                self._set_deadline()
-            if self._frames.has_stray_bytes:
+            was_in_frame = self._frame_reader.is_in_frame
+            frames = self._frame_reader.feed(data)
+            self._add_to_backlog(frames)
+            if frames or self._frame_reader.is_in_frame != was_in_frame:
+                self._update_deadline()
+            if self._frame_reader.has_stray_bytes:
                 self._duplex.stop_reading()
             await self._notify()
-            await self._until(lambda: self._backlog_bytes <= self._settings.max_bytes)
-        self._add(self._frames.finish())
+            await self._wait_until(lambda: self._backlog_bytes <= self._settings.max_bytes)
+        self._add_to_backlog(self._frame_reader.finish())
         self._has_read_all = True
         await self._notify()
 
-    def _add(self, frames: list[Frame]) -> None:
+    def _add_to_backlog(self, frames: list[Frame]) -> None:
         self._backlog += frames
-        self._backlog_bytes += sum(map(_weight, frames))
+        self._backlog_bytes += sum(map(_backlog_size, frames))
 
     async def _store_backlog(self) -> None:
         while True:
-            await self._until(lambda: bool(self._backlog) or self._has_read_all)
+            await self._wait_until(lambda: bool(self._backlog) or self._has_read_all)
             if not self._backlog:
                 break
             answer = await self._store(self._backlog[0], lambda: self._has_read_all)
-            self._backlog_bytes -= _weight(self._backlog.popleft())
+            self._backlog_bytes -= _backlog_size(self._backlog.popleft())
             # A sender that has left this much unread is not listening.
-            if len(self._unsent) < _MOST_UNSENT_BYTES:
-                self._unsent += b"".join(map(framed, answer.acks))
-            self._set_deadline()
+            if len(self._unsent_acks) < _MAX_UNSENT_ACK_BYTES:
+                self._unsent_acks += b"".join(map(framed, answer.acks))
+            self._update_deadline()
             await self._notify()
         self._has_stored_all = True
         await self._notify()
 
     async def _acknowledge(self) -> None:
         while True:
-            await self._until(lambda: bool(self._unsent) or self._has_stored_all)
-            if not self._unsent:
+            await self._wait_until(lambda: bool(self._unsent_acks) or self._has_stored_all)
+            if not self._unsent_acks:
                 return
             await self._wait_out_burst()
-            acks = bytes(self._unsent)
-            self._unsent.clear()
+            acks = bytes(self._unsent_acks)
+            self._unsent_acks.clear()
             await self._duplex.write(acks)
 
     async def _wait_out_burst(self) -> None:
@@ -203,22 +208,22 @@ class _Conversation:
                 return
             await asyncio.sleep(_BURST_GAP_SECONDS / 10)
 
-    def _set_deadline(self) -> None:
+    def _update_deadline(self) -> None:
         if self._backlog:
-            self._connections.serve(self._duplex)
-        elif self._frames.is_in_frame:
-            self._connections.wait(self._duplex, self._settings.message_seconds)
+            self._connections.clear_deadline(self._duplex)
+        elif self._frame_reader.is_in_frame:
+            self._connections.set_deadline(self._duplex, self._settings.message_seconds)
         else:
-            self._connections.wait(self._duplex, self._settings.idle_seconds)
+            self._connections.set_deadline(self._duplex, self._settings.idle_seconds)
 
     async def _notify(self) -> None:
         async with self._changed:
             self._changed.notify_all()
 
-    async def _until(self, condition: Callable[[], bool]) -> None:
+    async def _wait_until(self, condition: Callable[[], bool]) -> None:
         async with self._changed:
             await self._changed.wait_for(condition)
 
 
-def _weight(frame: Frame) -> int:
+def _backlog_size(frame: Frame) -> int:
     return len(frame.data) + _FRAME_OVERHEAD

@@ -1,0 +1,38 @@
+"""The `[ward]` section: who is watched, with which models, and where it is stored."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from wardwatch.adapters.settings.fields import Port, Seconds
+from wardwatch.engine.models.folder import DEFAULT_MODEL
+from wardwatch.engine.schema import Schema
+
+FeedKind = Literal["laboratory", "vital_signs", "admissions"]
+
+
+class WardSettings(Schema):
+    """The settings of the live ward itself."""
+
+    model: str = DEFAULT_MODEL
+    # These are scored and stored beside it, and never acted on.
+    silent_models: tuple[str, ...] = ()
+    cohort: Literal["covid", "all"] = "covid"
+    # Either of these says who is watched, in place of `cohort`.
+    group: Annotated[str, Field(pattern=r"^(Group|List)/[^/?#]+$")] | None = None
+    patients: tuple[str, ...] = ()
+    # This is a path for SQLite, a PostgreSQL URL, or a secret that holds one.
+    database: str = "wardwatch.db"
+    port: Port = 8080
+    sweep_seconds: Seconds = 60
+    # The alarm goes off when a kind of feed that the site sends has brought nothing new for this long.
+    quiet_minutes: float = Field(default=180, gt=0, le=10**6)
+    # This sets another limit for one kind of feed. With 0, that kind is not watched.
+    quiet_minutes_by_feed: dict[FeedKind, Annotated[float, Field(ge=0, le=10**6)]] = Field(default_factory=dict)
+    # Unmapped and refused results are kept this long, to be scored if the settings come to accept them.
+    keep_unused_days: float = Field(default=14, gt=0, le=3660)
+
+    @property
+    def by_list(self) -> bool:
+        """Whether a list of patients says who is watched, in place of `cohort`."""
+        return bool(self.group or self.patients)
