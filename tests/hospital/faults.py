@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hospital.check import Ward
 from wardwatch.adapters.monitor import arrival
 from wardwatch.engine.alerts import step, worsening
-from wardwatch.engine.timeline import overlaps, validation
+from wardwatch.engine.timeline import overlaps, sending
 from wardwatch.engine.timeline.series import Series
 
 
@@ -58,7 +58,7 @@ def _without_specimen(resource):
 
 
 def _believe_any_date(monkeypatch):
-    monkeypatch.setattr(validation, "_CLOCK_ERROR", timedelta(days=1000))
+    monkeypatch.setattr(sending, "_CLOCK_ERROR", timedelta(days=1000) // timedelta.resolution)
     monkeypatch.setattr(arrival, "_FURTHEST_AHEAD", timedelta(days=1000))
 
 
