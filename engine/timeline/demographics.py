@@ -7,12 +7,21 @@ from typing import NamedTuple
 
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import Patient
+from wardwatch.engine.records.table import Rows
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.values import measure
 from wardwatch.engine.times import span
 
+# The two inputs that a patient's own record gives.
+AGE = "age"
+SEX = "sex"
+
+_LONGEST_DAY = timedelta(days=2)
+
 
 class Demographics(NamedTuple):
+    """What is known of a person, with the warnings that each of their assessments must carry."""
+
     born: date | None = None
     # 1 for male and 0 for female.
     sex: float | None = None
@@ -29,6 +38,7 @@ _CONTRADICTORY = Demographics(
 
 
 def demographics_of(details: Sequence[Patient], zone: tzinfo) -> Demographics:
+    """Return what a patient's current records agree on."""
     if not details:
         return _UNKNOWN
     births = {span(each.birth_date, zone) for each in details if each.birth_date}
@@ -39,20 +49,27 @@ def demographics_of(details: Sequence[Patient], zone: tzinfo) -> Demographics:
     if not births:
         return Demographics(sex=sex)
     first, last = births.pop()
+    # A year or a month alone counts from its middle.
     born = (first + (last - first) / 2).astimezone(zone).date()
-    has_no_day = last - first > timedelta(days=2)
-    return Demographics(born, sex, warnings=("age may be a year out: the date of birth has no day",) * has_no_day)
+    if last - first > _LONGEST_DAY:
+        return Demographics(born, sex, warnings=("age may be a year out: the date of birth has no day",))
+    return Demographics(born, sex)
 
 
 def day_number(day: date) -> int:
-    """Return a date as YYYYMMDD. The difference of two, divided by 10,000, is the completed years between them."""
+    """Return a date as the number YYYYMMDD."""
     return day.year * 10_000 + day.month * 100 + day.day
+
+
+def completed_years(start: Rows, end: Rows) -> Rows:
+    """Return the whole years between pairs of dates, which are given as `day_number` gives them."""
+    return (end - start) // 10_000
 
 
 @lru_cache(maxsize=64)
 def _sex(word: str | None) -> float | None:
     try:
-        measured = measure(ANALYTES["sex"], word, None)
+        measured = measure(ANALYTES[SEX], word, None)
     except InvalidValueError:
         return None
-    return measured and measured[0]
+    return measured[0] if measured else None

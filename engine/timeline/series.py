@@ -1,21 +1,21 @@
 """The values of some inputs over time, for a batch of patients: a row for each measured or derived value."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
 from functools import cached_property
 from math import inf
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wardwatch.engine.records import PRELIMINARY, Result
 from wardwatch.engine.records.table import Floats, Mask, Rows
-from wardwatch.engine.terminology.analytes import Analyte
-from wardwatch.engine.terminology.derivations import DERIVATIONS
+from wardwatch.engine.terminology.derivations import DERIVATIONS, Derivation
 from wardwatch.engine.timeline.charts import ChartBatch
 from wardwatch.engine.timeline.inputs import Input, derived, direction_of, stated
 from wardwatch.engine.timeline.readings import COMPARATOR_WORDS
-from wardwatch.engine.times import dated
+from wardwatch.engine.timeline.slots import Slots
+from wardwatch.engine.times import Moment, dated
 
 # Stands for no row.
 NONE = -1
@@ -23,13 +23,14 @@ NONE = -1
 _DIRECTIONS = np.array([direction_of(word) for word in COMPARATOR_WORDS])
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(NamedTuple):
     """An entry for each value."""
 
     patient: Rows
+    # In microseconds since 1970.
     time: NDArray[np.int64]
-    # The position of its input among those that are wanted.
+    # It counts the distinct pairs of patient and time, so that one number orders the rows by both.
+    instant: Rows
     slot: Rows
     # NaN for a value that was refused.
     value: Floats
@@ -40,28 +41,34 @@ class Columns:
     second_reading: Rows
     is_derived: Mask
 
-    def take(self, rows: Rows | Mask) -> "Columns":
-        return Columns(*(getattr(self, column.name)[rows] for column in fields(self)))
+    def take(self, rows: Rows) -> "Columns":
+        """Return some of the rows."""
+        return Columns._make(column[rows] for column in self)
 
-    @staticmethod
-    def joined(parts: Sequence["Columns"]) -> "Columns":
-        return Columns(*(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(Columns)))
+
+def starts_of_runs(values: NDArray[Any]) -> Mask:
+    """Mark the entries that differ from the one before, and the first."""
+    is_start = np.ones(len(values), dtype=bool)
+    is_start[1:] = values[1:] != values[:-1]
+    return is_start
 
 
 class Series:
     """Its rows are in order of patient and time. Of one input's values at one instant, the preferred comes last."""
 
-    def __init__(self, batch: ChartBatch, analytes: Sequence[Analyte]) -> None:
-        self.analytes = analytes
+    def __init__(self, batch: ChartBatch, slots: Slots) -> None:
+        self._analytes = slots.analytes
         self._table = table = batch.table
-        slots = {analyte.name: slot for slot, analyte in enumerate(analytes)}
-        slot_of = [slots.get(analyte.name, NONE) if analyte else NONE for analyte in table.analytes]
+        slot_of = [slots.of.get(analyte.name, NONE) if analyte else NONE for analyte in table.analytes]
         slot = np.array(slot_of, dtype=np.intp)[table.analyte]
         reading = np.flatnonzero((slot != NONE) & table.on_timeline())
         reading = reading[np.lexsort((slot[reading], table.time[reading], batch.patient[reading]))]
+        patient = batch.patient[reading]
+        time = table.time[reading]
         self.rows = Columns(
-            patient=batch.patient[reading],
-            time=table.time[reading],
+            patient=patient,
+            time=time,
+            instant=(starts_of_runs(patient) | starts_of_runs(time)).cumsum(),
             slot=slot[reading],
             value=table.value[reading],
             direction=_DIRECTIONS[table.comparator[reading]],
@@ -71,22 +78,36 @@ class Series:
         )
         # The readings beside which another result of the same instant has another value.
         self._disputed: set[int] = set()
-        self._measured: dict[int, Input] = {}
+        # A value serves many panels, so each row's input is made once.
+        self._inputs: dict[int, Input] = {}
+
+    @staticmethod
+    def at(column: NDArray[Any], rows: Rows, *, default: float) -> NDArray[Any]:
+        """Return a column's entries at some rows, and `default` where the row is NONE."""
+        entries: NDArray[Any] = np.concatenate((column, [default]))[rows]
+        return entries
+
+    def _replace_rows(self, rows: Columns) -> None:
+        self.rows = rows
+        self._inputs.clear()
+        vars(self).pop("earlier", None)
 
     def keep_preferred(self) -> None:
         """Of one input's values at one instant, keep the preferred, and one that was refused."""
         rows = self.rows
-        is_like_last = (np.diff(rows.slot) == 0) & (np.diff(rows.time) == 0) & (np.diff(rows.patient) == 0)
-        if not is_like_last.any():
+        is_repeat = (rows.slot[1:] == rows.slot[:-1]) & (rows.instant[1:] == rows.instant[:-1])
+        if not is_repeat.any():
             return
         order = np.arange(len(rows.time))
-        edges = np.flatnonzero(np.diff(is_like_last, prepend=False, append=False)).reshape(-1, 2)
-        for first, last in edges.tolist():
-            kept = self._preferred(range(first, last + 1))
-            order[first : last + 1] = [NONE] * (last + 1 - first - len(kept)) + kept
-        self.rows = rows.take(order[order != NONE])
+        runs = np.flatnonzero(np.diff(is_repeat, prepend=False, append=False)).reshape(-1, 2)
+        for first, last in runs.tolist():
+            run = range(first, last + 1)
+            kept = self._preferred(run)
+            order[run.start : run.stop] = [NONE] * (len(run) - len(kept)) + kept
+        self._replace_rows(rows.take(order[order != NONE]))
 
     def _preferred(self, rows: range) -> list[int]:
+        """Return the rows to keep of one input at one instant, with the preferred last."""
         readings = dict(zip(rows, self._table.readings(self.rows.reading[rows.start : rows.stop]), strict=True))
 
         def preference(row: int) -> tuple[object, ...]:
@@ -111,9 +132,9 @@ class Series:
 
     def add_derived(self, parts: Sequence[Columns]) -> None:
         """Put derived values among the measured. At one instant a measured value comes last, and so is preferred."""
-        rows = Columns.joined([*parts, self.rows])
-        self.rows = rows.take(np.lexsort((rows.time, rows.patient)))
-        self.__dict__.pop("earlier", None)
+        if parts:
+            rows = Columns._make(map(np.concatenate, zip(*parts, self.rows, strict=True)))
+            self._replace_rows(rows.take(np.argsort(rows.instant, kind="stable")))
 
     @cached_property
     def earlier(self) -> list[int]:
@@ -121,7 +142,7 @@ class Series:
         rows = self.rows
         valid = np.flatnonzero(~np.isnan(rows.value))
         order = valid[np.argsort(rows.slot[valid], kind="stable")]
-        is_same = (np.diff(rows.slot[order]) == 0) & (np.diff(rows.patient[order]) == 0)
+        is_same = ~(starts_of_runs(rows.slot[order]) | starts_of_runs(rows.patient[order]))[1:]
         earlier = np.full(len(rows.time), NONE)
         earlier[order[1:][is_same]] = order[:-1][is_same]
         listed: list[int] = earlier.tolist()
@@ -137,7 +158,8 @@ class Series:
         # The tightest of the later bounds on each side. Each is multiplied by its direction, so that more is tighter.
         tightest: dict[int, float] = {}
         while row != NONE and rows.time[row] >= oldest:
-            direction, value = rows.direction.item(row), rows.value.item(row)
+            direction = rows.direction.item(row)
+            value = rows.value.item(row)
             if all(direction in (0, side) and side * value > bound for side, bound in tightest.items()):
                 best = row
             if not direction:
@@ -146,16 +168,17 @@ class Series:
             row = self.earlier[row]
         return best
 
-    def test_of(self, reading: int) -> Result:
+    def end_of(self, row: int) -> Moment | None:
+        """Return when the condition of a row ended, or None if it has not."""
         results = self._table.results
-        test: Result = results.tests[results.test[self._table.result[reading]]]
-        return test
+        test: Result = results.tests[results.test[self._table.result[self.rows.reading[row]]]]
+        return test.until
 
-    def marked(self, field: str) -> Mask:
-        """Mark the rows whose results fill in a field that belongs to their test, such as `until`."""
+    def with_end(self) -> Mask:
+        """Mark the rows whose conditions have an end."""
         results = self._table.results
-        is_filled = np.array([bool(getattr(test, field)) for test in results.tests], dtype=bool)
-        return is_filled[results.test[self._table.result[self.rows.reading]]]
+        has_end = np.array([bool(test.until) for test in results.tests], dtype=bool)
+        return has_end[results.test[self._table.result[self.rows.reading]]]
 
     def with_notes(self) -> Mask:
         """Mark the rows whose inputs may have notes."""
@@ -168,35 +191,34 @@ class Series:
         return np.asarray(noted[self.rows.reading] | ((second != NONE) & noted[second]))
 
     def why_refused(self, row: int) -> str:
-        rows = self.rows
-        refusal = self._table.refusals[self._table.refusal[rows.reading[row]]]
-        return refusal.text if refusal else DERIVATIONS[self.analytes[rows.slot[row]].name].impossible
+        """Return the reason that a row has no value."""
+        refusal = self._table.refusals[self._table.refusal[self.rows.reading[row]]]
+        return refusal.text if refusal else self._derivation_of(row).impossible
+
+    def _derivation_of(self, row: int) -> Derivation:
+        return DERIVATIONS[self._analytes[self.rows.slot.item(row)].name]
 
     def input(self, row: int) -> Input:
         """Return a valid row as an input."""
-        rows = self.rows
-        if not rows.is_derived[row]:
-            return self.measured(int(rows.reading[row]))
-        readings = (int(rows.reading[row]), int(rows.second_reading[row]))
-        sources = [self.measured(reading) for reading in readings if reading != NONE]
-        return derived(DERIVATIONS[self.analytes[rows.slot[row]].name], float(rows.value[row]), sources)
+        if row not in self._inputs:
+            rows = self.rows
+            given = self._as_input(rows.reading.item(row))
+            if rows.is_derived.item(row):
+                second = rows.second_reading.item(row)
+                sources = [given] if second == NONE else [given, self._as_input(second)]
+                given = derived(self._derivation_of(row), rows.value.item(row), sources)
+            self._inputs[row] = given
+        return self._inputs[row]
 
     def kept_input(self, row: int, bound_row: int) -> Input:
         """Return a row as an input that is used in place of a later bound."""
-        kept, bound = self.input(row), self.input(bound_row)
-        analyte = self.analytes[self.rows.slot[row]]
-        note = (
-            f"{analyte.name} is kept, because a bound ({bound.comparator}{analyte.show(bound.number)}) agrees with it"
-        )
-        return kept.with_note(note)
-
-    def measured(self, reading: int) -> Input:
-        """Return a valid reading as an input. A value serves many panels, so each is made once."""
-        if reading not in self._measured:
-            self._measured[reading] = self._as_input(reading)
-        return self._measured[reading]
+        bound = self.input(bound_row)
+        analyte = self._analytes[self.rows.slot[row]]
+        shown = bound.comparator + analyte.show(bound.number)
+        return self.input(row).with_note(f"{analyte.name} is kept, because a bound ({shown}) agrees with it")
 
     def _as_input(self, reading: int) -> Input:
+        """Return a valid reading as an input."""
         table = self._table
         analyte = table.analytes[table.analyte.item(reading)]
         assert analyte is not None
@@ -212,7 +234,7 @@ class Series:
             notes += (f"{name} is preliminary" if test.status == "preliminary" else f"{name} may not be final",)
         if comparator:
             notes += (analyte.bound_note(value, comparator),)
-        if table.dates_only.item(collection) and analyte.kind in ("lab", "vital"):
+        if table.dates_only.item(collection) and analyte.is_measurement:
             notes += (f"{name} has a date but no time, and counts from the start of that day",)
         if reading in self._disputed:
             notes += (f"{name} has another, different result at the same time",)
