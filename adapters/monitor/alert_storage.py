@@ -1,7 +1,7 @@
 """Reads and writes a patient's alerts, and turns their changes into events."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +12,8 @@ from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.queries import decode_alert
 from wardwatch.engine.alerts import Alert
 from wardwatch.engine.alerts.carry_over import joined
+from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.timeline.inputs import Input, is_abnormal
 
 _ALERTS = (
     select(schema.alerts.c.body)
@@ -19,6 +21,17 @@ _ALERTS = (
     .order_by(schema.alerts.c.patient, schema.alerts.c.number)
 )
 _SURVIVOR = select(schema.patients.c.merged_into).where(schema.patients.c.id == bindparam("patient"))
+
+
+class _StoredInputs(msgspec.Struct):
+    """The part of a stored assessment that says what it was made from."""
+
+    model: str
+    model_version: str
+    inputs: dict[str, Input]
+
+
+_STORED_INPUTS = msgspec.json.Decoder(_StoredInputs)
 
 
 class HeldAlerts(NamedTuple):
@@ -70,6 +83,28 @@ def _survivors_from(connection: Connection, survivor: str | None) -> list[str]:
         chain.append(survivor)
         survivor = connection.scalar(_SURVIVOR, {"patient": survivor})
     return chain
+
+
+def judged_until(
+    connection: Connection, patient: str, trajectory: Sequence[PanelAssessment], alert: Alert, now: datetime
+) -> datetime | None:
+    """Return the time of the last panel that was judged under the settings before these.
+
+    A panel since `alert` that has gained a result, as when a code is mapped, has not been judged as it now stands.
+    """
+    table = schema.assessments.c
+    is_past = (table.patient == patient, table.superseded.is_(None), table.time <= now.timestamp())
+    rows = connection.execute(select(table.time, table.body).where(*is_past)).all()
+    times = [datetime.fromtimestamp(row.time, UTC) for row in rows]
+    stored = [_STORED_INPUTS.decode(row.body) for row in rows]
+    models = {(each.model, each.model_version) for each in stored}
+    judged = {(name, given.time) for each in stored for name, given in each.inputs.items()}
+    for each in trajectory:
+        if each.time and each.time >= alert.time and (each.model, each.model_version) in models:
+            abnormal = {(name, given.time) for name, given in each.inputs.items() if is_abnormal(name, given)}
+            if not abnormal <= judged:
+                return max((time for time in times if time < each.time), default=None)
+    return max(times, default=None)
 
 
 def store_alerts(connection: Connection, before: Sequence[Alert], after: Sequence[Alert]) -> list[Event]:

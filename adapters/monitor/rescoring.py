@@ -1,14 +1,14 @@
 """Brings one patient's stored assessments and alerts up to date with their stored records, inside a transaction."""
 
 from collections.abc import Collection, Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, Row, bindparam, func, select, update
 
 from wardwatch.adapters.fhir.risk_assessment import retracted_assessment, risk_assessment
-from wardwatch.adapters.monitor.alert_storage import gather_alerts, store_alerts
+from wardwatch.adapters.monitor.alert_storage import gather_alerts, judged_until, store_alerts
 from wardwatch.adapters.monitor.census import fresh_until, watched
 from wardwatch.adapters.monitor.drift import admission_of
 from wardwatch.adapters.monitor.events import Event, Routes, enqueue
@@ -39,15 +39,6 @@ _REVISIONS = (
 _CURRENT = select(_ASSESSMENTS.id, _ASSESSMENTS.digest, _ASSESSMENTS.model, _ASSESSMENTS.revision).where(
     _ASSESSMENTS.patient == bindparam("patient"), _ASSESSMENTS.superseded.is_(None)
 )
-
-
-def _last_assessed(connection: Connection, patient: str, now: datetime) -> datetime | None:
-    """Return the time of the patient's latest stored assessment, leaving out any that is dated ahead."""
-    query = select(func.max(_ASSESSMENTS.time)).where(
-        _ASSESSMENTS.patient == patient, _ASSESSMENTS.superseded.is_(None), _ASSESSMENTS.time <= now.timestamp()
-    )
-    seconds = connection.scalar(query)
-    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
 def _note_merges(connection: Connection, chart: Chart, now: datetime) -> list[str]:
@@ -180,7 +171,7 @@ class Rescorer:
         if not survivor:
             history_until = held.history_until
             if alerts and row.recipe != self.recipe:
-                history_until = _last_assessed(connection, row.id, now)
+                history_until = judged_until(connection, row.id, watch.trajectory, alerts[-1], now)
             alerts = review(
                 self._settings.alerts,
                 alerts,

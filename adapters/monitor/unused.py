@@ -34,6 +34,13 @@ _CODE_WORDS = frozenset(("lab", "local", "new", "old", "plasma", "quant", "serum
 
 # With no name to go by, a new code must have come for this many patients while an input did not.
 _PATIENTS_TO_SUSPECT = 10
+# The other inputs must also have kept coming for this long, since most labs are not drawn every hour.
+_SILENT_SECONDS_TO_SUSPECT = 6 * 3600
+# With one of these words, a name is that of another test.
+_OTHER_TEST = re.compile(
+    r" (ur|urine|urinary|csf|fluid|pleural|ascites|ascitic|peritoneal|dialysate|stool|sweat"
+    r"|isoenzymes?|clearance|excretion|ratio) "
+)
 _FULL_NAMES = {"c reactive protein": "crp", "lactate dehydrogenase": "ldh"}
 
 
@@ -92,6 +99,9 @@ def _holds_no_name_or_number(code: str) -> bool:
     others = [
         word for word in re.findall(r"[A-Za-z]+", code) if word.lower() not in _CODE_WORDS and not _input_named_in(word)
     ]
+    if code.isdigit() or code in others:
+        # Alone, a short word may be a surname, and a few digits a record number.
+        return False
     is_abbreviation = len(others) <= 1 and all(word.isupper() and len(word) <= 3 for word in others)
     return is_abbreviation and sum(map(str.isdigit, code)) <= 5
 
@@ -104,7 +114,10 @@ def _input_named_in(text: str) -> str:
         if analyte.kind in ("lab", "vital"):
             names.setdefault(analyte.label.lower(), analyte.name)
     found = [name for name in names if f" {name} " in words or f" {name}new " in words or f" new{name} " in words]
-    return names[max(found, key=len)] if found else ""
+    if not found:
+        return ""
+    name = max(found, key=len)
+    return "" if _OTHER_TEST.search(words.replace(f" {name} ", " ")) else names[name]
 
 
 class CodeCount(NamedTuple):
@@ -179,12 +192,17 @@ def renamed_inputs(counts: Collection[CodeCount], last_arrivals: Mapping[str, fl
     began: dict[str, float] = {}
     for count in counts:
         began[count.code] = min(count.first_arrived, began.get(count.code, count.first_arrived))
+    last_of_any = max(last_arrivals.values(), default=0.0)
     suspects: dict[str, str] = {}
     for count in counts:
         if count.verdict != "unmapped" or not count.unit:
             continue
         for name, last in last_arrivals.items():
-            is_likely = count.resembles == name if count.resembles else count.patients >= _PATIENTS_TO_SUSPECT
+            if count.resembles:
+                is_likely = count.resembles == name
+            else:
+                is_silent = last_of_any - last >= _SILENT_SECONDS_TO_SUSPECT
+                is_likely = is_silent and count.patients >= _PATIENTS_TO_SUSPECT
             if is_likely and began[count.code] > last and _is_unit_of(name, count.unit):
                 suspects.setdefault(name, count.public_code)
     return suspects

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, delete, exists, func, select, union, update
 
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database, StoreError
+from wardwatch.adapters.store.moved_stays import settle_moves
 from wardwatch.adapters.store.queries import complete_request, merged_into, patients_where, read_marks, request
 from wardwatch.engine.records import Patient, Result, linked_patients, own_id
 from wardwatch.engine.timeline.versions import latest
@@ -120,6 +121,8 @@ def _erase_family(database: Database, connection: Connection, family: list[str])
     known = connection.scalars(union(select(_PATIENTS.id).where(_PATIENTS.id.in_(family)), *holders)).all()
     if not known:
         return 0
+    for other, sources in settle_moves(connection, family).items():
+        _forget_results(connection, other, sources, also_current=False)
     own = codec.decode(list(connection.scalars(select(_RECORDS.body).where(_RECORDS.patient.in_(family)))))
     survivors = {other for record in own for other in linked_patients(record)}.difference(family)
     for survivor in sorted(survivors):

@@ -25,13 +25,18 @@ def recovering(policy: AlertPolicy, state: AlertState, seen: Observation) -> Ale
     assert alert
     if not policy.is_recovered(seen.cautious, alert):
         return replace(state, recovered_panels=0)
-    if not _is_measured_better(state, seen):
+    if not _is_measured_better(policy, state, seen):
         # A panel of unrelated labs says nothing either way.
         return state
     panels = state.recovered_panels + 1
     if panels >= policy.recovery_panels and _is_remeasured(alert, seen) and not is_history(alert, seen):
         alert = replace(alert, state="resolved", closed_after=seen.time, resolved_by="recovery")
     return replace(state, alert=alert, recovered_panels=panels)
+
+
+def has_filled_in_lower(policy: AlertPolicy, alert: Alert, cause: Observation) -> bool:
+    """Say whether later draws within an alert's own panel have brought its risk down to that of a recovery."""
+    return cause.is_scored and policy.is_recovered(cause.cautious, alert)
 
 
 def _drivers_in_use(alert: Alert, seen: Observation) -> list[str]:
@@ -44,11 +49,14 @@ def _is_remeasured(alert: Alert, seen: Observation) -> bool:
     return all(given and given.time and given.time > alert.time for given in latest)
 
 
-def _is_measured_better(state: AlertState, seen: Observation) -> bool:
+def _is_measured_better(policy: AlertPolicy, state: AlertState, seen: Observation) -> bool:
     """Say whether this panel measures a main driver, and finds it nearer to normal than it was at the alert."""
     assert state.alert
     drivers = _drivers_in_use(state.alert, seen)
     at_alert = state.cause.latest if state.cause and not state.refused else {}
+    if state.cause and has_filled_in_lower(policy, state.alert, state.cause):
+        # The panel no longer holds the values that raised the alert, and a recovered risk is better than those.
+        at_alert = {}
     for name in seen.measured.keys() & drivers:
         before = excess(name, at_alert.get(name))
         if before == 0 or excess(name, seen.measured[name]) < before:

@@ -12,6 +12,7 @@ from wardwatch.engine.alerts.carry_over import carried_over
 from wardwatch.engine.alerts.course import CLOCK_SKEW, Course, Observation, panel_sources
 from wardwatch.engine.alerts.evidence import Evidence
 from wardwatch.engine.alerts.policy import AlertPolicy
+from wardwatch.engine.alerts.recovery import has_filled_in_lower
 from wardwatch.engine.alerts.state import AlertState, Context, reasons_to_alert
 from wardwatch.engine.alerts.step import depart, step
 from wardwatch.engine.timeline.inputs import is_abnormal
@@ -61,7 +62,7 @@ def review(
         was = before.get(alert.id)
         change = changes.get(alert.id)
         if alert.state != "withdrawn" and change != "refused" and (alert.id in played or change == "corrected"):
-            alert = _noting_evidence(alert, course, evidence)
+            alert = _noting_evidence(policy, alert, course, evidence)
         if was:
             alert = _noting_return(alert, was)
         if alert.state == "open":
@@ -219,13 +220,15 @@ def _time_of(event: Observation | datetime) -> datetime:
     return event if isinstance(event, datetime) else event.time
 
 
-def _noting_evidence(alert: Alert, course: Course, evidence: Evidence) -> Alert:
+def _noting_evidence(policy: AlertPolicy, alert: Alert, course: Course, evidence: Evidence) -> Alert:
     """Return an alert that records its evidence as it now stands, so that the next correction can be told."""
     baseline = alert.baseline
     if baseline is None:
         return alert
     if cause := course.cause_of(alert):
-        sources = (*cause.assessment.sources, *filter(evidence.stands, alert.evidence))
+        # A repeat draw that lowered the risk did not raise the alert, so its correction must not withdraw it.
+        raising = () if has_filled_in_lower(policy, alert, cause) else cause.assessment.sources
+        sources = (*raising, *filter(evidence.stands, alert.evidence))
         alert = replace(alert, assessment=cause.assessment.id, time=cause.time, evidence=tuple(dict.fromkeys(sources)))
         baseline = replace(baseline, panel=panel_sources(cause))
     recovery = ""

@@ -191,6 +191,15 @@ class Charts:
         self.add(map(table.result, np.flatnonzero(is_disputed).tolist()))
         return table.take(np.flatnonzero(~is_disputed))
 
+    def moved_records(self, patient: str) -> tuple[set[Filed], set[Filed]]:
+        """Return the records that have moved with a stay between linked patients: as sent, and as they now stand."""
+        linked = self.linked_to(patient)
+        into = survivors(details for member in linked for details in self._person(member).details)
+        sent = [each for member in linked for each in self.records_of(member) if isinstance(each, Result | Stay)]
+        unmoved = {each: refiled(each, last_survivor(each.patient, into)) for each in sent}
+        standing = set(self._refiled(linked, into))
+        return {each for each in sent if unmoved[each] not in standing}, standing.difference(unmoved.values())
+
     def _filing(self, patient: str) -> _Filing:
         if patient not in self._links:
             return _Filing(self, self._person(patient))

@@ -115,7 +115,8 @@ def test_free_text_is_not_stored(ward, tmp_path, code, text):
 
 
 @pytest.mark.parametrize(
-    "code", ["Roe", "SMITH", "ROE_JAN", "Jane Roe", "4417001", "1950-01-15", "CRP-pat7", "CRP Roe", "<b>"]
+    "code",
+    ["Roe", "LEE", "12345", "SMITH", "ROE_JAN", "Jane Roe", "4417001", "1950-01-15", "CRP-pat7", "CRP Roe", "<b>"],
 )
 def test_a_code_that_may_be_patient_data_is_not_shown(ward, code):
     named = concept("urn:lab", code) | {"text": "CRP"}
@@ -146,7 +147,18 @@ def test_a_renamed_input_whose_code_says_nothing_is_noticed_after_ten_patients(w
     ward.push(*admitted(), *labs(WELL, 9))
     ward.wait(minutes=5)
     ward.push(*(local(50, 1, f"p{number}", "40417") for number in range(10)))
+    assert "codes" not in ward.faults
+    ward.wait(hours=6)
+    ward.push(*without_crp(WELL, -5))
     assert "crp has stopped" in ward.faults["codes"]
+
+
+@pytest.mark.parametrize("name", ["CRP pleural fluid", "Urine CRP", "CRP albumin ratio"])
+def test_another_test_that_is_named_after_an_input_is_no_renaming(ward, name):
+    ward.push(*admitted(), *labs(WELL, 9))
+    ward.wait(minutes=5)
+    ward.push(local(50, code=name))
+    assert ward.health["status"] == "ok"
 
 
 def test_health_metrics_and_check_count_by_code(tmp_path):

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 from live import ILL, NOW, WELL, admitted, concept, labs, stay
+from messages import adt, message, oru, pid, segment, stamp
 from servers import wait_for
 from sqlalchemy import select
 from stored_ward import StoredWard
@@ -94,3 +95,30 @@ def test_a_long_reader_blocks_no_intake_and_the_log_is_wiped_after_it(tmp_path, 
         reader.rollback()
         ward.news()
         assert [each.name for each in tmp_path.glob("ward.db*") if b"erased" in each.read_bytes()] == []
+
+
+def move_a_stay(ward):
+    """Admit `wrong` with labs that alert, and then move that stay to `right`."""
+    ward.send(adt("A01", -9, "wrong", start=NOW), oru(ILL | {"ldh": 777.25}, -8, "wrong", start=NOW))
+    visit = segment("PV1", f2="I", f19="v1")
+    ward.send(message("ADT^A45", stamp(-5, NOW), pid("right"), "MRG|wrong^^^HOSP^MR||||v1", visit))
+    ward.news()
+
+
+@pytest.mark.parametrize("how", ["erase", "prune"])
+def test_a_moved_stay_outlives_the_record_that_it_came_from(ward, how):
+    move_a_stay(ward)
+    alerts = ward.monitor.alerts()
+    database = ward.monitor.database
+    assert (erasure.erase(database, ["wrong"]) if how == "erase" else erasure.prune(database, NOW.timestamp() + 1)) == 1
+    assert ward.news() == []
+    assert (ward.values("ldh", "right"), ward.monitor.alerts()) == ([777.25], alerts)
+    assert "wrong" not in everything(ward)
+
+
+def test_a_moved_stay_is_erased_with_the_patient_who_now_has_it(ward):
+    move_a_stay(ward)
+    assert erasure.erase(ward.monitor.database, ["right"]) == 1
+    assert ward.news() == []
+    assert "right" not in everything(ward)
+    assert "777.25" not in everything(ward)

@@ -68,7 +68,7 @@ def _tell_feeds_apart() -> None:
 
 
 def _mark_planned_ends() -> None:
-    """An unfinished FHIR stay whose end lay ahead of the patient's last news was still going on."""
+    """An unfinished FHIR stay was still going on if its end lay ahead when it came, or its results went on after."""
     connection = op.get_bind()
     stays = text("""
         SELECT patient, digest, body, changed FROM records JOIN patients ON patients.id = records.patient
@@ -77,17 +77,27 @@ def _mark_planned_ends() -> None:
     rewrite = text("UPDATE records SET body = :body WHERE patient = :patient AND digest = :digest")
     for patient, digest, body, changed in connection.execute(stays).all():
         kind, fields = json.loads(body)
-        if kind == "Stay" and "states" not in fields and _is_after(fields.get("end"), changed):
+        end = _seconds(fields.get("end"))
+        if kind != "Stay" or "states" in fields or end is None:
+            continue
+        if end > min(changed, _seconds(fields.get("updated")) or changed) or _has_later_result(fields, end):
             body = json.dumps([kind, fields | {"ongoing": True}], separators=(",", ":"))
             connection.execute(rewrite, {"body": body, "patient": patient, "digest": digest})
 
 
-def _is_after(moment: str | None, seconds: float) -> bool:
+def _has_later_result(stay: dict[str, Any], end: float) -> bool:
+    query = text("SELECT body FROM records WHERE patient = :patient AND body LIKE '[\"Result\",%'")
+    results = (json.loads(body)[1] for body in op.get_bind().scalars(query, {"patient": stay["patient"]}))
+    own = (result for result in results if result.get("encounter", "") in ("", stay["id"]))
+    return any((_seconds(result.get("time")) or end) > end for result in own)
+
+
+def _seconds(moment: str | None) -> float | None:
     try:
         time = datetime.fromisoformat(moment or "")
     except ValueError:
-        return False
-    return time.replace(tzinfo=time.tzinfo or UTC) > datetime.fromtimestamp(seconds, UTC)
+        return None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
 def _name_visit_events() -> None:
