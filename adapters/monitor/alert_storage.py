@@ -12,8 +12,9 @@ from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.queries import decode_alert
 from wardwatch.engine.alerts import Alert
 from wardwatch.engine.alerts.carry_over import joined
+from wardwatch.engine.alerts.drivers import is_abnormal
 from wardwatch.engine.assessment import PanelAssessment
-from wardwatch.engine.timeline.inputs import Input, is_abnormal
+from wardwatch.engine.timeline.inputs import Input
 
 _ALERTS = (
     select(schema.alerts.c.body)
@@ -101,7 +102,7 @@ def judged_until(
     judged = {(name, given.time) for each in stored for name, given in each.inputs.items()}
     for each in trajectory:
         if each.time and each.time >= alert.time and (each.model, each.model_version) in models:
-            abnormal = {(name, given.time) for name, given in each.inputs.items() if is_abnormal(name, given)}
+            abnormal = {(name, given.time) for name, given in each.inputs.items() if is_abnormal(each, name)}
             if not abnormal <= judged:
                 return max((time for time in times if time < each.time), default=None)
     return max(times, default=None)

@@ -9,7 +9,6 @@ from sqlalchemy import Connection, Row, bindparam, func, select, update
 
 from wardwatch.adapters.fhir.risk_assessment import retracted_assessment, risk_assessment
 from wardwatch.adapters.monitor.alert_storage import gather_alerts, judged_until, store_alerts
-from wardwatch.adapters.monitor.census import fresh_until, watched
 from wardwatch.adapters.monitor.drift import admission_of
 from wardwatch.adapters.monitor.events import Event, Routes, enqueue
 from wardwatch.adapters.monitor.stored_charts import load_linked_records
@@ -20,7 +19,9 @@ from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.queries import merged_into
 from wardwatch.engine.alerts import RULES_VERSION, Alert, Course, review
 from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.eligibility import Cohort, eligibility
 from wardwatch.engine.errors import SettingsError
+from wardwatch.engine.freshness import fresh_until
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart
@@ -128,7 +129,7 @@ class Rescorer:
             connection, row, watch, now=now, quiet=quiet, retracted=retracted, unmerged=unmerged
         )
         events = [*self._store_assessments(connection, patient, watch.trajectories, now), *alert_events]
-        expiry = fresh_until(watch.trajectory, timedelta(hours=self._settings.windows.lab_hours))
+        expiry = fresh_until(watch.trajectory, self._settings)
         if expiry and expiry <= now and watch.in_hospital and not (row.stale or quiet):
             events.append(Event(f"stale-{watch.trajectory[-1].id}", "risk.stale", patient, {"since": expiry}))
         self._store_patient(connection, watch, alerts, expiry, now)
@@ -140,12 +141,14 @@ class Rescorer:
         """Score a chart with each model, and decide whether the patient is watched."""
         settings = self._settings.ward
         listed = is_listed or (row.scored and settings.by_list)
-        cohorts = [watched(chart, ward.assess(chart), settings, listed) for ward in self._wards]
-        trajectory, on_the_ward = cohorts[0]
-        scored = trajectory is not None and not chart.merged_into
+        cohorts = [
+            eligibility(Cohort.of(settings), chart, ward.assess(chart), is_listed=listed) for ward in self._wards
+        ]
+        on_the_ward = cohorts[0].in_hospital
+        scored = cohorts[0].is_member and not chart.merged_into
         return _Watch(
             chart=chart,
-            trajectories=[[] if chart.merged_into else own or [] for own, _ in cohorts],
+            trajectories=[[] if chart.merged_into else each.assessments for each in cohorts],
             scored=scored,
             in_hospital=scored and on_the_ward and (is_listed or not settings.by_list),
         )

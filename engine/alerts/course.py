@@ -2,18 +2,20 @@
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import NamedTuple
 
 from wardwatch.engine.alerts.alert import Alert
 from wardwatch.engine.alerts.drivers import drivers_of
+from wardwatch.engine.alerts.evidence import Evidence
 from wardwatch.engine.alerts.levels import level_of
 from wardwatch.engine.assessment import Assessment, PanelAssessment
-from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.timeline.charts import Chart
-from wardwatch.engine.timeline.inputs import Input, is_abnormal
+from wardwatch.engine.timeline.inputs import Input
 
 # Clocks differ by this much without anyone being wrong about the date.
 CLOCK_SKEW = timedelta(minutes=15)
@@ -37,6 +39,10 @@ class Observation:
     @property
     def has_aged_inputs(self) -> bool:
         return self.latest != self.assessment.inputs
+
+    @property
+    def analytes(self) -> Mapping[str, Analyte]:
+        return self.assessment.scored_by.analytes
 
     @property
     def model(self) -> str:
@@ -63,8 +69,16 @@ class Observation:
         return drivers_of(self.assessment)
 
 
+class Past(NamedTuple):
+    """What later observations need to know of those before some time."""
+
+    last: Observation | None = None
+    # The observations that a later rise may be measured from, in rising order of time and of risk.
+    lows: Sequence[Observation] = ()
+
+
 class Course:
-    """It does not depend on the policy, so one course can be reviewed under many."""
+    """A patient's observations and departures. It does not depend on the policy, so it can be reviewed under many."""
 
     def __init__(
         self,
@@ -72,8 +86,17 @@ class Course:
         trajectory: Sequence[PanelAssessment],
         panel_span: timedelta,
         earlier: "Course | None" = None,
+        *,
+        evidence: Evidence | None = None,
+        past: Past | None = None,
     ) -> None:
-        """`earlier` is the same stay before the latest results came. What they left unchanged is shared with it."""
+        """Take a chart and its assessments, oldest first.
+
+        `earlier` is the same stay before the latest results came. What they left unchanged is shared with it.
+        `evidence` stands in for the chart's results. `past` stands in for the assessments before `trajectory`.
+        """
+        self.evidence = evidence or Evidence(chart)
+        self._past = past or Past()
         self.panel_span = panel_span
         self.chart = chart
         self.departures = chart.stays.departures()
@@ -86,7 +109,7 @@ class Course:
         return bisect_left(self.departures, time)
 
     def _observe(self, trajectory: Sequence[PanelAssessment], known: Sequence[Observation]) -> Iterator[Observation]:
-        last: Observation | None = None
+        last = self._past.last
         dated = ((each, each.time) for each in trajectory if each.time)
         for position, (assessment, time) in enumerate(dated):
             if position < len(known) and known[position].assessment is assessment:
@@ -95,7 +118,9 @@ class Course:
                 known = ()
                 latest = last.latest if last and self._stay_at(last.time) == self._stay_at(time) else {}
                 measured = {
-                    name: given for name, given in assessment.inputs.items() if _is_news(name, given, latest.get(name))
+                    name: given
+                    for name, given in assessment.inputs.items()
+                    if _is_news(assessment.scored_by.analytes[name], given, latest.get(name))
                 }
                 last = Observation(assessment=assessment, time=time, latest=latest | measured, measured=measured)
             yield last
@@ -103,22 +128,34 @@ class Course:
     def lows(self, hours: float) -> dict[Observation, Observation]:
         """Return, for each observation, the one with the lowest risk in the hours before it and in the same stay."""
         if hours not in self._lows:
-            self._lows[hours] = dict(self._find_lows(timedelta(hours=hours)))
+            candidates = deque(self._past.lows)
+            lows = ((each, self._next_low(candidates, each, hours)) for each in self.scored)
+            self._lows[hours] = {each: low for each, low in lows if low}
         return self._lows[hours]
 
-    def _find_lows(self, window: timedelta) -> Iterator[tuple[Observation, Observation]]:
-        # The candidates are kept in rising order of risk, so that each is looked at only twice.
-        candidates: deque[Observation] = deque()
+    def past(self, time: datetime, rise_hours: float) -> Past:
+        """Return what a course that starts at a time needs to know of this one."""
+        candidates = deque(self._past.lows)
         for each in self.scored:
-            while candidates and (
-                each.time - candidates[0].time > window or self._stay_at(candidates[0].time) != self._stay_at(each.time)
-            ):
-                candidates.popleft()
-            if candidates:
-                yield each, candidates[0]
-            while candidates and candidates[-1].cautious_level >= each.cautious_level:
-                candidates.pop()
-            candidates.append(each)
+            if each.time < time:
+                self._next_low(candidates, each, rise_hours)
+        position = bisect_left(self._times, time)
+        return Past(self.observations[position - 1] if position else self._past.last, candidates)
+
+    def _next_low(self, candidates: deque[Observation], seen: Observation, hours: float) -> Observation | None:
+        """Return the low before an observation, and then make that observation a candidate.
+
+        The candidates are kept in rising order of risk, so that each is looked at only twice.
+        """
+        window = timedelta(hours=hours)
+        stay = self._stay_at(seen.time)
+        while candidates and (seen.time - candidates[0].time > window or self._stay_at(candidates[0].time) != stay):
+            candidates.popleft()
+        low = candidates[0] if candidates else None
+        while candidates and candidates[-1].cautious_level >= seen.cautious_level:
+            candidates.pop()
+        candidates.append(seen)
+        return low
 
     def at(self, time: datetime, within: timedelta = timedelta(0)) -> Observation | None:
         """Return the observation that is nearest to a time, if it is near enough."""
@@ -150,9 +187,9 @@ class Course:
         return holders
 
 
-def _is_news(name: str, given: Input, earlier: Input | None) -> bool:
+def _is_news(analyte: Analyte, given: Input, earlier: Input | None) -> bool:
     """Say whether an input is a new measurement. A CRP of ">10" after one of 200 does not show that it has fallen."""
-    if earlier is None or not (given.comparator and is_abnormal(name, earlier)):
+    if earlier is None or not (given.comparator and analyte.is_abnormal(earlier.number, earlier.comparator)):
         return given != earlier
     if given.comparator.startswith(">"):
         return given.number > earlier.number
@@ -161,5 +198,6 @@ def _is_news(name: str, given: Input, earlier: Input | None) -> bool:
 
 def panel_sources(observation: Observation) -> tuple[str, ...]:
     """Return the sources of the labs that were drawn for an observation's own panel."""
-    drawn = (given.source for name, given in observation.measured.items() if ANALYTES[name].kind == "lab")
+    analytes = observation.analytes
+    drawn = (given.source for name, given in observation.measured.items() if analytes[name].kind == "lab")
     return tuple(dict.fromkeys(drawn))

@@ -1,7 +1,7 @@
 """Whether the results behind an alert, or behind its ending, still say what they said."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cached_property
 from hashlib import blake2b
@@ -13,25 +13,37 @@ from wardwatch.engine.timeline.refusals import SUPERSEDED
 
 
 class Evidence:
-    """A chart's results by source. Most patients have no alert, so nothing is indexed until it is asked for."""
+    """A chart's results, by source and by time.
+
+    Most patients have no alert, so nothing is indexed until it is asked for. A caller that keeps an index of its own
+    can override `of_source` and `between`, and then needs only the stays and details of the chart.
+    """
 
     def __init__(self, chart: Chart) -> None:
         self._chart = chart
 
     @cached_property
-    def _readings(self) -> dict[str, list[Reading]]:
+    def _by_source(self) -> dict[str, list[Reading]]:
         by_source = defaultdict(list)
         for reading in self._chart.readings:
             by_source[reading.result.source].append(reading)
         return dict(by_source)
 
+    def of_source(self, source: str) -> Sequence[Reading]:
+        """Return the readings of every version of one result."""
+        return self._by_source.get(source, ())
+
+    def between(self, after: datetime, until: datetime) -> Iterable[Reading]:
+        """Return the readings on the timeline that were collected in a period."""
+        return (reading for reading in (*self._chart.labs, *self._chart.others) if after < reading.time <= until)
+
     def stands(self, source: str) -> bool:
         """Say whether a result is in the chart with a usable value."""
-        return any(reading.value is not None for reading in self._readings.get(source, ()))
+        return any(reading.value is not None for reading in self.of_source(source))
 
     def is_refused(self, source: str) -> bool:
         """Say whether a result cannot be used although its sender has not taken it back."""
-        readings = self._readings.get(source, ())
+        readings = self.of_source(source)
         is_unmapped = all(reading.analyte is None and reading.result.status not in WITHDRAWN for reading in readings)
         return bool(readings) and (is_unmapped or any(map(self._is_unusable, readings)))
 
@@ -44,14 +56,13 @@ class Evidence:
 
     def digest_of(self, sources: Iterable[str], until: datetime) -> str:
         """Return a digest of these results up to a time, and of the patient's birth date and sex."""
-        readings = (reading for source in sources for reading in self._readings.get(source, ()))
+        readings = (reading for source in sources for reading in self.of_source(source))
         details = {f"{each.birth_date} {each.sex}" for each in self._chart.details}
         return _digest((reading for reading in readings if reading.time <= until), details)
 
     def digest_between(self, after: datetime, until: datetime) -> str:
         """Return a digest of all the results of a period."""
-        readings = (*self._chart.labs, *self._chart.others)
-        return _digest(reading for reading in readings if after < reading.time <= until)
+        return _digest(self.between(after, until))
 
 
 def _digest(readings: Iterable[Reading], more: Iterable[str] = ()) -> str:

@@ -58,8 +58,8 @@ def _is_measured_better(policy: AlertPolicy, state: AlertState, seen: Observatio
         # The panel no longer holds the values that raised the alert, and a recovered risk is better than those.
         at_alert = {}
     for name in seen.measured.keys() & drivers:
-        before = excess(name, at_alert.get(name))
-        if before == 0 or excess(name, seen.measured[name]) < before:
+        before = excess(seen.analytes[name], at_alert.get(name))
+        if before == 0 or excess(seen.analytes[name], seen.measured[name]) < before:
             return True
     return not drivers
 

@@ -10,12 +10,11 @@ from msgspec.structs import replace
 from wardwatch.engine.alerts.alert import Alert
 from wardwatch.engine.alerts.carry_over import carried_over
 from wardwatch.engine.alerts.course import CLOCK_SKEW, Course, Observation, panel_sources
-from wardwatch.engine.alerts.evidence import Evidence
+from wardwatch.engine.alerts.drivers import is_abnormal
 from wardwatch.engine.alerts.policy import AlertPolicy
 from wardwatch.engine.alerts.recovery import has_filled_in_lower
 from wardwatch.engine.alerts.state import AlertState, Context, reasons_to_alert
 from wardwatch.engine.alerts.step import depart, step
-from wardwatch.engine.timeline.inputs import is_abnormal
 from wardwatch.engine.timeline.visit_events import TRANSFER_GAP
 from wardwatch.engine.times import UNDATED
 
@@ -42,15 +41,14 @@ def review(
     last panel that was judged under the old ones. New alerts are numbered from `next_number` at least.
     """
     context = Context(policy=policy, now=now, lows=course.lows(policy.rise_hours))
-    evidence = Evidence(course.chart)
-    changes = {alert.id: _change_in_cause(alert, course, evidence, retracted, now) for alert in alerts}
+    changes = {alert.id: change_in_cause(alert, course, retracted, now) for alert in alerts}
     checked = _withdrawing(context, alerts, course, changes)
     context = replace(context, withdrawn=_withdrawn_by_cause(checked, course))
 
     standing = [alert for alert in checked if alert.state != "withdrawn"]
     state = AlertState()
     if standing:
-        state = _resumed(context, standing[-1], course, evidence, changes[standing[-1].id], history_until)
+        state = resumed(context, standing[-1], course, changes[standing[-1].id], history_until)
     state = replace(state, next_number=max([next_number, *(alert.number + 1 for alert in alerts)]))
     played = _played(context, state, course, standing[:-1], left=None if in_hospital else _time_left(standing, now))
 
@@ -62,7 +60,7 @@ def review(
         was = before.get(alert.id)
         change = changes.get(alert.id)
         if alert.state != "withdrawn" and change != "refused" and (alert.id in played or change == "corrected"):
-            alert = _noting_evidence(policy, alert, course, evidence)
+            alert = _noting_evidence(policy, alert, course)
         if was:
             alert = _noting_return(alert, was)
         if alert.state == "open":
@@ -72,21 +70,22 @@ def review(
     return reviewed
 
 
-def _change_in_cause(
-    alert: Alert, course: Course, evidence: Evidence, retracted: Collection[str], now: datetime
-) -> Change:
+def change_in_cause(alert: Alert, course: Course, retracted: Collection[str], now: datetime) -> Change:
+    """Say what has become of the results behind an alert since it was last reviewed."""
     if alert.state == "withdrawn":
         return "none"
     is_dated_ahead = alert.time > now + CLOCK_SKEW
     if alert.baseline and alert.baseline.cause:
-        is_changed = alert.baseline.cause != evidence.digest_of(alert.evidence, alert.time)
+        is_changed = alert.baseline.cause != course.evidence.digest_of(alert.evidence, alert.time)
     else:
-        is_gone = course.cause_of(alert) is None and (is_dated_ahead or not any(map(evidence.stands, alert.evidence)))
+        is_gone = course.cause_of(alert) is None and (
+            is_dated_ahead or not any(map(course.evidence.stands, alert.evidence))
+        )
         is_changed = is_gone or any(source in retracted for source in alert.evidence)
     if not is_changed:
         return "none"
     # An alert that is dated ahead could never be resolved, so it goes with results that are refused for their date.
-    return "refused" if not is_dated_ahead and any(map(evidence.is_refused, alert.evidence)) else "corrected"
+    return "refused" if not is_dated_ahead and any(map(course.evidence.is_refused, alert.evidence)) else "corrected"
 
 
 def _withdrawing(context: Context, alerts: Sequence[Alert], course: Course, changes: dict[str, Change]) -> list[Alert]:
@@ -107,8 +106,7 @@ def _still_has_cause(context: Context, alert: Alert, course: Course, is_last: bo
         return False
     if not cause.is_scored:
         # An input is now missing, which ends nothing unless it was one of those that raised the alert.
-        inputs = cause.assessment.inputs
-        return bool(alert.drivers) and all(name in inputs and is_abnormal(name, inputs[name]) for name in alert.drivers)
+        return bool(alert.drivers) and all(is_abnormal(cause.assessment, name) for name in alert.drivers)
     if alert.reason == "worse" and is_last and alert.baseline and alert.baseline.model == cause.model:
         # Playing on from the alert before it brings it back, if the panel is still a worsening.
         return False
@@ -125,12 +123,12 @@ def _withdrawn_by_cause(alerts: Sequence[Alert], course: Course) -> dict[Observa
     return by_cause
 
 
-def _resumed(
-    context: Context, alert: Alert, course: Course, evidence: Evidence, change: Change, history_until: datetime | None
+def resumed(
+    context: Context, alert: Alert, course: Course, change: Change, history_until: datetime | None
 ) -> AlertState:
     """Return the state at the patient's last alert. Unless its recovery stands, its ending is judged afresh."""
     stays_resolved = alert.state == "resolved" and (
-        _recovery_stands(context, alert, course, evidence) or _has_come_for_another_stay(alert, course)
+        _recovery_stands(context, alert, course) or _has_come_for_another_stay(alert, course)
     )
     recovered_at = alert.closed_after if alert.resolved_by == "recovery" else None
     alert = carried_over(context.policy, alert, course, history_until if alert.state == "open" else None)
@@ -150,7 +148,7 @@ def _resumed(
     )
 
 
-def _recovery_stands(context: Context, alert: Alert, course: Course, evidence: Evidence) -> bool:
+def _recovery_stands(context: Context, alert: Alert, course: Course) -> bool:
     """Say whether the results that resolved an alert are as they were. If so, no change of rules brings it back."""
     time = alert.closed_after
     if time is None or time > context.now + CLOCK_SKEW or alert.resolved_by == "departure":
@@ -159,7 +157,7 @@ def _recovery_stands(context: Context, alert: Alert, course: Course, evidence: E
     if ending is None:
         return False
     if alert.baseline and alert.baseline.recovery:
-        return alert.baseline.recovery == evidence.digest_between(alert.time, time)
+        return alert.baseline.recovery == course.evidence.digest_between(alert.time, time)
     # An alert from before there were baselines does not say why it ended.
     return ending.is_scored and context.policy.is_recovered(ending.cautious, alert)
 
@@ -188,8 +186,8 @@ def _played(
 ) -> dict[str, Alert]:
     """Step through all that came after the last alert, and return each alert that had a part in it by id."""
     played: dict[str, Alert] = {}
-    for event in _events_after(context, state, course, earlier):
-        state = depart(state, event) if isinstance(event, datetime) else step(context, state, event)
+    for event in events_after(context, state, course, earlier):
+        state = after_event(context, state, event)
         played |= {alert.id: alert for alert in state.replaced}
     if left:
         state = depart(state, left)
@@ -198,7 +196,12 @@ def _played(
     return played
 
 
-def _events_after(
+def after_event(context: Context, state: AlertState, event: Observation | datetime) -> AlertState:
+    """Return the state after an observation or a departure."""
+    return depart(state, event) if isinstance(event, datetime) else step(context, state, event)
+
+
+def events_after(
     context: Context, state: AlertState, course: Course, earlier: Sequence[Alert]
 ) -> list[Observation | datetime]:
     """Return the last alert's own panel if it is open, and then the observations and departures since."""
@@ -213,14 +216,15 @@ def _events_after(
     later = [each for each in course.scored if each.time > since and each not in alerted]
     own = [state.cause] if is_open and state.cause and state.cause.is_scored else []
     events: list[Observation | datetime] = [*later, *departures]
-    return [*own, *sorted(events, key=_time_of)]
+    return [*own, *sorted(events, key=time_of)]
 
 
-def _time_of(event: Observation | datetime) -> datetime:
+def time_of(event: Observation | datetime) -> datetime:
+    """Return the time of an observation or a departure."""
     return event if isinstance(event, datetime) else event.time
 
 
-def _noting_evidence(policy: AlertPolicy, alert: Alert, course: Course, evidence: Evidence) -> Alert:
+def _noting_evidence(policy: AlertPolicy, alert: Alert, course: Course) -> Alert:
     """Return an alert that records its evidence as it now stands, so that the next correction can be told."""
     baseline = alert.baseline
     if baseline is None:
@@ -228,13 +232,13 @@ def _noting_evidence(policy: AlertPolicy, alert: Alert, course: Course, evidence
     if cause := course.cause_of(alert):
         # A repeat draw that lowered the risk did not raise the alert, so its correction must not withdraw it.
         raising = () if has_filled_in_lower(policy, alert, cause) else cause.assessment.sources
-        sources = (*raising, *filter(evidence.stands, alert.evidence))
+        sources = (*raising, *filter(course.evidence.stands, alert.evidence))
         alert = replace(alert, assessment=cause.assessment.id, time=cause.time, evidence=tuple(dict.fromkeys(sources)))
         baseline = replace(baseline, panel=panel_sources(cause))
     recovery = ""
     if alert.closed_after and alert.resolved_by == "recovery":
-        recovery = evidence.digest_between(alert.time, alert.closed_after)
-    digest = evidence.digest_of(alert.evidence, alert.time)
+        recovery = course.evidence.digest_between(alert.time, alert.closed_after)
+    digest = course.evidence.digest_of(alert.evidence, alert.time)
     return replace(alert, baseline=replace(baseline, cause=digest, recovery=recovery))
 
 

@@ -8,7 +8,6 @@ from wardwatch.engine.alerts.drivers import excess
 from wardwatch.engine.alerts.levels import BAND_RANK, probability_at, scale_of
 from wardwatch.engine.alerts.policy import AlertPolicy
 from wardwatch.engine.alerts.state import AlertState, Context, baseline_of, is_history, reasons_to_alert
-from wardwatch.engine.terminology.normal_ranges import NORMAL_RANGES
 
 # Near certainty, a small change in a lab is a large one in log-odds. So these two must also gain some probability:
 # a return to the risk that was paged, and a panel that fills in before anyone has answered its page.
@@ -106,8 +105,9 @@ def _has_moved(state: AlertState, seen: Observation, share: float) -> bool:
     if state.best_seen is None or state.best_seen is seen:
         return True
     before = state.best_seen.latest
-    return any(
-        name not in NORMAL_RANGES
-        or excess(name, seen.latest[name]) - excess(name, before.get(name)) > share * seen.latest[name].number
-        for name in seen.drivers
-    )
+    for name in seen.drivers:
+        analyte = seen.analytes[name]
+        given = seen.latest[name]
+        if not analyte.normal or excess(analyte, given) - excess(analyte, before.get(name)) > share * given.number:
+            return True
+    return False

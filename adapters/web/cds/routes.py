@@ -1,6 +1,5 @@
 """Discovery, `patient-view` and feedback."""
 
-from datetime import timedelta
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 from uuid import uuid4
@@ -10,7 +9,6 @@ from msgspec import Meta, Struct
 from starlette.concurrency import run_in_threadpool
 
 from wardwatch.adapters.monitor import Monitor
-from wardwatch.adapters.monitor.census import fresh_until, watched
 from wardwatch.adapters.monitor.polling import feed_client
 from wardwatch.adapters.presentation.patient_summary import PatientSummary, summarize
 from wardwatch.adapters.store import audit, queries, schema
@@ -18,6 +16,8 @@ from wardwatch.adapters.web.access import Caller, caller_of, needs
 from wardwatch.adapters.web.bodies import SMALL_BYTES, as_json, body_of, decoded, takes
 from wardwatch.adapters.web.cds.card import card
 from wardwatch.adapters.web.cds.prefetch import TEMPLATES, records_for
+from wardwatch.engine.eligibility import Cohort, eligibility
+from wardwatch.engine.freshness import fresh_until
 from wardwatch.engine.ward import Ward
 
 SERVICE = "wardwatch"
@@ -92,10 +92,10 @@ class _Service:
         ward = Ward(self._monitor.model, settings)
         ward.charts.add(records_for(fhir_id, prefetch, settings, self._client))
         chart = ward.charts.chart(fhir_id)
-        trajectory, on_the_ward = watched(chart, ward.assess(chart), settings.ward, listed=False)
-        if trajectory is None or not on_the_ward:
+        place = eligibility(Cohort.of(settings.ward), chart, ward.assess(chart))
+        if not place.in_hospital:
             return None
-        return summarize(chart, trajectory, fresh_until(trajectory, timedelta(hours=settings.windows.lab_hours)))
+        return summarize(chart, place.assessments, fresh_until(place.assessments, settings))
 
     def _number(self, fhir_id: str, prefetch: dict[str, Any]) -> str:
         resource, system = prefetch.get("patient"), self._settings.cds.identifier_system

@@ -7,9 +7,9 @@ from messages import adt, merge, message, oru, pid, segment, stamp
 
 from support import LABS, at, equation_9
 from wardwatch.adapters import hl7v2
-from wardwatch.adapters.monitor.census import watched
 from wardwatch.adapters.settings import Settings
 from wardwatch.engine import Ward
+from wardwatch.engine.eligibility import Cohort, eligibility
 
 COVID = "DG1|1||U07.1^COVID-19^I10"
 ADMIT, LEAVE = adt("A01", 0, "p", COVID), adt("A03", 50)
@@ -40,7 +40,7 @@ class State:
             ward.add(received)
             self.chart = ward.charts.chart(patient)
             self.assessments = ward.assess(self.chart)
-            _, self.watched = watched(self.chart, self.assessments, settings.ward, listed=False)
+            self.watched = eligibility(Cohort.of(settings.ward), self.chart, self.assessments).in_hospital
             self.bed = self.chart.stays.location()
             self.conflicts = " ".join(self.chart.conflicts)
             self.hours = [(each.time - at(0)).total_seconds() / 3600 for each in self.assessments]

@@ -1,0 +1,80 @@
+"""Who is eligible for a model's scores, for which of their stays, and whether they are in hospital now."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.infection import LEAD_IN, infected_stays
+from wardwatch.engine.timeline.periods import Period
+
+
+class CohortChoice(Protocol):
+    """Settings that choose a cohort: by a condition's name, as `all`, or by a list."""
+
+    @property
+    def cohort(self) -> str: ...
+
+    @property
+    def by_list(self) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The patients who are scored. Each model applies its own limits of age, by answering `not_applicable`."""
+
+    # The input that they must have during a stay, as in a manifest's `population.condition`. None is for everyone.
+    condition: str | None = None
+    # A list says who they are, in place of the condition.
+    by_list: bool = False
+
+    @classmethod
+    def of(cls, choice: CohortChoice) -> "Cohort":
+        """Return the cohort that a ward's settings choose."""
+        return cls(condition=None if choice.cohort == "all" else choice.cohort, by_list=choice.by_list)
+
+
+class Eligibility(NamedTuple):
+    """One patient's place in a cohort."""
+
+    # They belong to it, or once did.
+    is_member: bool
+    # Those of their assessments that count.
+    assessments: list[PanelAssessment]
+    # They are a member, and are in hospital for a stay that counts.
+    in_hospital: bool
+
+
+def eligibility(
+    cohort: Cohort, chart: Chart, assessments: Sequence[PanelAssessment] = (), *, is_listed: bool = False
+) -> Eligibility:
+    """Decide whether a patient belongs to a cohort.
+
+    It takes the patient's chart, their assessments from oldest to newest, and whether the cohort's list names them.
+    """
+    stays = chart.stays
+    if cohort.condition and not cohort.by_list:
+        eligible = _stays_with(cohort.condition, chart)
+        own = [each for each in assessments if any(_is_during(each, stay) for stay in eligible)]
+        return Eligibility(bool(eligible), own, in_hospital=any(stay in eligible for stay in stays.ongoing()))
+    if not (is_listed if cohort.by_list else assessments or stays.admissions):
+        return Eligibility(is_member=False, assessments=[], in_hospital=False)
+    # The site has chosen these patients, so only news of their leaving ends it.
+    last_time = assessments[-1].time if assessments else None
+    last_stay = assessments[-1].encounter if assessments else None
+    has_left = stays.has_left(last_time, last_stay or "")
+    return Eligibility(is_member=True, assessments=list(assessments), in_hospital=not has_left)
+
+
+def _stays_with(condition: str, chart: Chart) -> list[Period]:
+    """Return the admissions with a condition. An infection passes, and any other holds until it is said to end."""
+    if condition == "covid":
+        return infected_stays(chart)
+    recorded = [reading.time for reading in chart.readings_of(condition) if reading.value == 1]
+    return [stay for stay in chart.stays.admissions if any(time <= stay.end for time in recorded)]
+
+
+def _is_during(assessment: PanelAssessment, stay: Period) -> bool:
+    time = assessment.time
+    return time is not None and stay.start - time <= LEAD_IN and time <= stay.end
