@@ -78,6 +78,8 @@ _REWRITES = [
         (r"^(1|#|counts?)/", "/"),
         (r"\.mm-3$", "/mm3"),
         (r"m[*^]3", "m3"),
+        # Some laboratory systems write a hyphen where they cannot write a caret. No count is in thousandths of a cell.
+        (r"^(x?10)-(?=\d{1,2}(cells?)?/)", r"\1*"),
         (r"^b\.p\.m$", "bpm"),
     )
 ]
@@ -90,7 +92,7 @@ _MULTIPLES |= dict.fromkeys(("bil", "bill", "billion"), 9)
 _VOLUMES_IN_A_LITRE = {"l": 0, "dl": 1, "ml": 3, "cc": 3, "cm3": 3, "nl": 9, "pl": 12}
 _VOLUMES_IN_A_LITRE |= dict.fromkeys(("ul", "mm3", "cumm", "cu.mm", "cmm", "c.mm", "mmc", "cubicmm"), 6)
 _COUNT = re.compile(
-    r"[x*]?(?:1(?P<zeros>0+)|(?:10(?:\*\*|[*^~s]|\.?e|exp)?|1?e)\+?(?P<power>\d{1,2})|(?P<multiple>[a-z]*?))"
+    r"[x*]?(?:1(?P<zeros>0+)|(?:10(?:\*\*|[*^~sx]|\.?e|exp)?|1?e)\+?(?P<power>\d{1,2})|(?P<multiple>[a-z]*?))"
     r"\.?(?:cells?)?/(?P<volume>.+)"
 )
 

@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 from wardwatch.engine.records.table import Floats, Mask
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart, ChartBatch
+from wardwatch.engine.timeline.derived_labs import add_derived_labs
 from wardwatch.engine.timeline.inputs import Input
 from wardwatch.engine.timeline.lookup import Lookup
 from wardwatch.engine.timeline.series import NONE, Series
 from wardwatch.engine.timeline.slots import FOR_EVER, Slots, in_microseconds
 from wardwatch.engine.timeline.traits import Traits
-from wardwatch.engine.timeline.triggers import VITAL_SIGNS_SPAN, Trigger, find_panels
+from wardwatch.engine.timeline.triggers import VITAL_SIGNS_SPAN, Trigger, group_series, starting_panels
 from wardwatch.engine.times import UNDATED, microseconds
 
 
@@ -78,10 +79,15 @@ class PanelTable:
     def __init__(self, timeline: Timeline, batch: ChartBatch) -> None:
         self._batch = batch
         self._slots = slots = timeline.slots
-        self._series = series = Series(batch, slots)
-        self.groups, self.drawn, self._is_of_vitals = find_panels(
-            series, slots, batch.table, trigger=timeline.trigger, panel_span=timeline.panel_span
-        )
+        self.series = series = Series(batch, slots)
+        trigger = timeline.trigger
+        self.groupings = group_series(series, slots, batch.table, trigger=trigger, panel_span=timeline.panel_span)
+        series.keep_preferred()
+        add_derived_labs(series, self.groupings[0].groups, slots)
+        started = starting_panels(self.groupings, series, slots, trigger)
+        self.groups = started.groups
+        self.drawn = started.drawn
+        self._is_of_vitals = started.is_of_vitals
         self._lookup = Lookup(series, self.groups, slots, timeline.site.zone)
         # In canonical units, with NaN for what is not known.
         self.values: Floats = series.at(series.rows.value, self._lookup.used, default=np.nan)
@@ -146,7 +152,7 @@ class PanelTable:
             return self._traits.input(row, slot)
         used = self._lookup.used.item(row, slot)
         newest = self._lookup.newest.item(row, slot)
-        return self._series.input(used) if used == newest else self._series.kept_input(used, newest)
+        return self.series.input(used) if used == newest else self.series.kept_input(used, newest)
 
     def stale_inputs(self, row: int) -> dict[str, Input | None]:
         """Return the inputs that are too old for a panel, each with the last value that a panel did use."""
@@ -180,7 +186,7 @@ class PanelTable:
         """Mark the wanted inputs that may have a note, a refusal or an old value to tell of."""
         slots = self._slots
         lookup = self._lookup
-        marked = self._series.at(self._series.with_notes(), lookup.used, default=False)
+        marked = self.series.at(self.series.with_notes(), lookup.used, default=False)
         marked |= (lookup.refused != NONE) | (lookup.used != lookup.newest)
         for derivation in slots.other_derivations:
             sources = [slots.of[name] for name in derivation.sources]
@@ -192,8 +198,8 @@ class PanelTable:
         refused = self._lookup.refused.item(row, slot)
         if refused == NONE:
             return ""
-        refused_at = self._series.rows.time.item(refused)
-        warning = f"{self._slots.wanted[slot]} was refused: {self._series.why_refused(refused)}"
+        refused_at = self.series.rows.time.item(refused)
+        warning = f"{self._slots.wanted[slot]} was refused: {self.series.why_refused(refused)}"
         if given is None:
             is_too_old = self._slots.is_measurement[slot] and refused_at < self._lookup.oldest(row, slot)
             return "" if is_too_old else warning

@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from wardwatch.engine.records.table import Mask
-from wardwatch.engine.timeline.derived_labs import add_derived_labs
 from wardwatch.engine.timeline.grouping import Groups, group_into_panels
 from wardwatch.engine.timeline.readings import ReadingTable
 from wardwatch.engine.timeline.series import Series
@@ -27,24 +26,38 @@ class Started(NamedTuple):
     is_of_vitals: Mask
 
 
-def find_panels(series: Series, slots: Slots, table: ReadingTable, *, trigger: Trigger, panel_span: int) -> Started:
-    """Return the panels that start an assessment. On the way, settle the series' duplicates and add its derived labs.
+class Grouping(NamedTuple):
+    """All the panels of one kind, whether or not they start an assessment."""
 
-    Labs and vital signs are grouped apart, so that neither moves the other's panels.
+    groups: Groups
+    # How long after its first result a panel closes, in microseconds.
+    span: int
+
+
+def group_series(
+    series: Series, slots: Slots, table: ReadingTable, *, trigger: Trigger, panel_span: int
+) -> list[Grouping]:
+    """Return the labs' panels, and then the sets of vital signs if those start assessments.
+
+    The two are grouped apart, so that neither moves the other. The labs are grouped whatever the trigger, because a
+    derived lab comes from one panel.
     """
     rows = series.rows
-    # The labs are grouped whatever the trigger, because a derived lab comes from one panel.
-    labs = group_into_panels(rows, slots.is_lab[rows.slot], panel_span, table)
-    vitals = None if trigger == "labs" else group_into_panels(rows, slots.is_vital[rows.slot], VITAL_SIGNS_SPAN, table)
-    series.keep_preferred()
-    add_derived_labs(series, labs, slots)
+    kinds = [(slots.is_lab, panel_span)]
+    if trigger != "labs":
+        kinds.append((slots.is_vital, VITAL_SIGNS_SPAN))
+    return [Grouping(group_into_panels(rows, is_of_kind[rows.slot], span, table), span) for is_of_kind, span in kinds]
 
-    if vitals is None:
-        return _with_wanted_input(labs, series, slots, is_of_vitals=False)
-    by_vitals = _with_wanted_input(vitals, series, slots, is_of_vitals=True)
+
+def starting_panels(groupings: list[Grouping], series: Series, slots: Slots, trigger: Trigger) -> Started:
+    """Return those panels of `group_series` that start an assessment."""
+    if trigger == "labs":
+        return _with_wanted_input(groupings[0].groups, series, slots, is_of_vitals=False)
+    labs, vitals = groupings
+    by_vitals = _with_wanted_input(vitals.groups, series, slots, is_of_vitals=True)
     if trigger == "vitals":
         return by_vitals
-    return _in_order(_with_wanted_input(labs, series, slots, is_of_vitals=False), by_vitals)
+    return _in_order(_with_wanted_input(labs.groups, series, slots, is_of_vitals=False), by_vitals)
 
 
 def _with_wanted_input(groups: Groups, series: Series, slots: Slots, *, is_of_vitals: bool) -> Started:

@@ -12,7 +12,7 @@ SPELLINGS = [
     ("wbc", 7.5, 7.5, "x10(3)/mcL|Thous/uL|K/cumm|K/CU MM|TH/MM3|10**9/L|X10E+09/L|x 10^9 / l|×10⁹/L|10³/mm³|109/L"),
     ("wbc", 7.5, 7.5, "x1000/uL|10*6/mL|10*3{cells}/uL|10*3/uL{WBC}|10^3 cells/µL|thousand per microliter|/nanoLiters"),
     ("wbc", 7.5, 7.5, "G/L|G / l|G{cells}/L|giga.l-1|10*9.L-1|1/nL|bil/L|10\\S\\3/ÂµL"),
-    ("wbc", 7.5, 7.5, "E9/L|1E9/L|x10.e3/uL|10*3/mm*3|10*3.mm-3"),
+    ("wbc", 7.5, 7.5, "E9/L|1E9/L|x10.e3/uL|10*3/mm*3|10*3.mm-3|10X3/uL|x10-3/uL|X10-9/L|10x9/L"),
     ("wbc", 75, 7.5, "10*2/uL|x100/mm3|10*8/L"),
     ("wbc", 7500, 7.5, "cells per microliter|{#}/uL|1/uL|cells/cmm|M/L|10*3/mL|K/mL"),
     ("wbc", 7.5e9, 7.5, "/L|{cells}/L"),
