@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from statistics import median
 
 from wardwatch.adapters.presentation.wording import printable
-from wardwatch.adapters.tables.header import Names
+from wardwatch.adapters.tables.names import Names
 from wardwatch.engine.records import Result
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import ANALYTES, short

@@ -1,1 +1,1 @@
-"""CSV, Excel and Parquet in; CSV out."""
+"""Reads CSV, Excel and Parquet, and writes CSV and Parquet. `reader.py` lists the steps of reading."""

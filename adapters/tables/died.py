@@ -3,8 +3,7 @@
 from contextlib import suppress
 from functools import lru_cache
 
-from wardwatch.adapters.tables.cells import clean
-from wardwatch.adapters.tables.numbers import narrow
+from wardwatch.adapters.tables.cells import clean, narrow
 from wardwatch.engine.errors import InvalidValueError
 
 _DIED = frozenset(("yes", "y", "true", "t", "died", "dead", "deceased", "expired"))

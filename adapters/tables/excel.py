@@ -1,18 +1,25 @@
-"""Reads an Excel workbook as rows of cells."""
+"""Reads an Excel workbook as sheets."""
 
 import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime, time
+from itertools import islice
 from typing import IO, Any
+
+import numpy as np
 
 from wardwatch.adapters.files import opening
 from wardwatch.adapters.files.report import Report, UnreadableError
+from wardwatch.adapters.tables.cells import is_empty
+from wardwatch.adapters.tables.columns import Column
 from wardwatch.adapters.tables.limits import check_text, too_repetitive
-from wardwatch.adapters.tables.sheets import Row, Sheet, filled_rows
+from wardwatch.adapters.tables.sheets import Block, Row, Sheet, SheetSize, rows_per_block, titled_width
 from wardwatch.engine.errors import MissingExtraError
+from wardwatch.engine.records.table import Rows
 
 # A part under this size is read however well it is packed. Real sheets unpack to under 50 times their size.
 _SMALL_PART_BYTES = 2**22
@@ -24,6 +31,43 @@ _MOST_HELD_BYTES = 2**25
 # An empty cell before a filled one takes memory, though it takes nothing in the file.
 _FREE_CELLS = 5_000_000
 _MOST_CELLS_PER_BYTE = 20
+
+
+@dataclass(frozen=True)
+class _ExcelSheet:
+    name: str
+    filled_rows: list[Row]
+    delimiter: str = ""
+
+    @property
+    def rows(self) -> Iterator[Row]:
+        return iter(self.filled_rows)
+
+    def blocks(self, titles: Sequence[Any], after: int) -> Iterator[Block]:
+        width = titled_width(titles)
+        remaining = (row for row in self.filled_rows if row[0] > after)
+        while rows := list(islice(remaining, rows_per_block(width))):
+            numbers = np.array([number for number, _ in rows], np.intp)
+            # A row ends at its last filled cell.
+            yield _ExcelBlock(numbers, width, [[*cells, *[None] * (width - len(cells))] for _, cells in rows])
+
+
+@dataclass(frozen=True)
+class _ExcelBlock:
+    numbers: Rows
+    width: int
+    rows: list[list[Any]]
+
+    def column(self, index: int) -> Column[Any]:
+        cells = self.cells(index)
+        # TRUE is equal to 1, and must not be taken for it.
+        return Column.unshared(cells) if bool in map(type, cells) else Column.of(cells)
+
+    def cells(self, index: int) -> list[Any]:
+        return [row[index] for row in self.rows]
+
+    def row(self, position: int) -> list[Any]:
+        return self.rows[position]
 
 
 class _CheckedArchive(zipfile.ZipFile):
@@ -56,7 +100,7 @@ def _check_xml(xml: IO[bytes]) -> None:
 
 
 def excel_sheets(name: str, data: bytes, report: Report, only: str | None = None) -> list[Sheet]:
-    """Read every visible sheet, or only the one that is named."""
+    """Return every visible sheet, or only the one that is named. Raises UnreadableError if the workbook is damaged."""
     try:
         from openpyxl.reader.excel import ExcelReader
     except ImportError:
@@ -70,10 +114,10 @@ def excel_sheets(name: str, data: bytes, report: Report, only: str | None = None
             reader.archive = archive
             reader.read()
             contents = _Contents(len(data))
-            sheets = []
+            sheets: list[Sheet] = []
             for sheet in [reader.wb[only]] if only else reader.wb.worksheets:
                 if sheet.sheet_state == "visible":
-                    sheets.append(Sheet(f"{name} sheet {sheet.title}", list(contents.rows(sheet))))
+                    sheets.append(_ExcelSheet(f"{name} sheet {sheet.title}", list(contents.rows(sheet))))
                 else:
                     report.skip(f"{name} sheet {sheet.title}", "hidden")
             return sheets
@@ -95,7 +139,12 @@ class _Contents:
 
     def rows(self, sheet: Any) -> Iterator[Row]:
         sheet.reset_dimensions()  # Some writers state too small a size.
-        return filled_rows(enumerate(map(self._values, sheet.iter_rows()), 1))
+        size = SheetSize()
+        for number, cells in enumerate(map(self._values, sheet.iter_rows()), 1):
+            is_filled = not all(map(is_empty, cells))
+            size.add(cells=len(cells) or 1, empty_rows=0 if is_filled else 1)
+            if is_filled:
+                yield number, cells
 
     def _values(self, row: Any) -> list[Any]:
         values = [_excel_value(cell) for cell in row]
@@ -108,7 +157,7 @@ class _Contents:
 
 
 def _excel_value(cell: Any) -> Any:
-    """The value as the sheet shows it: a cell that reads 12% holds 0.12."""
+    """Return a value as the sheet shows it, since a cell that reads 12% holds 0.12."""
     value = cell.value
     if type(value) in (float, int) and "%" in cell.number_format:
         if "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):

@@ -2,18 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from wardwatch.adapters.files.report import UnreadableError
-from wardwatch.adapters.tables.numbers import narrow
+from wardwatch.adapters.tables.cells import is_empty, text_of
+from wardwatch.adapters.tables.limits import MAX_COLUMNS, too_many_columns
+from wardwatch.adapters.tables.names import Names, key_of, split_unit
 from wardwatch.engine.records import Codes
-from wardwatch.engine.site import Site
-from wardwatch.engine.terminology.analytes import ANALYTES, nearest
-from wardwatch.engine.terminology.codes import LOINC
-from wardwatch.engine.terminology.units import fold
-from wardwatch.engine.terminology.values import KNOWN_UNITS
 
+# A role is what a column holds if that is not an input. Each has the keys of its possible titles.
 # Where a table has several names for one role, the earlier wins.
 _ROLES = {
     "patient": "patient patientid mrn subject subjectid",
@@ -40,115 +38,102 @@ _ROLES = {
     "id": "id",
 }
 _RESULT_ROLES = ("loinc", "code", "test", "system", "value", "unit", "comparator", "result_id", "version")
-_CELL_TYPES = ("neutrophils", "lymphocytes", "monocytes")
-_WITH_UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\])")
-_LOINC_CODE = re.compile(r"\d{1,7}-\d")
+LIFE_DATES = ("birth", "admitted", "discharged", "death")
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]+", "", narrow(name).lower())
-
-
-_NAMES = {_key(word): analyte.name for analyte in ANALYTES.values() for word in (analyte.label, analyte.name)}
-_NAMES |= {"gender": "sex", "haemoglobin": "hemoglobin", "haematocrit": "hematocrit", "creactiveprotein": "crp"}
-_NAMES |= {"lactatedehydrogenase": "ldh"}
-
-
-def _split(title: str) -> tuple[str, str | None]:
-    """`CRP (mg/dL)`, `CRP [mg/dL]` or `CRP mg/dL` as a name and a unit."""
-    title = " ".join(narrow(title).split())[:200]
-    if match := _WITH_UNIT.fullmatch(title):
-        return match[1], match[2] or match[3] or None
-    name, _, last = title.replace("%", " %").rpartition(" ")
-    return (name, last) if name and ("/" in last or last == "%") else (title, None)
-
-
-class Names:
-    """Finds the code that a column's title, or a test's name, stands for."""
-
-    def __init__(self, site: Site) -> None:
-        self._local = {_key(code.code): code.code for code in site.codes if not code.system}
-
-    def code(self, name: str, unit: str | None) -> str | Codes | None:
-        key = _key(name)
-        if key in self._local:
-            return (("", self._local[key]),)
-        if _LOINC_CODE.fullmatch(name):
-            return ((LOINC, name),)
-        if key in _CELL_TYPES:  # only the unit tells a share from a count
-            forms = (ANALYTES[f"{key}_{form}"] for form in ("pct", "abs"))
-            return next((form.name for form in forms if unit and fold(unit) in form.units), None)
-        return _NAMES.get(key)
-
-    def titled(self, title: str, unit: str | None = None) -> tuple[str | Codes | None, str | None]:
-        """The code and unit of a title that may give its own unit."""
-        if _key(title) in self._local:
-            return self.code(title, unit), unit
-        name, own_unit = _split(title)
-        return self.code(name, own_unit or unit), own_unit or unit
-
-
-@dataclass
+@dataclass(frozen=True)
 class InputColumn:
+    """A column whose title names an input or a code."""
+
     index: int
     title: str
     code: str | Codes
+    kind: str
     unit: str | None
     # The column that gives each row's unit.
-    unit_index: int | None = None
+    unit_index: int | None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Header:
-    roles: dict[str, int] = field(default_factory=dict)
-    inputs: list[InputColumn] = field(default_factory=list)
-    # Titles, each with the reason.
-    ignored: list[tuple[str, str]] = field(default_factory=list)
-    times_in_utc: bool = False
+    # The position of each role's column.
+    roles: dict[str, int]
+    inputs: list[InputColumn]
+    # The title and the key of each column that is not used.
+    ignored: list[tuple[str, str]]
+    times_in_utc: bool
 
     @property
     def row_per_result(self) -> bool:
-        return "value" in self.roles and any(role in self.roles for role in ("loinc", "code", "test"))
+        return _names_results(self.roles)
 
     @property
-    def usable(self) -> bool:
-        return "patient" in self.roles and bool(
-            self.row_per_result or self.inputs or {"birth", "died", "admitted"} & set(self.roles)
-        )
+    def is_timed(self) -> bool:
+        return "time" in self.roles or "date" in self.roles
+
+    @property
+    def value_columns(self) -> list[int]:
+        """The positions of the columns that hold measured values."""
+        of_inputs = [column.index for column in self.inputs]
+        return [*of_inputs, self.roles["value"]] if self.row_per_result else of_inputs
 
 
-def is_unit(cell: object) -> bool:
-    text = str(cell).strip().strip("()")
-    return fold(text) in KNOWN_UNITS and not text.isdigit()
+def is_header(cells: Sequence[Any], names: Names) -> bool:
+    """Say whether a row has titles for a patient and for something about them. Raises UnreadableError if too wide."""
+    if len(cells) > MAX_COLUMNS:
+        raise too_many_columns()
+    header = read_header(cells, names)
+    has_content = header.value_columns or header.roles.keys() & {"birth", "died", "admitted"}
+    return "patient" in header.roles and bool(has_content)
+
+
+def is_unit_row(cells: Sequence[Any], titles: Sequence[Any], names: Names) -> bool:
+    """Say whether the row under the titles holds their units.
+
+    Overlooking one would put every value in the wrong unit, so units that are unknown count too.
+    """
+    header = read_header(titles, names)
+    texts = [text_of(cell) for cell in cells]
+    if len(texts) < 2 or any(re.fullmatch(r"[\d.,]+", text) and text != "1" for text in texts):
+        return False
+    patient = header.roles["patient"]
+    if patient >= len(texts) or not texts[patient]:
+        return True
+    # Dates and values with their units are data, as are the F of a sex and any other choice that looks like a unit.
+    if any(re.match(r"[<>\d]", text) and not names.is_unit(text) for text in texts):
+        return False
+    codes = {column.index: column.code for column in header.inputs}
+    return any(
+        len(text) > 1 and names.is_unit(text) and not names.is_choice(codes.get(index, ()), text)
+        for index, text in enumerate(texts)
+    )
 
 
 def read_header(cells: Sequence[Any], names: Names, units: Sequence[Any] = ()) -> Header:
-    """`units` is a row of units under the titles."""
-    header = Header()
-    titles = {index: str(cell).strip() for index, cell in enumerate(cells) if cell is not None and str(cell).strip()}
-    keys = {index: _key(_split(title)[0]) for index, title in titles.items()}
-    for role, aliases in _ROLES.items():
-        if named := [index for alias in aliases.split() for index, key in keys.items() if key == alias]:
-            header.roles[role] = named[0]
-    if (either := header.roles.pop("id", None)) is not None:
-        header.roles.setdefault("result_id" if "patient" in header.roles else "patient", either)
-    if not header.row_per_result:
-        header.roles = {role: index for role, index in header.roles.items() if role not in _RESULT_ROLES}
-    header.times_in_utc = "utc" in titles.get(header.roles.get("time", -1), "").lower()
-    taken = set(header.roles.values())
+    """Return what a row of titles says. `units` is a row of units under it."""
+    titles = {index: str(cell).strip() for index, cell in enumerate(cells) if not is_empty(cell)}
+    keys = {index: key_of(split_unit(title)[0]) for index, title in titles.items()}
+    roles = _find_roles(keys)
     unit_columns = {re.sub("units?$", "", key): index for index, key in keys.items() if key.endswith(("unit", "units"))}
+    inputs = []
     for index, title in titles.items():
         below = str(units[index] or "").strip().strip("()-") if index < len(units) else ""
         code, unit = names.titled(title, below or None)
-        if index not in taken and code:
-            header.inputs.append(InputColumn(index, title, code, unit, unit_columns.get(keys[index])))
-    taken |= {index for column in header.inputs for index in (column.index, column.unit_index) if index is not None}
-    header.ignored = [(title, keys[index]) for index, title in titles.items() if index not in taken]
-    return header
+        if code and index not in roles.values():
+            unit_index = unit_columns.get(keys[index])
+            inputs.append(InputColumn(index, title, code, kind=names.kind(code), unit=unit, unit_index=unit_index))
+    used = {*roles.values(), *(column.index for column in inputs), *(column.unit_index for column in inputs)}
+    return Header(
+        roles=roles,
+        inputs=inputs,
+        ignored=[(title, keys[index]) for index, title in titles.items() if index not in used],
+        times_in_utc="time" in roles and "utc" in titles[roles["time"]].lower(),
+    )
 
 
 def check_header(header: Header, cells: Sequence[Any]) -> None:
-    keys = [_key(str(cell or "")) for cell in cells]
+    """Raise UnreadableError if the titles leave a doubt about which column is which."""
+    keys = [key_of(str(cell or "")) for cell in cells]
     for role, index in header.roles.items():
         if keys.count(keys[index]) > 1:
             raise UnreadableError(f"two columns are named {cells[index]!r}; keep the one that is the {role}")
@@ -157,8 +142,18 @@ def check_header(header: Header, cells: Sequence[Any]) -> None:
             raise UnreadableError(f"cannot tell which input the column {title!r} belongs to; name it like 'crp_unit'")
 
 
-def why_ignored(key: str) -> str:
-    if key in _CELL_TYPES:
-        return f"it may be a percentage or a count; name it {key}_pct or {key}_abs"
-    guess = nearest(key)
-    return f"not an input; did you mean {guess}?" if guess else "not an input"
+def _find_roles(keys: dict[int, str]) -> dict[str, int]:
+    roles = {}
+    for role, aliases in _ROLES.items():
+        if named := [index for alias in aliases.split() for index, key in keys.items() if key == alias]:
+            roles[role] = named[0]
+    if "id" in roles:
+        # It is the patient's, unless they have another column.
+        roles.setdefault("result_id" if "patient" in roles else "patient", roles.pop("id"))
+    if _names_results(roles):
+        return roles
+    return {role: index for role, index in roles.items() if role not in _RESULT_ROLES}
+
+
+def _names_results(roles: dict[str, int]) -> bool:
+    return "value" in roles and any(role in roles for role in ("loinc", "code", "test"))

@@ -1,98 +1,71 @@
-"""What a table's cells show about each other. It is gathered before any is read, a batch of rows at a time."""
+"""What a table's cells show about each other. All of a table is surveyed before any of it is interpreted."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from operator import itemgetter
-from typing import Any
 
 from wardwatch.adapters.files.report import UnreadableError
-from wardwatch.adapters.tables.cells import clean, text_of
+from wardwatch.adapters.tables.body import BodyPart
 from wardwatch.adapters.tables.dates import days_in_doubt
-from wardwatch.adapters.tables.header import Header
+from wardwatch.adapters.tables.header import LIFE_DATES, Header
 from wardwatch.adapters.tables.limits import MAX_RESULTS_PER_PATIENT
-from wardwatch.adapters.tables.numbers import Numbers, mark_shown
+from wardwatch.adapters.tables.numbers import Numbers
+from wardwatch.adapters.tables.statuses import is_result_status
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.terminology.analytes import ANALYTES
 
-LIFE_DATES = ("birth", "admitted", "discharged", "death")
-
-_SHARES = ("neutrophils_pct", "lymphocytes_pct", "monocytes_pct")
-_ENOUGH_TO_TELL = 10_000
+_DIFFERENTIAL = ("neutrophils_pct", "lymphocytes_pct", "monocytes_pct")
+_ENOUGH_DISTINCT_VALUES = 10_000
 _MOST_PATIENTS_COUNTED = 100_000
 
 
 class Survey:
+    """Takes each part of a table with `add`. Then `check` says whether the table can be read."""
+
     def __init__(self, header: Header) -> None:
-        self._header, roles = header, header.roles
-        self.marks, self.days, self.statuses = set[str](), set[str](), set[str]()
-        self._valued = [
-            *(column.index for column in header.inputs),
-            *([roles["value"]] if header.row_per_result else []),
-        ]
-        self._is_timed = "time" in roles or "date" in roles
+        self._header = header
+        # The decimal marks that numbers show, and the dates that may have either the day or the month first.
+        self.marks: set[str] = set()
+        self.days: set[str] = set()
+        # Beside a panel, a column named `status` may instead be the patient's, such as "alive".
+        self.has_result_statuses = header.row_per_result
         self._row_counts: Counter[str] = Counter()
-        # These four serve a table without times, which may have one row for each stay.
+        # A table without times may have one row for each stay. These find the patients with several stays in it.
+        self.readmitted: set[str] = set()
         self._stay_roles = _roles_that_tell_stays_apart(header)
         self._first_stays: dict[str, int] = {}
         self._rows_by_stay: dict[int, int] = {}
         self._repeats_stays = header.row_per_result
-        # The patients who have several stays in such a table.
-        self.readmitted: set[str] = set()
-        # Percentages without a unit, which might be fractions: how often each distinct cell comes.
-        self._bare = [
-            each for each in header.inputs if each.code in _SHARES and not each.unit and each.unit_index is None
+        # Percentages without a unit might be fractions, so their distinct cells are counted.
+        self._unitless = [
+            column
+            for column in header.inputs
+            if column.code in _DIFFERENTIAL and not column.unit and column.unit_index is None
         ]
-        self._shares: dict[int, Counter[Any]] = {each.index: Counter() for each in self._bare}
+        self._unitless_cells: dict[int, Counter[float | str]] = {column.index: Counter() for column in self._unitless}
 
-    def add(self, rows: list[Sequence[Any]]) -> None:
-        roles = self._header.roles
-
-        def texts(role: str) -> Iterable[str]:
-            return map(text_of, map(itemgetter(roles[role]), rows)) if role in roles else ()
-
-        self.statuses.update(text.lower()[:40] for text in texts("status"))
-        self.days |= days_in_doubt({text for role in ("time", "date", *LIFE_DATES) for text in texts(role)})
-        self.marks.update(map(mark_shown, {cell for row in rows for i in self._valued if type(cell := row[i]) is str}))
-        for index, seen in self._shares.items():
-            if len(seen) < _ENOUGH_TO_TELL:
-                seen.update(clean(row[index]) for row in rows)
-        patients = list(texts("patient"))
-        self._count_rows(patients)
-        if not self._is_timed:
-            for patient, row in zip(patients, rows, strict=True):
-                if patient:
-                    self._note_stay(patient, row)
-
-    def _count_rows(self, patients: list[str]) -> None:
-        if len(self._row_counts) > _MOST_PATIENTS_COUNTED:  # A table of so many patients is no repeated row.
-            self._row_counts.clear()
-        self._row_counts.update(filter(None, patients))
-        # In a table with a row for each panel, most cells may be empty, so only a few columns count.
-        results_per_row = min(max(len(self._valued), 1), 4)
-        if max(map(self._row_counts.__getitem__, patients)) * results_per_row > MAX_RESULTS_PER_PATIENT:
-            raise UnreadableError(f"over the limit of {MAX_RESULTS_PER_PATIENT:,} results for one patient")
-
-    def _note_stay(self, patient: str, row: Sequence[Any]) -> None:
-        stay = hash((patient, *(text_of(row[self._header.roles[role]]) for role in self._stay_roles)))
-        content = hash(tuple(map(text_of, row)))
-        if self._rows_by_stay.setdefault(stay, content) != content:
-            self._repeats_stays = True
-        if self._first_stays.setdefault(patient, stay) != stay:
-            self.readmitted.add(patient)
+    def add(self, part: BodyPart) -> BodyPart:
+        """Take note of a part, and return it. Raises UnreadableError if one patient has too many results."""
+        self.has_result_statuses = self.has_result_statuses or any(map(is_result_status, part.role("status").values))
+        for role in part.roles.keys() & {"time", "date", *LIFE_DATES}:
+            self.days |= days_in_doubt(part.roles[role].values)
+        for cells in part.values.values():
+            self.marks.update(cells.marks_shown())
+        for index, counts in self._unitless_cells.items():
+            if len(counts) < _ENOUGH_DISTINCT_VALUES:
+                counts.update(part.values[index].counted())
+        self._count_rows(part)
+        if not (self._header.is_timed or self._repeats_stays):
+            self._note_stays(part)
+        return part
 
     def check(self, numbers: Numbers) -> None:
-        if self._repeats_stays and not self._is_timed:
+        """Raise UnreadableError if the table leaves a doubt about when or in what unit its values were measured."""
+        if self._repeats_stays and not self._header.is_timed:
             raise UnreadableError(
                 "a patient has several rows, but no column says when; name one 'time', "
                 "or 'admission_time' if each row is a stay"
             )
-        for column in self._bare:
-            highest, count = 0.0, 0
-            for cell, times in self._shares[column.index].items():
-                with suppress(InvalidValueError):
-                    if type(value := numbers.read(cell) if isinstance(cell, str) else cell) is float:
-                        highest, count = max(highest, value), count + times
+        for column in self._unitless:
+            highest, count = _highest_and_count(self._unitless_cells[column.index], numbers)
             # One low count is a sick patient. A neutrophil share under 1%, or a column of such shares, is a doubt.
             if count >= (1 if column.code == "neutrophils_pct" else 3) and 0 < highest <= 1:
                 raise UnreadableError(
@@ -100,10 +73,48 @@ class Survey:
                     f"if it holds fractions, or '{column.code} (%)' if they are percentages"
                 )
 
+    def _count_rows(self, part: BodyPart) -> None:
+        # A table of so many patients is not one row that has been repeated.
+        if len(self._row_counts) > _MOST_PATIENTS_COUNTED:
+            self._row_counts.clear()
+        patients = part.roles["patient"]
+        self._row_counts.update(dict(zip(patients.values, patients.counts(), strict=True)))
+        del self._row_counts[""]
+        # In a table with a row for each panel, most cells may be empty, so only a few columns count.
+        results_per_row = min(max(len(part.values), 1), 4)
+        if max(map(self._row_counts.__getitem__, patients.values)) * results_per_row > MAX_RESULTS_PER_PATIENT:
+            raise UnreadableError(f"over the limit of {MAX_RESULTS_PER_PATIENT:,} results for one patient")
+
+    def _note_stays(self, part: BodyPart) -> None:
+        patients = part.roles["patient"].cells()
+        stays = map(hash, zip(patients, *(part.roles[role].cells() for role in self._stay_roles), strict=True))
+        for patient, stay, row in zip(patients, stays, part.row_hashes, strict=True):
+            if not patient:
+                continue
+            if self._rows_by_stay.setdefault(stay, row) != row:
+                self._repeats_stays = True
+            if self._first_stays.setdefault(patient, stay) != stay:
+                self.readmitted.add(patient)
+
+
+def _highest_and_count(cells: Counter[float | str], numbers: Numbers) -> tuple[float, int]:
+    """Return the highest number among some counted cells, and how many of them are numbers."""
+    highest = 0.0
+    count = 0
+    for cell, times in cells.items():
+        with suppress(InvalidValueError):
+            value = numbers.read(cell) if isinstance(cell, str) else cell
+            if isinstance(value, float):
+                highest = max(highest, value)
+                count += times
+        if highest > 1:
+            # They are percentages, whatever the rest may be.
+            break
+    return highest, count
+
 
 def _roles_that_tell_stays_apart(header: Header) -> list[str]:
     """Measurements from several stays can be told apart only by the times of admission."""
-    kinds = {ANALYTES[column.code].kind if isinstance(column.code, str) else "lab" for column in header.inputs}
-    if kinds & {"lab", "vital"}:
-        return ["admitted"] if "admitted" in header.roles else []
-    return [role for role in ("encounter", "admitted", "discharged") if role in header.roles]
+    has_measurements = any(column.kind in ("lab", "vital") for column in header.inputs)
+    roles = ["admitted"] if has_measurements else ["encounter", "admitted", "discharged"]
+    return [role for role in roles if role in header.roles]

@@ -14,6 +14,7 @@ from wardwatch.adapters.files.opening import Portion
 from wardwatch.adapters.files.report import Report
 from wardwatch.adapters.tables import sheets
 from wardwatch.engine import Site, Ward
+from wardwatch.engine.records.batches import each_record
 
 HEAD = "patient,time,age,ldh,CRP (mg/dL),lymphocytes_pct,neutrophils_pct\n"
 FIRST, SECOND = "p,2020-03-01 08:00,70,420,9.5,12,81\n", "p,2020-03-14 08:00,70,1234,20.25,5.5,90\n"
@@ -47,7 +48,7 @@ def read(tmp_path):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         ward, report = Ward("lnlca", site), Report()
         for batch in read_files([Portion(str(path))], report, ward.charts.site, ReadOptions(**options)):
-            ward.add(batch)
+            ward.add(each_record(batch))
         return ward.assessments(), report
 
     return read
