@@ -1,30 +1,35 @@
-"""Records in, one assessment per panel out."""
+"""Records go in, and one assessment for each panel comes out."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from hashlib import blake2b
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from msgspec.structs import astuple, replace
-
-from wardwatch.engine.assessment import Assessment, PanelAssessment
+from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.models.folder import DEFAULT_MODEL, load
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.records import Record
 from wardwatch.engine.site import Site
-from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.engine.timeline.inputs import is_abnormal
-from wardwatch.engine.times import dated
 
 if TYPE_CHECKING:
-    from wardwatch.engine.timeline.charts import Chart
-    from wardwatch.engine.timeline.panels import Panel
+    from wardwatch.engine.assessment_table import AssessmentTable
+    from wardwatch.engine.timeline.charts import Chart, ChartBatch
 
 
 class Ward:
-    """Holds every record that it is given, in memory. Use it from one thread at a time."""
+    """Applies the timeline's rules and one model to patients' records.
+
+    It takes a model, a shipped model's name or a model's folder, and the site's settings. It raises ModelError if the
+    model cannot be loaded, and SettingsError if the model and the site disagree about an input. It holds every record
+    that it is given in memory. Use it from one thread at a time.
+
+    Attributes:
+        model: The model.
+        site: The site's settings, with the inputs that the model declares.
+        charts: The records, filed by patient. `charts.chart(patient)` gives one patient's `Chart`.
+        timeline: What finds the model's panels in a chart.
+    """
 
     def __init__(self, model: Model | str | PathLike[str] = DEFAULT_MODEL, site: Site | None = None) -> None:
         # These load numpy, which importing the engine must not.
@@ -32,14 +37,17 @@ class Ward:
         from wardwatch.engine.timeline.panels import Timeline
 
         self.model = model if isinstance(model, Model) else load(model)
-        self.charts = Charts(site)
+        self.site = (site or Site()).with_inputs(self.model.analytes.declarations)
+        self.charts = Charts(self.site)
         # Age is always looked up, so that a model without it still declines children.
-        self._timeline = Timeline(list(dict.fromkeys(("age", *self.model.inputs))), self.charts.site)
+        names = list(dict.fromkeys(("age", *self.model.inputs)))
+        self.timeline = Timeline(names, self.site, trigger=self.model.manifest.trigger)
 
     def add(self, records: Iterable[Record]) -> dict[str, list[PanelAssessment]]:
-        """Takes in records, and gives all current assessments of each patient whom they bear on, oldest first.
+        """Take in records, and return all current assessments of each patient whom they bear on, oldest first.
 
         Each list replaces the patient's earlier one: a correction or retraction can change or remove assessments.
+        A bad result raises nothing. The patient's chart says why it was refused.
         """
         records = list(records)
         self.charts.add(records)
@@ -47,30 +55,20 @@ class Ward:
         return {chart.patient: self.assess(chart) for chart in self.charts.each(sorted(touched))}
 
     def assessments(self, patient: str | None = None) -> list[PanelAssessment]:
-        """One patient's assessments or everyone's, by patient and time."""
+        """Return one patient's assessments or everyone's, by patient and time."""
         patients = self.charts.patients() if patient is None else [patient]
         return [assessment for chart in self.charts.each(patients) for assessment in self.assess(chart)]
 
     def assess(self, chart: Chart) -> list[PanelAssessment]:
-        return [self._assess(chart, panel) for panel in self._timeline.panels(chart)]
+        """Return the assessments of a chart, oldest first. It need not be one of this ward's own."""
+        table = self.table(chart.batch)
+        return [table.assessment(row) for row in table.rows_of(chart)]
 
-    def _assess(self, chart: Chart, panel: Panel) -> PanelAssessment:
-        model = self.model
-        answer = model.score_inputs({name: given.value for name, given in panel.inputs.items()})
-        if chart.stays.is_outpatient(panel.stay):
-            answer = Assessment(model, answer.row, "not_applicable", reason="collected at an outpatient visit")
-        for name, last in panel.stale.items():
-            if name in answer.missing:
-                panel.warnings.append(f"the last {name} is too old to use")
-            elif name in answer.imputed and last and is_abnormal(name, last):
-                shown = ANALYTES[name].show(last.number)
-                panel.warnings.append(
-                    f"the last {name} is too old to use; it was abnormal ({shown}), so the risk may be too low"
-                )
-        if panel.warnings:
-            answer = replace(answer, warnings=(*panel.warnings, *answer.warnings))
-        # From the panel's first result, so that the id stays while the panel fills and when a value is corrected.
-        key = f"{model.name}\n{model.version}\n{panel.first.timestamp()}\n{chart.patient}"
-        name = blake2b(key.encode(errors="surrogatepass"), digest_size=16).hexdigest()
-        fields: Any = (*astuple(answer), name, chart.patient, panel.stay or None, dated(panel.last), panel.inputs)
-        return PanelAssessment(*fields)
+    def table(self, batch: ChartBatch) -> AssessmentTable:
+        """Return the assessments of all the charts of a batch, as columns. The batch keeps the table."""
+        from wardwatch.engine.assessment_table import AssessmentTable
+
+        if self not in batch.panels:
+            batch.panels[self] = AssessmentTable(self.model, self.timeline.table(batch), batch)
+        table: AssessmentTable = batch.panels[self]
+        return table

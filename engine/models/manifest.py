@@ -113,6 +113,10 @@ class Outcome(Schema):
         """The outcome at the start of a sentence, such as "Death in hospital"."""
         return self.words[0].upper() + self.words[1:]
 
+    def risk_in_words(self, probability: float) -> str:
+        """Return a probability as a rule states it, such as "risk of death 25.0%"."""
+        return f"risk of {self.what} {probability:.1%}"
+
 
 DEATH_IN_HOSPITAL = Outcome.model_construct(what="death", when="in hospital")
 

@@ -1,188 +1,176 @@
-"""A scorer with its checks: named values in, an assessment out."""
+"""A model, and its answer for one patient. The two refer to each other, so they share a module."""
 
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
-from math import inf, nan
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import isnan, nan
 from typing import TYPE_CHECKING, Any
 
-from wardwatch.engine.assessment import Assessment, Band
-from wardwatch.engine.errors import InvalidValueError, ModelError
-from wardwatch.engine.models.manifest import InputSpec, Manifest
-from wardwatch.engine.models.scorer import Scorer
-from wardwatch.engine.terminology.analytes import ANALYTES, analyte_named, short
+from msgspec import Struct
+
+from wardwatch.engine.errors import InputError
+from wardwatch.engine.explanation import Explanation, describe_value
+from wardwatch.engine.models.given import RowReader, read_value
+from wardwatch.engine.models.manifest import Band, Manifest
+from wardwatch.engine.models.scorer import Attribution, Rule, Scorer, Spread
+from wardwatch.engine.models.scoring import ScoringRules, Status
 from wardwatch.engine.terminology.catalog import Catalog
 from wardwatch.engine.terminology.derivations import DERIVATIONS
-from wardwatch.engine.terminology.values import measure, scale
 
 if TYPE_CHECKING:
     from wardwatch.engine.models.batch import Assessments
+    from wardwatch.engine.records.table import Floats, Mask
 
 
-_CHOICES = {(each.name, word): float(n) for each in ANALYTES.values() for n, word in enumerate(each.choices or ())}
-
-
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Immutable, and safe to share between threads."""
+    """A scorer with its checks: named values go in, and an assessment comes out.
 
-    __slots__ = (
-        "_assumed",
-        "_banded_by",
-        "_bands",
-        "_edges",
-        "_fills",
-        "_gaps",
-        "_plan",
-        "analytes",
-        "card",
-        "inputs",
-        "manifest",
-        "name",
-        "scorer",
-        "usual",
-        "version",
-    )
+    `load` gives one from a folder. To make your own, pass a `Scorer`, and the model's card as Markdown if it has one.
+    Raises ModelError if the scorer cannot keep its manifest's promises. It is immutable, and safe to share between
+    threads.
+    """
 
-    manifest: Manifest
     scorer: Scorer
-    analytes: Catalog
-    card: str
-    name: str
-    version: str
-    inputs: tuple[str, ...]
-    usual: tuple[tuple[str, float, float], ...]
-    _fills: tuple[float, ...]
-    _plan: Callable[[tuple[str, ...]], tuple[tuple[int, ...], set[int]]]
-    _gaps: Callable[[tuple[int, ...]], tuple[tuple[str, ...], str]]
-    _bands: tuple[Band, ...]
-    _edges: tuple[float, ...]
-    _banded_by: str
-    _assumed: tuple[str, ...]
+    card: str = ""
+    _rules: ScoringRules = field(init=False)
+    _reader: RowReader = field(init=False)
 
-    def __init__(self, scorer: Scorer, card: str = "") -> None:
-        manifest = scorer.manifest
-        unfilled = [spec.name for spec in manifest.inputs if not spec.required and spec.fill is None]
-        if unfilled and not scorer.fills_gaps:
-            raise ModelError(f"this scorer fills no gaps, so {', '.join(unfilled)} must be required or have a fill")
-        fields = {
-            "manifest": manifest,
-            "scorer": scorer,
-            "analytes": manifest.analytes,
-            "card": card,
-            "name": manifest.name,
-            "version": manifest.version,
-            "inputs": manifest.input_names,
-            "usual": tuple(_usual_range(spec, manifest) for spec in manifest.inputs),
-            "_fills": tuple(nan if spec.fill is None else spec.fill for spec in manifest.inputs),
-            # Callers give few different sets of names.
-            "_plan": lru_cache(maxsize=4096)(partial(_plan, manifest.input_names)),
-            "_gaps": lru_cache(maxsize=4096)(partial(_gaps, manifest)),
-            "_bands": tuple(band.name for band in manifest.bands),
-            "_edges": tuple(band.lowest for band in manifest.bands[1:]),
-            "_banded_by": manifest.banded_by,
-            "_assumed": manifest.assumptions,
-        }
-        for name, value in fields.items():
-            object.__setattr__(self, name, value)
+    def __post_init__(self) -> None:
+        rules = ScoringRules(self.scorer)
+        object.__setattr__(self, "_rules", rules)
+        object.__setattr__(self, "_reader", RowReader(rules.names, rules.catalog))
 
-    def score(self, values: Mapping[str, Any]) -> Assessment:
-        """Takes numbers in canonical units, `(number, unit)` pairs, or text like `"<5"`. None and NaN are missing."""
-        # Mostly the values are just the model's inputs, as numbers that pass every check with nothing to remark.
-        if len(values) == len(self.usual):
-            row = []
-            for name, low, high in self.usual:
-                value: Any = values.get(name)
-                if type(value) is not float and type(value) is not int:
-                    if type(value) is str and (name, value) in _CHOICES:
-                        row.append(_CHOICES[name, value])
-                        continue
-                    value = _converted(name, value)
-                if not low <= value <= high:
-                    break
-                row.append(value)
-            else:
-                return self._assess(row, row, (), self._assumed)
-        return self._score_with_remarks(values)
+    @property
+    def manifest(self) -> Manifest:
+        """All that the model says about itself."""
+        return self._rules.manifest
 
-    def score_inputs(self, values: Mapping[str, float | str]) -> Assessment:
-        """Score the inputs that a timeline has found. Nothing is derived, since they may be of different panels."""
-        return self._score_with_remarks(values, derives=False)
+    @property
+    def name(self) -> str:
+        """Its name, such as `covid-pooled`."""
+        return self._rules.manifest.name
 
-    def score_many(self, columns: Mapping[str, Any]) -> Assessments:
-        """Takes a column per input, or `(column, unit)`. An impossible value counts as missing, and is reported."""
-        from wardwatch.engine.models.batch import score_many
+    @property
+    def version(self) -> str:
+        """Its version, which changes whenever its weights do."""
+        return self._rules.manifest.version
 
-        return score_many(self, columns)
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The names of its inputs, in the order in which its scorer gets them."""
+        return self._rules.names
+
+    @property
+    def analytes(self) -> Catalog:
+        """The built-in inputs and those that its manifest declares, by name."""
+        return self._rules.catalog
 
     @property
     def feeding(self) -> set[str]:
-        """Its inputs, and those that they can be worked out from."""
-        return {
-            *self.inputs,
-            *(source for name in self.inputs if name in DERIVATIONS for source in DERIVATIONS[name].sources),
-        }
+        """The names of its inputs, and of those that they can be worked out from."""
+        sources = (source for name in self.inputs if name in DERIVATIONS for source in DERIVATIONS[name].sources)
+        return {*self.inputs, *sources}
+
+    def score(self, values: Mapping[str, Any]) -> Assessment:
+        """Return the assessment of one patient.
+
+        Each value is a number in its input's canonical unit, a `(number, unit)` pair, a choice's word, or text such
+        as `"<5"`. None and NaN are missing. A known input that the model does not take is ignored. Raises
+        UnknownInputError for an unknown name, and InvalidValueError for an impossible value or a wrong unit.
+        """
+        return self._score(values, derives=True)
+
+    def score_inputs(self, values: Mapping[str, float | str]) -> Assessment:
+        """Score the inputs that a timeline has found. Nothing is derived, since they may be of different panels."""
+        return self._score(values, derives=False)
+
+    def score_many(self, columns: Mapping[str, Any]) -> Assessments:
+        """Return the assessments of many patients, as arrays.
+
+        It takes a column or a `(column, unit)` pair for each input. An impossible value counts as missing, and is
+        reported in `refused`. Raises UnknownInputError for an unknown name, InvalidValueError for a column's wrong
+        unit, and InputError if the columns differ in length.
+        """
+        from wardwatch.engine.models.batch import Assessments
+        from wardwatch.engine.models.columns import Columns
+
+        given = Columns(columns, self.analytes)
+        rows = given.matrix(self.inputs)
+        age_slot = self._rules.age_slot
+        age = given.given("age") if age_slot is None else rows[:, age_slot]
+        return Assessments(self._rules, rows, age, refused=given.refused)
+
+    def score_rows(self, rows: Floats, age: Floats, excluded: Mapping[str, Mask] | None = None) -> Assessments:
+        """Score many rows that a timeline has found and checked. Nothing is derived.
+
+        `rows` has a column for each input, with NaN for what is missing. `age` is each row's, even if the model does
+        not take it. `excluded` gives further reasons not to score, each with the mask of its rows. Raises InputError
+        if the shapes do not fit.
+        """
+        from wardwatch.engine.models.batch import Assessments
+
+        if rows.shape != (len(age), len(self.inputs)):
+            raise InputError(f"{self.name} needs a row for each age, with {len(self.inputs)} columns")
+        return Assessments(self._rules, rows, age, excluded=excluded)
 
     def filled(self, row: Sequence[float | None]) -> list[float]:
-        """A row as the scorer gets it."""
-        return [fill if value is None else value for value, fill in zip(row, self._fills, strict=True)]
+        """Return a row as the scorer gets it, with each gap replaced by its fill or by NaN."""
+        return [fill if value is None else value for value, fill in zip(row, self._rules.fills, strict=True)]
 
-    def _score_with_remarks(self, values: Mapping[str, Any], derives: bool = True) -> Assessment:
-        row: list[float | None] = [None] * len(self.inputs)
-        warnings, unusual, usual = list[str](), [], self.usual
-        slots, derivable = self._plan(tuple(values.keys()))
-        for slot in slots:
-            name, low, high = usual[slot]
-            value = values.get(name)
-            if (type(value) is not float and type(value) is not int) or not low <= value <= high:
-                value = (_given_or_derived if derives and slot in derivable else _given)(name, values, warnings)
-                unusual.append(slot)
-            row[slot] = value
-        manifest = self.manifest
-        age = row[self.inputs.index("age")] if "age" in self.inputs else _given("age", values, [])
-        if age is not None and manifest.population.excludes_age(age):
-            reason = f"the model is for patients {manifest.population.ages_in_words}"
-            return Assessment(self, row, "not_applicable", reason=reason)
-        has_gap = False
-        for slot in unusual:
-            spec, value = manifest.inputs[slot], row[slot]
+    def _score(self, values: Mapping[str, Any], derives: bool) -> Assessment:
+        rules = self._rules
+        warnings: list[str] = []
+        row = self._reader.read(values, warnings, derives)
+        age = read_value(rules.catalog["age"], values.get("age"), []) if rules.age_slot is None else row[rules.age_slot]
+        if rules.manifest.population.excludes_age(nan if age is None else age):
+            return Assessment(self, row, "not_applicable", reason=rules.wrong_age)
+
+        empty_slots = []
+        for slot, value in enumerate(row):
+            low, high = rules.training_ranges[slot]
             if value is None:
-                has_gap = True
-            elif spec.training_range and not spec.training_range[0] <= value <= spec.training_range[1]:
-                (low, high), show = spec.training_range, ANALYTES[spec.name].show
-                warnings.append(
-                    f"{spec.name} {show(value)} is outside the training range ({short(low)} to {show(high)})"
-                )
-        names, reason = self._gaps(tuple(slot for slot in slots if row[slot] is not None) if has_gap else slots)
-        if reason:
-            return Assessment(self, row, "insufficient_data", missing=names, warnings=tuple(warnings), reason=reason)
-        return self._assess(row, self.filled(row), names, (*warnings, *self._assumed))
+                empty_slots.append(slot)
+            elif not low <= value <= high:
+                warnings.append(rules.range_warning(slot, value))
+        gaps = rules.gaps(tuple(empty_slots))
+        if gaps.missing:
+            return Assessment(
+                self, row, "insufficient_data", missing=gaps.missing, warnings=tuple(warnings), reason=gaps.reason
+            )
 
-    def _assess(
-        self, row: Sequence[float | None], filled: Sequence[float], imputed: tuple[str, ...], warnings: tuple[str, ...]
-    ) -> Assessment:
+        filled: Any = self.filled(row) if empty_slots else row
         probability, points, rule = self.scorer.predict(filled)
-        score = probability if self._banded_by == "probability" else points
-        if self._banded_by == "rule":
-            band = rule.band if rule else None
-        else:
-            band = None if score is None else self._bands[bisect_right(self._edges, score)]
+        band = self._band_of(probability, points, rule)
         if band is None or not (probability is None or 0 <= probability <= 1):
-            reason = "no rule applies" if self.scorer.rules else "the model gives no valid score for these values"
-            return Assessment(self, row, "not_applicable", reason=reason)
+            return Assessment(self, row, "not_applicable", reason=rules.no_answer)
         return Assessment(
-            self, row, "scored", probability, band, points, rule.text if rule else None, (), imputed, warnings
+            scored_by=self,
+            row=row,
+            status="scored",
+            probability=probability,
+            band=band,
+            points=points,
+            rule=rule.text if rule else None,
+            imputed=gaps.imputed,
+            warnings=(*warnings, *rules.manifest.assumptions),
         )
 
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError("a model is immutable")
+    def _band_of(self, probability: float | None, points: float | None, rule: Rule | None) -> Band | None:
+        rules = self._rules
+        banded_by = rules.manifest.banded_by
+        if banded_by == "rule":
+            return rule.band if rule else None
+        score = probability if banded_by == "probability" else points
+        return None if score is None or isnan(score) else rules.bands[bisect_right(rules.band_edges, score)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.scorer, self.card)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Model) and self.manifest == other.manifest
+        return self is other or (isinstance(other, Model) and self.manifest == other.manifest)
 
     def __hash__(self) -> int:
         return hash((self.name, self.version))
@@ -191,68 +179,89 @@ class Model:
         return f"<Model {self.name} {self.version}>"
 
 
-def _usual_range(spec: InputSpec, manifest: Manifest) -> tuple[str, float, float]:
-    """The numbers that are possible, within the training range and within the population, all at once."""
-    analyte = ANALYTES[spec.name]
-    if analyte.choices or (spec.name == "age" and manifest.population.max_age is not None):
-        return spec.name, inf, -inf
-    low, high = spec.training_range or (-inf, inf)
-    youngest = manifest.population.min_age if spec.name == "age" else -inf
-    return spec.name, max(low, analyte.low, youngest), min(high, analyte.high)
+class Assessment(Struct, frozen=True, gc=False):
+    """A model's answer for one patient, as `Model.score` returns it.
 
+    Attributes:
+        scored_by: The model.
+        row: The canonical values in the order of the model's inputs, with None for one that was missing.
+        status: `scored`, `insufficient_data` or `not_applicable`.
+        probability, band, points, rule: The answer. Each is None unless it is scored and the model gives one.
+        missing: The inputs whose lack stands in the way of a score.
+        imputed: The inputs that it was scored without.
+        warnings: What a reader should know before trusting it.
+        reason: Why it is not scored.
+    """
 
-def _plan(inputs: tuple[str, ...], names: tuple[str, ...]) -> tuple[tuple[int, ...], set[int]]:
-    """The slots that these names could fill, and those of them that they could fill by derivation."""
-    given = {analyte_named(name).name for name in names}
-    derivable = {
-        slot for slot, name in enumerate(inputs) if name in DERIVATIONS and DERIVATIONS[name].could_apply(given)
-    }
-    return tuple(slot for slot, name in enumerate(inputs) if name in given or slot in derivable), derivable
+    scored_by: Model
+    row: Sequence[float | None]
+    status: Status
+    probability: float | None = None
+    band: Band | None = None
+    points: float | None = None
+    rule: str | None = None
+    missing: tuple[str, ...] = ()
+    imputed: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    reason: str | None = None
 
+    @property
+    def model(self) -> str:
+        """The model's name."""
+        return self.scored_by.name
 
-def _converted(name: str, given: Any) -> float:
-    """The canonical number of a `(number, unit)` pair. NaN for anything else."""
-    if type(given) is tuple and len(given) == 2 and type(given[0]) in (float, int) and type(given[1]) is str:
-        try:
-            return scale(ANALYTES[name], given[1]).convert(float(given[0]))
-        except (InvalidValueError, OverflowError):
-            pass
-    return nan
+    @property
+    def model_version(self) -> str:
+        """The model's version."""
+        return self.scored_by.version
 
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Where the probability would lie, 9 times in 10, were the missing inputs measured. Only some models know."""
+        return self.spread()[0]
 
-def _given(name: str, values: Mapping[str, Any], warnings: list[str]) -> float | None:
-    given = values.get(name)
-    value, unit = given if isinstance(given, tuple | list) and len(given) == 2 else (given, None)
-    try:
-        measured = measure(ANALYTES[name], value, None if unit is None else str(unit))
-    except InvalidValueError as error:
-        raise InvalidValueError(f"{name} = {given!r:.80}: {error}") from None
-    if measured is None:
-        return None
-    if measured[1]:
-        warnings.append(ANALYTES[name].bound_note(*measured))
-    return measured[0]
+    @property
+    def next_test(self) -> str | None:
+        """The missing input that would narrow the interval most."""
+        return self.spread()[1]
 
+    def spread(self) -> Spread:
+        """Return the interval and the next test together."""
+        if self.status != "scored":
+            return None, None
+        return self.scored_by.scorer.spread(self.scored_by.filled(self.row))
 
-def _given_or_derived(name: str, values: Mapping[str, Any], warnings: list[str]) -> float | None:
-    value = _given(name, values, warnings)
-    if value is not None:
-        return value
-    derivation = DERIVATIONS[name]
-    known = {source: given for source in derivation.sources if (given := _given(source, values, warnings)) is not None}
-    value = derivation.derive(known)
-    if value is None and len(known) == len(derivation.sources):
-        raise InvalidValueError(f"{name} is {derivation.impossible}")
-    return value
+    def attribution(self) -> Attribution | None:
+        """Return the scale, the baseline and each input's effect, or None if it is not scored or a rule says all."""
+        if self.status != "scored":
+            return None
+        return self.scored_by.scorer.attribute(self.scored_by.filled(self.row))
 
+    def explain(self) -> Explanation:
+        """Return what drove the score, or why there is none.
 
-def _gaps(manifest: Manifest, known: tuple[int, ...]) -> tuple[tuple[str, ...], str]:
-    """The gaps that the model fills. Or those that stand in the way of a score, and the same in words."""
-    gaps, allowed = [spec for slot, spec in enumerate(manifest.inputs) if slot not in known], manifest.max_missing
-    lab_gaps = [spec for spec in gaps if ANALYTES[spec.name].kind == "lab"]
-    too_many = len(lab_gaps) > allowed
-    names = tuple(spec.name for spec in gaps if spec.required or (too_many and spec in lab_gaps))
-    if not names:
-        return tuple(spec.name for spec in gaps), ""
-    optional = too_many and not all(spec.required for spec in lab_gaps)
-    return names, f"missing {', '.join(names)}" + f"; the model can do without {allowed} labs at most" * optional
+        Raises ModelError if the model is explained by a reference patient whom its manifest does not give.
+        """
+        model = self.scored_by
+        values = dict(zip(model.inputs, self.row, strict=True))
+        if self.status != "scored":
+            return Explanation(f"Cannot score: {self.reason}", values)
+        attribution = self.attribution()
+        if attribution is None:
+            return Explanation(self.rule or "", values)
+        scale, baseline, effects = attribution
+        analytes = model.analytes
+        return Explanation(
+            summary=self.rule or "",
+            values=values,
+            scale=scale,
+            baseline=baseline,
+            contributions=dict(zip(model.inputs, effects, strict=True)),
+            descriptions={name: describe_value(analytes[name], value) for name, value in values.items()},
+        )
+
+    def __repr__(self) -> str:
+        shown = ("patient", "time", "model", "status", "probability", "band", "points", "reason", "warnings")
+        values = {name: getattr(self, name, None) for name in shown}
+        listed = ", ".join(f"{name}={value!r}" for name, value in values.items() if value not in (None, ()))
+        return f"{type(self).__name__}({listed})"

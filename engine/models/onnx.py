@@ -1,33 +1,38 @@
 """Models exported to ONNX, with their imputation, scaling and calibration inside the graph."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from math import ceil
+from typing import Any
 
 import numpy as np
 
 from wardwatch.engine.models.manifest import Manifest
-from wardwatch.engine.models.scorer import Attribution, Prediction, Predictions, Scorer
-
-if TYPE_CHECKING:
-    from wardwatch.engine.models.scorer import Floats
+from wardwatch.engine.models.scorer import Attribution, Attributions, Predictions, Scorer
+from wardwatch.engine.records.table import Floats
 
 _PRECISIONS = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 # Rows per run. It bounds the memory of a wide network, and keeps its layers in the processor's cache.
 _CHUNK = 4096
 _MOST_THREADS = 4
+# ONNX Runtime rounds the rows that fill its vector registers differently from those left over. So each run is padded
+# to a multiple of this, and a row's last digits do not depend on its batch.
+_LANES = 16
+# A forest's votes, summed in single precision, can come to this much over 1.
+_ROUNDING = 1e-5
 
 
 def open_session(graph: bytes) -> Any:
+    """Return a quiet ONNX Runtime session on one thread, for a graph that names no other file."""
     # ONNX Runtime reports usage to its maker unless this is set before it is first imported.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
     options.log_severity_level = 4
     # A graph may name other files for its weights. Looking for them under this file, which is no folder, finds none.
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", __file__)
@@ -35,7 +40,7 @@ def open_session(graph: bytes) -> Any:
 
 
 class OnnxScorer(Scorer):
-    """Runs a graph from one matrix of inputs to `probabilities`, whose last column is that of death.
+    """Runs a graph from one matrix of inputs to `probabilities`, whose last column is that of the outcome.
 
     An additive model may also give `contributions`: log-odds per input, with its baseline in one more column.
     """
@@ -49,27 +54,29 @@ class OnnxScorer(Scorer):
             self._session = open_session(weights)
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise ValueError(f"not a self-contained ONNX graph that this ONNX Runtime can run: {error}") from None
-        inputs, width = self._session.get_inputs(), len(manifest.inputs)
+        inputs = self._session.get_inputs()
+        width = len(manifest.inputs)
         if len(inputs) != 1 or inputs[0].type not in _PRECISIONS or inputs[0].shape[1:] != [width]:
             raise ValueError(f"the graph must take one float matrix with {width} columns, one per input")
-        self._input, self._precision = inputs[0].name, _PRECISIONS[inputs[0].type]
+        self._input = inputs[0].name
+        self._precision = _PRECISIONS[inputs[0].type]
         outputs = {output.name: output.type for output in self._session.get_outputs()}
         if outputs.get("probabilities") not in _PRECISIONS:
             raise ValueError("the graph needs a float output named 'probabilities' (in skl2onnx, set zipmap to False)")
-        self._additive = "contributions" in outputs
+        self._is_additive = "contributions" in outputs
         self._try_out()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.manifest, self._weights)
 
     def _try_out(self) -> None:
-        """Finds a graph that cannot score now, not at the first patient."""
+        """Refuse a graph that cannot score now, rather than at the first patient."""
         typical = self.references()
         gaps = [np.nan if not spec.required and spec.fill is None else spec.reference for spec in self.manifest.inputs]
         rows = np.array([typical, gaps], dtype=np.float64)
         try:
-            scores = self._run("probabilities", rows).reshape(2, -1)
-            shares = self._run("contributions", rows) if self._additive else None
+            scores = self._run("probabilities", rows)
+            shares = self._run("contributions", rows) if self._is_additive else None
         except Exception as error:
             raise ValueError(f"the graph fails on two rows of the reference patient: {error}") from None
         if scores.shape[1] > 2 or not ((scores >= -1e-6) & (scores <= 1 + 1e-6)).all():
@@ -77,32 +84,31 @@ class OnnxScorer(Scorer):
         if shares is not None and shares.shape != (2, len(typical) + 1):
             raise ValueError("'contributions' needs a column per input and one for the baseline")
 
-    def _run(self, output: str, rows: Any) -> Any:
-        return self._session.run([output], {self._input: np.ascontiguousarray(rows, dtype=self._precision)})[0]
+    def _run(self, output: str, rows: Floats) -> Floats:
+        """Return an output as a matrix, with a row for each of `rows`. Many rows are shared between threads."""
+        chunks = [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
+        if len(chunks) == 1:
+            return self._run_once(output, rows)
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+            return np.concatenate(list(pool.map(partial(self._run_once, output), chunks)))
 
-    def predict(self, row: Sequence[float]) -> Prediction:
-        probability = self._run("probabilities", [row]).item(-1)
-        return (probability, None, None) if 0 <= probability <= 1 else super().predict(row)
+    def _run_once(self, output: str, rows: Floats) -> Floats:
+        padded = np.empty((ceil(len(rows) / _LANES) * _LANES, rows.shape[1]), dtype=self._precision)
+        padded[: len(rows)] = rows
+        padded[len(rows) :] = rows[-1]
+        (answers,) = self._session.run([output], {self._input: padded})
+        return np.asarray(answers.reshape(len(padded), -1)[: len(rows)], dtype=np.float64)
 
     def predict_many(self, rows: Floats) -> Predictions:
-        probability = np.empty(len(rows))
-
-        def fill(start: int) -> None:
-            chunk = rows[start : start + _CHUNK]
-            probability[start : start + _CHUNK] = self._run("probabilities", chunk).reshape(len(chunk), -1)[:, -1]
-
-        starts = range(0, len(rows), _CHUNK)
-        if len(starts) > 1:
-            with ThreadPoolExecutor(min(len(starts), os.cpu_count() or 1, _MOST_THREADS)) as pool:
-                list(pool.map(fill, starts))
-        elif starts:
-            fill(0)
-        # A forest's votes, summed in single precision, can come to a hair over 1.
-        clipped = probability.clip(0, 1)
-        return Predictions(np.where(np.abs(clipped - probability) < 1e-5, clipped, np.nan))
+        probability = self._run("probabilities", rows)[:, -1] if len(rows) else np.empty(0)
+        clipped = np.minimum(np.maximum(probability, 0), 1)
+        return Predictions(np.where(np.abs(clipped - probability) < _ROUNDING, clipped, np.nan))
 
     def attribute(self, row: Sequence[float]) -> Attribution | None:
-        if not self._additive:
-            return super().attribute(row)
-        *effects, baseline = self._run("contributions", [row])[0].tolist()
-        return "log-odds", baseline, effects
+        return self.attribute_many(np.array([row])).at(0) if self._is_additive else super().attribute(row)
+
+    def attribute_many(self, rows: Floats) -> Attributions:
+        if not self._is_additive or not len(rows):
+            return super().attribute_many(rows)
+        contributions = self._run("contributions", rows)
+        return Attributions.on_scale("log-odds", contributions[:, -1], contributions[:, :-1])

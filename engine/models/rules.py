@@ -2,150 +2,103 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from math import inf, nan, nextafter
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Sequence
+from math import nan
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pydantic import Field, model_validator
-
-from wardwatch.engine.assessment import Band
-from wardwatch.engine.models.manifest import Manifest, Threshold
-from wardwatch.engine.models.scorer import Attribution, Prediction, Predictions, Rule, Scorer
-from wardwatch.engine.schema import Schema
-from wardwatch.engine.site import InputName
-from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.models.manifest import Manifest
+from wardwatch.engine.models.rule_sets import Answer, Condition, Node, RuleSet, in_words
+from wardwatch.engine.models.scorer import Attribution, Attributions, Prediction, Predictions, Rule, Scorer
 
 if TYPE_CHECKING:
-    from wardwatch.engine.models.scorer import Floats
+    from wardwatch.engine.records.table import Floats, Rows
 
-_MOST_REMEMBERED = 64
-_OPPOSITES = {"above": "at_most", "at_most": "above", "at_least": "below", "below": "at_least"}
-
-
-class Condition(Threshold):
-    input: InputName
-    at_most: float | None = None
-    below: float | None = None
-    equals: str | None = Field(default=None, alias="is")
-
-    @property
-    def limits(self) -> dict[str, float]:
-        return {word: limit for word in _OPPOSITES if (limit := getattr(self, word)) is not None}
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        """The lowest and highest value that pass."""
-        if choices := ANALYTES[self.input].choices:
-            return (0.5, inf) if self.equals == choices[1] else (-inf, nextafter(0.5, -inf))
-        limits = self.limits
-        return self.lowest, min(limits.get("at_most", inf), nextafter(limits.get("below", inf), -inf))
-
-    def opposite(self) -> Condition:
-        if choices := ANALYTES[self.input].choices:
-            return self.model_copy(update={"equals": choices[self.equals == choices[0]]})
-        if len(self.limits) > 1:
-            raise ValueError(f"a tree's test of {self.input} takes one limit")
-        return Condition.model_validate({"input": self.input, **{_OPPOSITES[k]: v for k, v in self.limits.items()}})
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        choices = ANALYTES[self.input].choices
-        if choices and (self.limits or self.equals not in choices):
-            raise ValueError(f"{self.input} is tested with 'is': {' or '.join(choices)}")
-        if not choices and (self.equals or not self.limits):
-            raise ValueError(f"{self.input} is tested with {', '.join(_OPPOSITES)}")
-        return self
+# The position of no rule.
+_NONE = -1
 
 
-class Outcome(Schema):
-    probability: float | None = Field(default=None, ge=0, le=1)
-    band: Band | None = None
-    # Said after the rule's conditions, in place of the probability.
-    says: str = ""
+class _Test(NamedTuple):
+    """A condition as it applies to a row."""
 
+    slot: int
+    ranges: list[tuple[float, float]]
 
-class ListedRule(Outcome):
-    when: list[Condition]
-
-
-class Node(Outcome):
-    """A leaf, or a test with two branches. A probability on a test answers for those who lack its input."""
-
-    test: Condition | None = Field(default=None, alias="if")
-    then: Node | None = None
-    otherwise: Node | None = Field(default=None, alias="else")
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if len({part is None for part in (self.test, self.then, self.otherwise)}) > 1:
-            raise ValueError("a node has all of 'if', 'then' and 'else', or none")
-        return self
-
-    def paths(self) -> Iterator[list[tuple[Condition, Node]]]:
-        """To every node, each after those below it: a row that lacks a test's input fits only the test's own node."""
-        if self.test and self.then and self.otherwise:
-            for condition, branch in ((self.test, self.then), (self.test.opposite(), self.otherwise)):
-                yield from ([(condition, branch), *rest] for rest in branch.paths())
-        yield []
-
-
-class RuleSet(Schema):
-    rules: list[ListedRule] | None = None
-    tree: Node | None = None
+    def passes(self, values: Any) -> Any:
+        """Say whether a row passes, or, given a column for each input, which rows do. A missing value never does."""
+        value = values[self.slot]
+        passes = False
+        for low, high in self.ranges:
+            passes = passes | ((value >= low) & (value <= high))
+        return passes
 
 
 class RuleScorer(Scorer):
+    """A list of rules or a tree. A tree with a probability at every node is also explained along its path."""
+
     def __init__(self, manifest: Manifest, weights: bytes) -> None:
         super().__init__(manifest)
-        self.rule_set = RuleSet.model_validate_json(weights)
-        listed, tree = self.rule_set.rules, self.rule_set.tree
-        self._tests: list[list[tuple[int, float, float]]] = []
-        self._answers: list[Prediction] = []
-        self._attributions: list[Attribution | None] = []
-        self._conditions: list[list[Condition]] = []
+        self._catalog = manifest.analytes
+        # Each of these has an entry for each rule.
         self.rules: list[Rule] = []
-        if listed and not tree:
-            for rule in listed:
-                self._add(rule.when, rule, None)
-        elif tree and not listed:
-            ends = [(path, path[-1][1] if path else tree) for path in tree.paths()]
-            self.fills_gaps = manifest.banded_by != "rule" and all(node.probability is not None for _, node in ends)
-            for path, node in ends:
-                if self.fills_gaps or not node.test:
-                    self._add([condition for condition, _ in path], node, self._along(tree, path))
-        else:
+        self._conditions: list[list[Condition]] = []
+        self._tests: list[list[_Test]] = []
+        self._attributions: list[Attribution | None] = []
+
+        self.rule_set = RuleSet.model_validate_json(weights)
+        if bool(self.rule_set.rules) == bool(self.rule_set.tree):
             raise ValueError("a rule set has either 'rules' or a 'tree'")
+        if self.rule_set.tree:
+            self._add_tree(self.rule_set.tree)
+        for rule in self.rule_set.rules or ():
+            self._add(rule.when, rule, attribution=None)
 
     def _slot(self, name: str) -> int:
         if name not in self.manifest.input_names:
-            raise ValueError(f"a rule tests {name}, which the manifest does not list")
+            raise ValueError(f"a rule tests {self._catalog.named(name).name}, which the manifest does not list")
         return self.manifest.input_names.index(name)
 
-    def _add(self, conditions: list[Condition], outcome: Outcome, attribution: Attribution | None) -> None:
+    def _add_tree(self, root: Node) -> None:
+        ends = [(path, path[-1][1] if path else root) for path in root.paths(self._catalog)]
+        self.fills_gaps = self.manifest.banded_by != "rule" and all(node.probability is not None for _, node in ends)
+        for path, node in ends:
+            if self.fills_gaps or not node.test:
+                self._add([condition for condition, _ in path], node, self._along(root, path))
+
+    def _add(self, conditions: list[Condition], answer: Answer, attribution: Attribution | None) -> None:
+        tests = []
+        for condition in conditions:
+            slot = self._slot(condition.input)
+            analyte = self._catalog[condition.input]
+            condition.check_against(analyte)
+            tests.append(_Test(slot, condition.ranges(analyte)))
         if self.manifest.banded_by == "rule":
-            if outcome.band not in [band.name for band in self.manifest.bands]:
+            if answer.band not in [band.name for band in self.manifest.bands]:
                 raise ValueError("each rule must name one of the manifest's bands")
-        elif outcome.probability is None or outcome.band:
+        elif answer.probability is None or answer.band:
             raise ValueError("each rule needs a probability and no band, unless the manifest is banded by rule")
-        says = outcome.says or (
-            f"{outcome.band} risk" if outcome.probability is None else f"risk of death {outcome.probability:.1%}"
-        )
-        phrases = _in_words(conditions)
-        if isinstance(outcome, Node) and outcome.test:
-            phrases.append(f"{ANALYTES[outcome.test.input].label} unknown")
+
+        phrases = in_words(conditions, self._catalog)
+        if isinstance(answer, Node) and answer.test:
+            phrases.append(f"{self._catalog[answer.test.input].label} unknown")
         when = ", ".join(phrases) or "every patient"
-        rule = Rule(f"{when}: {says}", outcome.band, when, outcome.probability)
-        self.rules.append(rule)
+        text = f"{when}: {answer.says or self._risk_in_words(answer)}"
+        self.rules.append(Rule(text=text, band=answer.band, when=when, probability=answer.probability))
         self._conditions.append(conditions)
-        self._tests.append([(self._slot(condition.input), *condition.bounds) for condition in conditions])
-        self._answers.append((outcome.probability, None, rule))
+        self._tests.append(tests)
         self._attributions.append(attribution)
 
+    def _risk_in_words(self, answer: Answer) -> str:
+        if answer.probability is not None:
+            return self.manifest.outcome.risk_in_words(answer.probability)
+        band = next(band for band in self.manifest.bands if band.name == answer.band)
+        return band.label or f"{band.name} risk"
+
     def _along(self, root: Node, path: list[tuple[Condition, Node]]) -> Attribution | None:
-        """Credits each change of probability along a path to the input that was tested."""
+        """Credit each change of probability along a path to the input that was tested."""
         if root.probability is None:
             return None
-        effects, before = [0.0] * len(self.manifest.inputs), root.probability
+        effects = [0.0] * len(self.manifest.inputs)
+        before = root.probability
         for condition, node in path:
             if node.probability is None:
                 return None
@@ -155,64 +108,49 @@ class RuleScorer(Scorer):
 
     def _first_fit(self, row: Sequence[float]) -> int:
         for position, tests in enumerate(self._tests):
-            for slot, low, high in tests:
-                if not low <= row[slot] <= high:
+            for test in tests:
+                if not test.passes(row):
                     break
             else:
                 return position
-        return -1
+        return _NONE
+
+    def _first_fits(self, rows: Floats) -> Rows:
+        import numpy as np
+
+        fired = np.full(len(rows), _NONE)
+        is_unanswered = np.ones(len(rows), dtype=bool)
+        for position, tests in enumerate(self._tests):
+            fits = is_unanswered.copy()
+            for test in tests:
+                fits &= test.passes(rows.T)
+            fired[np.flatnonzero(fits)] = position
+            is_unanswered &= ~fits
+        return fired
 
     def predict(self, row: Sequence[float]) -> Prediction:
         position = self._first_fit(row)
-        return (None, None, None) if position < 0 else self._answers[position]
+        if position == _NONE:
+            return None, None, None
+        rule = self.rules[position]
+        return rule.probability, None, rule
 
     def predict_many(self, rows: Floats) -> Predictions:
         import numpy as np
 
-        # By arithmetic on small numbers, which is far quicker than assigning through a mask.
-        fired = np.full(len(rows), -1, np.min_scalar_type(-len(self._tests) - 1))
-        unanswered, passes = np.ones(len(rows), dtype=bool), dict[tuple[int, float, float], Any]()
-        for position, tests in enumerate(self._tests):
-            fits = unanswered.copy()
-            for test in tests:
-                if test not in passes:
-                    column, (_, low, high) = rows[:, test[0]], test
-                    passes[test] = (
-                        column >= low
-                        if high == inf
-                        else column <= high
-                        if low == -inf
-                        else (column >= low) & (column <= high)
-                    )
-                fits &= passes[test]
-            unanswered ^= fits
-            fired += fits * fired.dtype.type(position + 1)
-            if len(passes) > _MOST_REMEMBERED:
-                passes.clear()
-        probabilities = np.array([*(answer[0] for answer in self._answers), nan], dtype=np.float64)
-        return Predictions(probabilities.take(fired), rule=fired)
+        fired = self._first_fits(rows)
+        probabilities = np.array([*(rule.probability for rule in self.rules), nan], dtype=np.float64)
+        return Predictions(probabilities[fired], rule=fired)
 
     def attribute(self, row: Sequence[float]) -> Attribution | None:
-        return self._attributions[self._first_fit(row)]
+        position = self._first_fit(row)
+        return None if position == _NONE else self._attributions[position]
+
+    def attribute_many(self, rows: Floats) -> Attributions:
+        return Attributions.of([*self._attributions, None], inputs=rows.shape[1]).take(self._first_fits(rows))
 
     def path(self, row: Sequence[float]) -> list[tuple[str, str]]:
-        """The input and the words of each test that led to the answer, in order."""
+        """Return the input and the words of each test that led to a row's answer, in order."""
         position = self._first_fit(row)
-        return [(each.input, _in_words([each])[0]) for each in self._conditions[position] if position >= 0]
-
-
-def _in_words(conditions: list[Condition]) -> list[str]:
-    """One phrase per input, with only its tightest limits."""
-    phrases = []
-    for name in dict.fromkeys(condition.input for condition in conditions):
-        analyte, own = ANALYTES[name], [condition for condition in conditions if condition.input == name]
-        if choice := own[0].equals:
-            phrases.append(choice if name == "sex" else analyte.label if choice == "yes" else f"no {analyte.label}")
-            continue
-        lower = max(own, key=lambda condition: condition.bounds[0]).limits
-        upper = min(own, key=lambda condition: condition.bounds[1]).limits
-        limits = [(word, lower.get(word)) for word in ("above", "at_least")]
-        limits += [(word, upper.get(word)) for word in ("below", "at_most")]
-        said = (f"{word.replace('_', ' ')} {analyte.show(limit)}" for word, limit in limits if limit is not None)
-        phrases.append(f"{analyte.label} {' and '.join(said)}")
-    return phrases
+        conditions = [] if position == _NONE else self._conditions[position]
+        return [(condition.input, in_words([condition], self._catalog)[0]) for condition in conditions]

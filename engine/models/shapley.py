@@ -1,24 +1,20 @@
 """Contributions for a scorer that is not a sum of terms."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache
 from random import Random
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from wardwatch.engine.models.scorer import Floats
+from wardwatch.engine.records.table import Floats
 
 _ORDERS = 16
 
 
 @cache
 def _turns(inputs: int) -> NDArray[np.intp]:
-    """When each input takes its turn, in fixed orders. Pairing each with its reverse is exact for two-way effects."""
+    """Return when each input takes its turn, in fixed orders. With their reverses, two-way effects are exact."""
     random = Random(0)
     turns = np.array([random.sample(range(inputs), inputs) for _ in range(_ORDERS)], dtype=np.intp)
     return np.concatenate([turns, inputs - 1 - turns])
@@ -27,7 +23,7 @@ def _turns(inputs: int) -> NDArray[np.intp]:
 def shapley(
     predict: Callable[[Floats], Floats], row: Sequence[float], reference: Sequence[float]
 ) -> tuple[float, list[float]]:
-    """The reference's score, and each input's mean effect as they change to the row's values one by one."""
+    """Return the reference's score, and each input's mean effect as they change to the row's values one by one."""
     inputs = len(row)
     turns = _turns(inputs)
     changed = turns[:, None, :] < np.arange(inputs + 1)[None, :, None]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wardwatch.engine.models.batch import Columns
+from wardwatch.engine.models.columns import Columns
 from wardwatch.engine.models.folder import assemble
 from wardwatch.engine.models.manifest import Manifest
 from wardwatch.engine.models.model import Model
