@@ -71,6 +71,11 @@ class Analyte(Struct, frozen=True, eq=False):
         """Whether it is a lab or a vital sign."""
         return self.kind in ("lab", "vital")
 
+    @property
+    def is_finding(self) -> bool:
+        """Whether it is a condition or a symptom, of which one result may name several."""
+        return self.kind in ("condition", "symptom")
+
     def number(self, value: float | str) -> float:
         """Return the position of one of its choices. A number is returned as it is."""
         return float(self.spellings[value.lower()] if isinstance(value, str) else value)

@@ -10,26 +10,27 @@ from wardwatch.engine.terminology.declarations import InputDeclaration
 
 # Tables have columns of these names beside those of the inputs.
 _RESERVED_NAMES = frozenset(
-    "id patient encounter time code value unit model model_version status reason probability band points rule trigger "  # noqa: SIM905
-    "outcome missing imputed warnings next_test died".split()
-)
+    ("id", "patient", "encounter", "time", "code", "value", "unit", "status", "outcome", "died", "model", "trigger")
+) | frozenset(("model_version", "reason", "probability", "band", "points", "rule", "missing", "imputed", "warnings"))
 # A model was fitted to the input as these describe it, so a site cannot describe it otherwise.
-_DEFINING_FIELDS = ("kind", "unit", "limits", "words")
+_DEFINING_FIELDS = ("kind", "unit", "limits", "words", "specimen")
 
 
 class Catalog(Mapping[str, Analyte]):
     """An unchanging mapping from each input's name to its `Analyte`, with the built-in inputs first.
 
-    Takes the declarations of the further inputs. Raises SettingsError if a name or a code is taken already.
+    Takes the declarations of the further inputs. Raises SettingsError if a name, label or code is taken already.
     """
 
     def __init__(self, declarations: Iterable[InputDeclaration] = ()) -> None:
         self._declarations = tuple(declarations)
         self._analytes = dict(ANALYTES)
         for declaration in self._declarations:
-            self._check_name(declaration.name)
-            self._analytes[declaration.name] = Analyte.of(declaration)
-        _check_codes(self._declarations)
+            analyte = Analyte.of(declaration)
+            self._check_name(analyte.name)
+            self._check_label(analyte)
+            self._analytes[analyte.name] = analyte
+        _check_codes(self._declarations, self._analytes)
         self._units = frozenset(unit for analyte in self._analytes.values() for unit in analyte.units)
 
     def _check_name(self, name: str) -> None:
@@ -39,6 +40,14 @@ class Catalog(Mapping[str, Analyte]):
             raise SettingsError(f"{name!r} cannot name an input, because tables have a column of that name")
         if name in self._analytes:
             raise SettingsError(f"the input {name!r} is declared twice")
+
+    def _check_label(self, analyte: Analyte) -> None:
+        """Refuse a label that is another input's, because a table's column may be titled with either."""
+        for other in self._analytes.values():
+            if not {analyte.name, analyte.label.lower()}.isdisjoint((other.name, other.label.lower())):
+                raise SettingsError(
+                    f"{analyte.name} needs another name or label, or it could be taken for {other.name}"
+                )
 
     def __getitem__(self, name: str) -> Analyte:
         return self._analytes[name]
@@ -96,17 +105,17 @@ class Catalog(Mapping[str, Analyte]):
         return self if tuple(merged.values()) == self._declarations else Catalog(merged.values())
 
 
-def _check_codes(declarations: Iterable[InputDeclaration]) -> None:
+def _check_codes(declarations: Iterable[InputDeclaration], analytes: Mapping[str, Analyte]) -> None:
     """Refuse a code that already stands for another input, which would lose its results without a word."""
     owners: dict[tuple[str, str], str] = {}
     for declaration in declarations:
         for code in declaration.codes:
             owner = owners.setdefault((code_system(code.system), code.code), declaration.name)
             standard = meaning(code.system, code.code)
-            # A diagnosis may name several conditions, but a result measures one thing.
-            is_taken = standard and standard.relation == "same" and ANALYTES[standard.analyte].is_measurement
-            if standard and is_taken:
-                owner = standard.analyte
+            if standard and standard.relation == "same":
+                # A diagnosis may name several conditions, but a result measures one thing.
+                is_shared = ANALYTES[standard.analyte].is_finding and analytes[declaration.name].is_finding
+                owner = owner if is_shared else standard.analyte
             if owner != declaration.name:
                 raise SettingsError(f"the code {code.code!r} of {declaration.name} already stands for {owner}")
 
@@ -138,7 +147,7 @@ def _merged(ours: InputDeclaration, theirs: InputDeclaration) -> InputDeclaratio
         "conversions": theirs.conversions | ours.conversions,
         "spellings": spellings,
     }
-    stated_here = {field: getattr(ours, field) for field in ours.model_fields_set if getattr(ours, field) is not None}
+    stated_here = {field: value for field, value in ours if value is not None}
     return theirs.model_copy(update=stated_here | united)
 
 

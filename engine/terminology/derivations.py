@@ -29,28 +29,37 @@ _NITROGEN_MG_PER_MMOL = 2.8014
 
 
 class Derivation(Struct, frozen=True):
+    """How to work out the input `target` from the inputs `sources`."""
+
     target: str
     sources: tuple[str, ...]
     formula: Callable[..., Any]
-    # Where the formula gives an answer although it should not.
+    # It is false where the formula gives an answer although it should not.
     holds: Callable[..., Any] = lambda *_: True
+    # The sources that alone say nothing of the target, as a white count says nothing of the differential.
+    auxiliary: tuple[str, ...] = ()
+    # Its one source is the same quantity by another assay, so a result may be coded as both.
+    is_same_quantity: bool = False
 
     @property
     def impossible(self) -> str:
+        """The reason to refuse an answer that lies outside the target's limits."""
         return f"impossible when worked out from {' and '.join(self.sources)}"
 
     def could_apply(self, given: Container[str]) -> bool:
-        # A white count alone says nothing about the differential.
-        return any(source in given for source in self.sources if source != "wbc")
+        """Say whether the inputs of these names say anything of the target."""
+        return any(source in given for source in self.sources if source not in self.auxiliary)
 
     def apply(self, *sources: Any) -> tuple[Any, Any]:
-        """The derived values, and whether each is known and possible."""
-        value, target = tidy(self.formula(*sources)), ANALYTES[self.target]
+        """Return the derived values, and whether each is known and possible."""
+        value = tidy(self.formula(*sources))
+        target = ANALYTES[self.target]
         return value, self.holds(*sources) & (target.low <= value) & (value <= target.high)
 
     def derive(self, known: Mapping[str, float]) -> float | None:
-        value, valid = self.apply(*(known.get(source, nan) for source in self.sources))
-        return value if valid else None
+        """Return one derived value from canonical values by name, or None if it is unknown or impossible."""
+        value, is_valid = self.apply(*(known.get(source, nan) for source in self.sources))
+        return value if is_valid else None
 
 
 def _present(*flags: Any) -> Any:
@@ -62,13 +71,23 @@ def _count_is_settled(*flags: Any) -> Any:
     return (_present(*flags) >= 2) | (sum(flags) >= 0)
 
 
+def _differential(cell: str) -> list[Derivation]:
+    """Return the derivations between one kind of white cell's count and its percentage."""
+    count = f"{cell}_abs"
+    percentage = f"{cell}_pct"
+    return [
+        Derivation(percentage, (count, "wbc"), lambda cells, wbc: 100 * cells / wbc, auxiliary=("wbc",)),
+        Derivation(count, (percentage, "wbc"), lambda share, wbc: share * wbc / 100, auxiliary=("wbc",)),
+    ]
+
+
 _ALL = [
-    Derivation("crp", ("hs_crp",), lambda crp: crp),
+    Derivation("crp", ("hs_crp",), lambda crp: crp, is_same_quantity=True),
     Derivation("urea_nitrogen", ("urea",), lambda urea: urea * (_NITROGEN_MG_PER_MMOL / _UREA_MG_PER_MMOL)),
-    Derivation("comorbidities", COMORBIDITIES, _present, _count_is_settled),
+    Derivation("comorbidities", COMORBIDITIES, _present, holds=_count_is_settled),
+    *_differential("neutrophils"),
+    *_differential("lymphocytes"),
+    *_differential("monocytes"),
 ]
-for _cell in ("neutrophils", "lymphocytes", "monocytes"):
-    _ALL.append(Derivation(f"{_cell}_pct", (f"{_cell}_abs", "wbc"), lambda count, wbc: 100 * count / wbc))
-    _ALL.append(Derivation(f"{_cell}_abs", (f"{_cell}_pct", "wbc"), lambda share, wbc: share * wbc / 100))
 
 DERIVATIONS: Mapping[str, Derivation] = MappingProxyType({derivation.target: derivation for derivation in _ALL})

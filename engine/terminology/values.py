@@ -3,6 +3,7 @@
 Errors name no value, so that they can be counted and logged.
 """
 
+from collections.abc import Container
 from functools import lru_cache
 from math import isnan
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ from wardwatch.engine.terminology.written import parse
 # A float, or an array of them.
 Numbers = TypeVar("Numbers", bound=Any)
 
+# The units of the built-in inputs, as `fold` writes them.
 KNOWN_UNITS = frozenset(unit for analyte in ANALYTES.values() for unit in analyte.units)
 # In 10*9/L. A smaller count in a doubtful unit has lost its power of ten.
 _FEWEST_CELLS = 0.01
@@ -100,6 +102,15 @@ def measure(analyte: Analyte, value: object, unit: str | None, restated: str = "
         return None if value.strip().lower() in _NOT_GIVEN else _measure_text(analyte, value, unit, restated)
     number = _number(value)
     return None if isnan(number) else (_canonical(analyte, number, unit, restated), "")
+
+
+def is_quantity(text: str, units: Container[str]) -> bool:
+    """Say whether a text is a number, alone or in one of some folded units."""
+    try:
+        unit = parse(text, units).unit
+    except InvalidValueError:
+        return False
+    return not unit or fold(unit) in units
 
 
 def check_form(form: Form, value: object) -> None:

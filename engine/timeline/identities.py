@@ -10,9 +10,14 @@ from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import Codes
 from wardwatch.engine.site import LocalCode, Site
 from wardwatch.engine.terminology import codes as terminology
-from wardwatch.engine.terminology.analytes import Analyte
+from wardwatch.engine.terminology.analytes import ANALYTES, Analyte
 from wardwatch.engine.terminology.codes import Form, Meaning, code_system, loinc_codes, meaning, required_form
+from wardwatch.engine.terminology.derivations import DERIVATIONS
 from wardwatch.engine.terminology.values import Scale, scale
+
+# No input has this name.
+_THE_QUANTITY = ""
+_SAME_QUANTITIES = [{each.target, *each.sources} for each in DERIVATIONS.values() if each.is_same_quantity]
 
 
 class Identity(Struct, frozen=True):
@@ -30,38 +35,53 @@ class Identity(Struct, frozen=True):
 
 
 class Identifier:
-    """Looks up codes in the site's map and in the standard tables."""
+    """Looks up codes in the site's map, among those of the declared inputs, and in the standard tables."""
 
     def __init__(self, site: Site) -> None:
         self._site = site
         self._analytes = site.analytes
-        codes = site.all_codes
         # A code system has several names. An entry under the very name that a result uses wins over the others.
-        self._local = {(code_system(code.system), code.code): code for code in codes}
-        self._local |= {(code.system, code.code): code for code in codes}
+        self._local = {(code_system(code.system), code.code): code for code in site.all_codes}
+        self._local |= {(code.system, code.code): code for code in site.codes}
 
     def identities(self, code: str | Codes, unit: str | None, unit_text: str) -> tuple[Identity, ...]:
         """Return what a result is: at most one quantity, and each condition or symptom that it names. Never empty."""
         codings = (("", code),) if isinstance(code, str) else code
         entries = {coding: self._entry(*coding) for coding in codings}
         local = [entry for entry in entries.values() if entry]
-        mapped = self._by_subject([Meaning(entry.input) for entry in local])
         if isinstance(code, str) and code in self._analytes and not local:
             standard = [Meaning(code)]
         else:
-            standard = [known for coding in codings if not entries[coding] and (known := meaning(*coding))]
+            unmapped = (coding for coding, entry in entries.items() if not self._replaces_standard(entry))
+            standard = [known for coding in unmapped if (known := meaning(*coding))]
         # The site's map overrides whatever the standard codes say about the same subject.
-        subjects = self._by_subject(_most_specific(standard)) | mapped
+        subjects = self._by_subject(_most_specific(standard))
+        subjects |= self._by_subject([Meaning(entry.input) for entry in local])
         if not subjects:
             return (Identity(None, refusal="unmapped code" if codings else "no code"),)
-        default_unit = next((entry.unit for entry in local if entry.unit), None)
-        return tuple(self._identity(meanings, code, unit, unit_text, default_unit) for meanings in subjects.values())
+        unit_of_code = next((entry.unit for entry in local if entry.unit), None)
+        return tuple(
+            self._identity(meanings, code=code, unit=unit, unit_text=unit_text, unit_of_code=unit_of_code)
+            for meanings in subjects.values()
+        )
 
     def _entry(self, system: str, code: str) -> LocalCode | None:
         return self._local.get((system, code)) or self._local.get((code_system(system), code))
 
+    def _replaces_standard(self, entry: LocalCode | None) -> bool:
+        """Say whether an entry hides its code's standard meaning. A declared condition only adds to a diagnosis."""
+        return entry is not None and (entry.input in ANALYTES or not self._analytes[entry.input].is_finding)
+
+    def _by_subject(self, meanings: list[Meaning]) -> dict[str, list[Meaning]]:
+        """Group the meanings that must agree. A result measures one quantity, but may name many conditions."""
+        subjects: dict[str, list[Meaning]] = {}
+        for each in meanings:
+            subject = each.analyte if self._analytes[each.analyte].is_finding else _THE_QUANTITY
+            subjects.setdefault(subject, []).append(each)
+        return subjects
+
     def _identity(
-        self, meanings: list[Meaning], code: str | Codes, unit: str | None, unit_text: str, default_unit: str | None
+        self, meanings: list[Meaning], *, code: str | Codes, unit: str | None, unit_text: str, unit_of_code: str | None
     ) -> Identity:
         if doubt := next((each for each in meanings if each.relation != "same"), None):
             why = f"{doubt.why}; map its code to accept it" if doubt.why else f"it is not {doubt.analyte} itself"
@@ -69,12 +89,13 @@ class Identifier:
             return Identity(self._analytes[doubt.analyte], refusal=refusal, look_alike=doubt.relation != "variant")
         analyte = self._analytes[meanings[0].analyte]
         names = {each.analyte for each in meanings}
-        if len(names) > 1 and names != {"crp", "hs_crp"}:
+        if len(names) > 1 and names not in _SAME_QUANTITIES:
             return Identity(analyte, refusal=f"its codes disagree: {' and '.join(sorted(names))}")
+        # Only a result that is given by its input's name may leave the canonical unit unsaid.
         if unit is not None or code != analyte.name:
-            unit = (unit or "").strip() or unit_text.strip()
-            unit = self._site.unit_spellings.get(unit, unit) or default_unit
-            unit = unit or self._site.default_units.get(analyte.name, "")
+            sent = (unit or "").strip() or unit_text.strip()
+            default = unit_of_code or self._site.default_units.get(analyte.name, "")
+            unit = self._site.unit_spellings.get(sent, sent) or default
         if form := required_form(meanings):
             return Identity(analyte, unit, form=form)
         try:
@@ -82,14 +103,6 @@ class Identifier:
         except InvalidValueError:
             # It is not refused yet, because a text value may bring its own unit.
             return Identity(analyte, unit)
-
-    def _by_subject(self, meanings: list[Meaning]) -> dict[str, list[Meaning]]:
-        """Group the meanings that must agree. A result measures one quantity, but may name many conditions."""
-        subjects: dict[str, list[Meaning]] = {}
-        for each in meanings:
-            is_flag = self._analytes[each.analyte].kind in ("condition", "symptom")
-            subjects.setdefault(each.analyte if is_flag else "", []).append(each)
-        return subjects
 
 
 def _most_specific(meanings: list[Meaning]) -> list[Meaning]:

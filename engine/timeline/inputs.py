@@ -102,9 +102,11 @@ def derived(derivation: Derivation, value: float, sources: Sequence[Input]) -> I
 
 
 def _derived_comparator(derivation: Derivation, sources: Sequence[Input]) -> str:
-    """A value that is worked out from a bound is a bound too. Dividing by a bound turns it round."""
+    """Return the comparator of a derived value. One that comes from a bound is a bound, which division turns round."""
     if sources[0].comparator or not any(each.comparator for each in sources):
         return sources[0].comparator
     at_bound = derivation.formula(*(each.number for each in sources))
     past_bound = derivation.formula(*(each.number * (1 + direction_of(each.comparator) / 100) for each in sources))
-    return ">" if past_bound > at_bound else "<" if past_bound < at_bound else ""
+    if past_bound == at_bound:
+        return ""
+    return ">" if past_bound > at_bound else "<"

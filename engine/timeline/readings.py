@@ -40,7 +40,10 @@ class Reading(Struct, frozen=True, gc=False):
 
     @property
     def verdict(self) -> Verdict:
-        return "ignored" if self.analyte is None else "refused" if self.refusal else "used"
+        """Whether it is used, refused, or ignored because its code is not known."""
+        if self.analyte is None:
+            return "ignored"
+        return "refused" if self.refusal else "used"
 
     @property
     def reason(self) -> str:
@@ -91,13 +94,16 @@ class ReadingTable:
         return self.refusals.index(refusal)
 
     def refuse(self, rows: Mask | Rows | list[int], refusal: Refusal) -> None:
+        """Refuse some rows, and take their values away."""
         self.refusal[rows] = self.position_of(refusal)
         self.value[rows] = np.nan
 
     def on_timeline(self) -> Mask:
+        """Mark the readings for which `Reading.on_timeline` holds."""
         return np.array([each is None or each.is_on_timeline for each in self.refusals])[self.refusal]
 
     def refused_as(self, *kinds: RefusalKind) -> Mask:
+        """Mark the readings that are refused for some kinds of reason."""
         return np.array([each is not None and each.kind in kinds for each in self.refusals])[self.refusal]
 
     def of_kind(self, *kinds: str) -> Mask:
@@ -114,7 +120,7 @@ class ReadingTable:
         ):
             analyte = self.analytes[position]
             refusal = self.refusals[refused]
-            is_placed = analyte and analyte.kind in ("lab", "vital") and (not refusal or refusal.is_on_timeline)
+            is_placed = analyte and analyte.is_measurement and (not refusal or refusal.is_on_timeline)
             reading = Reading(
                 result=self.results.result(result),
                 analyte=analyte,

@@ -67,7 +67,7 @@ def _with_wanted_input(groups: Groups, series: Series, slots: Slots, *, is_of_vi
     members = np.flatnonzero(counts[rows.slot])
     drawn = np.zeros((len(groups), len(slots)), dtype=bool)
     drawn[groups.first_at_or_after(rows.instant[members]), rows.slot[members]] = True
-    is_kept = drawn.any(axis=1)
+    is_kept = np.asarray(drawn.any(axis=1))
     if not is_kept.all():
         groups = groups.take(is_kept)
         drawn = drawn[is_kept]

@@ -3,36 +3,26 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import lru_cache
-from math import inf, isfinite, nan
+from math import isfinite, nan
 from typing import NamedTuple
 
 import numpy as np
 
-from wardwatch.engine.errors import ImpossibleValueError, InvalidValueError, UnitError
-from wardwatch.engine.records import ENDED, STAGES, WITHDRAWN, Codes, Result, own_id
+from wardwatch.engine.errors import InvalidValueError
+from wardwatch.engine.records import Codes, Result, own_id
 from wardwatch.engine.records.table import Mask, ResultTable, Rows
 from wardwatch.engine.site import Site
-from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.terminology.specimens import wrong_specimen
-from wardwatch.engine.terminology.values import COMPARATORS, check_form, measure, tidy
-from wardwatch.engine.timeline.identities import Identifier, Identity
+from wardwatch.engine.terminology.values import is_quantity
+from wardwatch.engine.timeline.checked_values import CheckedTest, converted, read_other_values
+from wardwatch.engine.timeline.comments import Content
+from wardwatch.engine.timeline.identities import Identifier
 from wardwatch.engine.timeline.readings import COMPARATOR_WORDS, Reading, ReadingTable, show_code
-from wardwatch.engine.timeline.refusals import AFTER_SENDING, AHEAD_OF_CLOCK, Refusal, RefusalKind
+from wardwatch.engine.timeline.refusals import AFTER_SENDING, Refusal, RefusalKind
 from wardwatch.engine.timeline.sending import collected_after_sending
 from wardwatch.engine.times import UNDATED, microseconds, span
 
-_REPORTED = frozenset(STAGES) - WITHDRAWN - {"registered"}
 _NO_PATIENT = Refusal(RefusalKind.NO_PATIENT, "no patient")
-
-
-class _Test(NamedTuple):
-    """What follows for one input from a result's codes, units, specimen and status, whatever its value."""
-
-    identity: Identity
-    refusal: Refusal | None
-    comparator: str
-    # The factor and offset of its unit, and the limits of its input. They are NaN unless a number needs no more.
-    arithmetic: tuple[float, float, float, float]
 
 
 class _Time(NamedTuple):
@@ -86,13 +76,13 @@ class ResultValidator:
             collection=collection,
             analyte=np.array([analytes.index(each.identity.analyte) for each in tests], dtype=np.intp)[test],
             time=collected[collection],
-            value=_converted(results, result, tests, test),
+            value=converted(results.number[result], tests, test),
             comparator=np.array([COMPARATOR_WORDS.index(each.comparator) for each in tests], dtype=np.int8)[test],
             refusal=np.zeros(len(result), dtype=np.intp),
         )
         table.refusal = np.array([table.position_of(each.refusal) for each in tests], dtype=np.intp)[test]
         _refuse_by_collection(table, times, collected_after_sending(results, collected, self.zone)[result])
-        _read_other_values(table, tests, test)
+        read_other_values(table, tests, test)
         table.value[table.refusal != 0] = nan
         return table
 
@@ -107,6 +97,15 @@ class ResultValidator:
             in_unit = next(each.scale for each in identities if each.analyte is analyte)
             return analyte.name, in_unit.convert(result.value) if in_unit else None
         return analyte.name, reading.value
+
+    def known_content(self, result: Result) -> Content:
+        """Return how much a result's text says by the words and units of its own input, which a site may declare."""
+        analyte = self._identities(result.code, result.unit, result.unit_text)[0].analyte
+        if analyte is None or not isinstance(result.value, str):
+            return Content.PROSE
+        if analyte.choices:
+            return Content.ANSWER if result.value.strip().lower() in analyte.spellings else Content.PROSE
+        return Content.NUMBER if is_quantity(result.value, analyte.units) else Content.PROSE
 
     def name_for(self, result: Result) -> str:
         """Return an id for a result that has none. It is the same however its code, unit and time are written."""
@@ -153,17 +152,11 @@ class ResultValidator:
         status: str,
         fault: str,
         comparator: str,
-    ) -> list[_Test]:
-        tests = []
-        for identity in self._identities(code, unit, unit_text):
-            refusal = _refusal_of_test(identity, specimen, status, fault)
-            if not refusal and comparator not in COMPARATORS:
-                refusal = Refusal(RefusalKind.UNREADABLE, f"unknown comparator {comparator[:20]!r}")
-            arithmetic = (nan, nan, inf, -inf)
-            if scale := identity.scale:
-                arithmetic = (scale.factor, scale.offset, scale.analyte.low, scale.analyte.high)
-            tests.append(_Test(identity, refusal, "" if refusal else COMPARATORS[comparator], arithmetic))
-        return tests
+    ) -> list[CheckedTest]:
+        return [
+            CheckedTest.of(identity, specimen=specimen, status=status, fault=fault, comparator=comparator)
+            for identity in self._identities(code, unit, unit_text)
+        ]
 
     def _check_time(self, moment: str) -> _Time:
         try:
@@ -189,32 +182,6 @@ def _expanded(test: Rows, inputs_named: list[int]) -> tuple[Rows, Rows]:
     return result, (np.cumsum(counts) - counts)[test[result]] + within_result
 
 
-def _converted(results: ResultTable, result: Rows, tests: list[_Test], test: Rows) -> np.ndarray:
-    """Return each plain and possible number in its canonical unit, and NaN for every other value."""
-    factor, offset, low, high = np.array([each.arithmetic for each in tests]).reshape(-1, 4).T.take(test, axis=1)
-    number = results.number[result]
-    with np.errstate(invalid="ignore", over="ignore"):
-        value = np.where((factor == 1) & (offset == 0), number, tidy((number + offset) * factor))
-    return np.where((low <= value) & (value <= high), value, nan)
-
-
-def _refusal_of_test(identity: Identity, specimen: Codes, status: str, fault: str) -> Refusal | None:
-    if identity.analyte is None:
-        return Refusal(RefusalKind.UNMAPPED, identity.refusal)
-    if identity.look_alike:
-        return Refusal(RefusalKind.LOOK_ALIKE, identity.refusal)
-    if specimen and (other_specimen := wrong_specimen(identity.analyte, specimen)):
-        return Refusal(RefusalKind.LOOK_ALIKE, other_specimen)
-    if status in WITHDRAWN:
-        return Refusal(RefusalKind.ENDED if fault == ENDED else RefusalKind.WITHDRAWN, fault or f"withdrawn ({status})")
-    if status not in _REPORTED:
-        why = "not reported yet" if status in STAGES else f"unknown status {status[:40]!r}"
-        return Refusal(RefusalKind.NOT_REPORTED, fault or why)
-    if fault:
-        return AHEAD_OF_CLOCK if fault == AHEAD_OF_CLOCK.text else Refusal(RefusalKind.UNFIT, fault)
-    return Refusal(RefusalKind.METHOD, identity.refusal) if identity.refusal else None
-
-
 def _refuse_by_collection(table: ReadingTable, times: list[_Time], is_after_sending: Mask) -> None:
     """Take the results without a patient or a usable time off the timeline."""
     refusals = [
@@ -230,37 +197,8 @@ def _refuse_by_collection(table: ReadingTable, times: list[_Time], is_after_send
     rows = np.flatnonzero((refusal != 0) & ~is_spared & table.on_timeline())
     for row in rows[table.refused_as(RefusalKind.UNFIT)[rows]].tolist():
         # What its sender said of it explains more than the lack of a time does.
-        own, by_collection = table.refusals[table.refusal[row]], table.refusals[refusal[row]]
+        own = table.refusals[table.refusal[row]]
+        by_collection = table.refusals[refusal[row]]
         if own and by_collection and by_collection != AFTER_SENDING:
             refusal[row] = table.position_of(Refusal(by_collection.kind, own.text))
     table.refusal[rows] = refusal[rows]
-
-
-def _read_other_values(table: ReadingTable, tests: list[_Test], test: Rows) -> None:
-    """Read the words, bounds and impossible numbers that arithmetic has left over. Each distinct one is read once."""
-    rows = np.flatnonzero(np.isnan(table.value) & (table.refusal == 0))
-    if not len(rows):
-        return
-    results = table.results
-    numbers = [None if number != number else number for number in results.number[table.result[rows]].tolist()]
-    keys = list(zip(test[rows].tolist(), results.test[table.result[rows]].tolist(), numbers, strict=True))
-    outcomes = {}
-    for key in set(keys):
-        own, sent = tests[key[0]], results.tests[key[1]]
-        value, comparator, refusal = _read_value(own.identity, sent.value if key[2] is None else key[2], sent.unit_text)
-        outcomes[key] = value, COMPARATOR_WORDS.index(own.comparator or comparator), table.position_of(refusal)
-    table.value[rows], table.comparator[rows], table.refusal[rows] = zip(*map(outcomes.__getitem__, keys), strict=True)
-
-
-def _read_value(identity: Identity, value: float | str | None, unit_text: str) -> tuple[float, str, Refusal | None]:
-    analyte: Analyte | None = identity.analyte
-    assert analyte is not None
-    try:
-        check_form(identity.form, value)
-        measured = measure(analyte, value, identity.unit, unit_text)
-    except InvalidValueError as error:
-        kinds = {UnitError: RefusalKind.UNIT, ImpossibleValueError: RefusalKind.IMPOSSIBLE}
-        return nan, "", Refusal(kinds.get(type(error), RefusalKind.UNREADABLE), str(error))
-    if measured is None:
-        return nan, "", Refusal(RefusalKind.UNREADABLE, "no value")
-    return *measured, None
