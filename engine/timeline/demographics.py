@@ -10,13 +10,14 @@ from wardwatch.engine.records import Patient
 from wardwatch.engine.records.table import Rows
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.values import measure
-from wardwatch.engine.times import span
+from wardwatch.engine.times import Moment, span
 
 # The two inputs that a patient's own record gives.
 AGE = "age"
 SEX = "sex"
 
 _LONGEST_DAY = timedelta(days=2)
+_NO_DAY = "age may be a year out: the date of birth has no day"
 
 
 class Demographics(NamedTuple):
@@ -41,19 +42,25 @@ def demographics_of(details: Sequence[Patient], zone: tzinfo) -> Demographics:
     """Return what a patient's current records agree on."""
     if not details:
         return _UNKNOWN
-    births = {span(each.birth_date, zone) for each in details if each.birth_date}
+    births = {each.birth_date for each in details if each.birth_date}
     sexes = {_sex(each.sex) for each in details} - {None}
-    if len(births) > 1 or len(sexes) > 1:
+    # One date of birth may be written in two ways.
+    if len(sexes) > 1 or (len(births) > 1 and len({span(each, zone) for each in births}) > 1):
         return _CONTRADICTORY
     sex = sexes.pop() if sexes else None
     if not births:
         return Demographics(sex=sex)
-    first, last = births.pop()
-    # A year or a month alone counts from its middle.
-    born = (first + (last - first) / 2).astimezone(zone).date()
-    if last - first > _LONGEST_DAY:
-        return Demographics(born, sex, warnings=("age may be a year out: the date of birth has no day",))
-    return Demographics(born, sex)
+    born, has_day = _date_of_birth(births.pop(), zone)
+    return Demographics(born, sex, warnings=() if has_day else (_NO_DAY,))
+
+
+def _date_of_birth(written: Moment, zone: tzinfo) -> tuple[date, bool]:
+    """Return a date of birth, and whether its day is known. A year or a month alone counts from its middle."""
+    try:
+        return date.fromisoformat(str(written)), True
+    except ValueError:
+        first, last = span(written, zone)
+        return (first + (last - first) / 2).astimezone(zone).date(), last - first <= _LONGEST_DAY
 
 
 def day_number(day: date) -> int:
