@@ -76,7 +76,9 @@ def _fault(resource: shapes.Specimen) -> str:
         if "reject" in (each.url or "").lower()
     )
     condition = concepts.codes_and_words(resource.condition, *reasons)
-    return unfit_reason(condition) or _STATUS_FAULTS.get(resource.status or "", "")
+    return unfit_reason(condition, concepts.codes_and_words(resource.type)) or _STATUS_FAULTS.get(
+        resource.status or "", ""
+    )
 
 
 def referred_to(references: list[shapes.NamedReference] | shapes.NamedReference, scope: Scope) -> Sample:

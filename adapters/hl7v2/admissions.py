@@ -165,6 +165,10 @@ def _add_merges(context: Context, segments: list[Segment], name: str, event: _Ev
                 Patient(other, version=event.version, updated=event.recorded, replaced_by=name, states=("replaced_by",))
                 for other in others
             )
+            if others:
+                # The survivor's records must lead to the others, even if their numbers are later given to someone else.
+                link = Patient(name, version=event.version, updated=event.recorded, states=("id",))
+                context.records.append(replace(link, replaces=tuple(others)))
             others = []
         _add_visit_change(context, pid, mrg, pv1, name=name, moved_from=others[0] if others else "", event=event)
 
@@ -178,6 +182,8 @@ def _add_visit_change(
     visit = visit or fields.get("earlier_account", "")
     if not fields and not moved_from:
         return
+    if not fields and account:
+        fields["earlier_account"] = account
     if account:
         fields["account"] = account
     if event.code in _VISIT_CHANGES and pv1 is not NO_SEGMENT:

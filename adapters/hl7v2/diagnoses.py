@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from wardwatch.adapters.hl7v2 import coding
 from wardwatch.adapters.hl7v2.context import Context
 from wardwatch.adapters.hl7v2.message import NULL, Segment
-from wardwatch.engine.records import Result, own_id
+from wardwatch.engine.records import Codes, Result, own_id
+from wardwatch.engine.terminology.codes import meaning
 
 # A diagnosis has the id of a result, with this in place of an order's number.
 _ORDER = "diagnosis"
@@ -16,8 +17,22 @@ _RULED_OUT_TYPES = frozenset(("RO", "R/O", "RULED OUT", "RULED-OUT", "RULEDOUT",
 _RULED_OUT = re.compile(r"\b(?:ruled[- ]out|refuted|excluded|ausgeschlossen|entered in error)\b", re.IGNORECASE)
 _NOT_RULED_OUT = re.compile(r"\b(?:not|cannot|can't|nicht|to be)\b[\w ]{0,12}\b(?:ruled|excluded|ausgeschlossen)", re.I)
 _TO_RULE_OUT = re.compile(r"\b(?:rule[- ]out|r/o)\b", re.IGNORECASE)
+_BETWEEN_CLAUSES = re.compile(r"[,;(]|\. | - | (?:with|but|and) |(?<=\w) (?=r/o\b|rule out\b)", re.IGNORECASE)
+_NAMES_COVID = re.compile(r"covid|sars|corona|ncov", re.IGNORECASE)
 # Germany's ICD-10 marks an excluded diagnosis with an A after its code.
 _EXCLUDED_CODE = re.compile(r"([A-Z]\d\d\.?\d*)!? A|(U07\.?\d)A")
+
+
+def _about_itself(texts: list[str], codes: Codes) -> str:
+    """Return the clauses of a diagnosis's texts that are about it. In "COVID-19, PE excluded", one is not."""
+    is_covid = any(known.analyte == "covid" for each in codes if (known := meaning(*each)))
+    own = []
+    for text in texts:
+        for position, clause in enumerate(_BETWEEN_CLAUSES.split(text)):
+            has_subject = any(map(str.isalpha, _TO_RULE_OUT.sub("", _RULED_OUT.sub("", clause))))
+            if not has_subject or (_NAMES_COVID.search(clause) if is_covid else position == 0):
+                own.append(clause)
+    return " ; ".join(own)
 
 
 def diagnoses(
@@ -42,7 +57,7 @@ def _diagnosis(context: Context, dg1: Segment, patient: str, happened: str | Non
     parts = message.components(dg1, 3)
     codes = coding.codings(parts, usual_system=message.first(dg1, 2))
     texts = coding.words(parts)
-    description = " ; ".join((*texts, message.first(dg1, 4)))
+    description = _about_itself([*texts, message.first(dg1, 4)], codes)
     identifier = message.first(dg1, 20).replace(NULL, "")
     action = message.first(dg1, 21).upper()
     excluded = [(system, match[1] or match[2]) for system, code in codes if (match := _EXCLUDED_CODE.fullmatch(code))]

@@ -129,4 +129,6 @@ class Message:
     def _meaning(self, sequence: str) -> str:
         if re.fullmatch(r"X(?:[0-9A-Fa-f]{2})+", sequence):
             return bytes.fromhex(sequence[1:]).decode(errors="replace")
+        if sequence.startswith((".br", ".sp")):
+            return "\n"
         return self._plain.get(sequence, "" if sequence in ("H", "N") else " ")

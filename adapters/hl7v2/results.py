@@ -10,8 +10,10 @@ from wardwatch.adapters.hl7v2.message import MessageError
 from wardwatch.adapters.hl7v2.orders import ABOUT_THE_SPECIMEN, Observation, Order, order_number, specimens_of_results
 from wardwatch.adapters.hl7v2.specimens import Specimen
 from wardwatch.adapters.hl7v2.values import NARRATIVE_TYPES, unit_of, value_of
-from wardwatch.engine.records import STAGES, WITHDRAWN, Result, own_id
+from wardwatch.engine.records import STAGES, WITHDRAWN, Codes, Result, own_id
 from wardwatch.engine.records.results import COMMENT
+from wardwatch.engine.terminology.codes import meaning
+from wardwatch.engine.terminology.specimens import fluid_named_in
 from wardwatch.engine.timeline.comments import Content, content_of
 from wardwatch.engine.times import span
 
@@ -42,6 +44,7 @@ class OrderReport:
         self._filler_number = order_number(message, obr, 3) or order_number(message, order.orc, 3)
         self._placer_number = order_number(message, obr, 2) or order_number(message, order.orc, 2)
         self._service = order_number(message, obr, 4)
+        self._service_name = message.components(obr, 4)[1]
         self._status = self._order_status()
         self._time_fault = ""
         try:
@@ -62,9 +65,25 @@ class OrderReport:
         results = [self._result(*pair) for pair in zip(order.observations, specimens, strict=True)]
         if len({each.code for each in results}) < len(results):
             results = _with_comments_marked(results, order.observations)
+        results += self._under_placer_number(results)
         if withdrawal := self._withdrawal():
             results.append(withdrawal)
         return results
+
+    def _under_placer_number(self, results: list[Result]) -> list[Result]:
+        """Repeat withdrawals under the placer's number, which is all that a first report may have had."""
+        placer = order_number(self._context.message, self._order.obr, 2)
+        if placer in ("", self._number):
+            return []
+        withdrawn = (each for each in results if each.status in WITHDRAWN and each.code and each.fault != COMMENT)
+        return [replace(each, id=own_id(self._patient, f"{placer}:{each.code[0][1]}")) for each in withdrawn]
+
+    def _fluid_in_names(self, observation: Observation) -> Codes:
+        """An order for a fluid may include its serum twin, so its name does not overrule a standard code."""
+        if not fluid_named_in(observation.label, self._service_name):
+            return ()
+        may_be_twin = len(self._order.observations) > 1 and any(meaning(*each) for each in observation.codes)
+        return fluid_named_in(observation.label, "" if may_be_twin else self._service_name)
 
     def _order_status(self) -> str:
         message = self._context.message
@@ -139,7 +158,7 @@ class OrderReport:
             label=observation.label,
             recurs=True,
             states=("status",) if letter == "U" and value.value is None else (),
-            specimen=specimen.kind,
+            specimen=specimen.kind or self._fluid_in_names(observation),
             sub_id=obx.field(4).strip('"'),
             filler_number=self._filler_number,
             placer_number=self._placer_number,

@@ -63,7 +63,7 @@ def from_spm(context: Context, spm: Segment) -> Specimen:
     identifiers = (each.partition(message.subcomponent)[0] for each in message.components(spm, 2)[:2])
     return Specimen(
         kind=_short(kind),
-        fault=role or rejection or unfit_reason(_all_repeats(message, spm, 24)),
+        fault=role or rejection or unfit_reason(_all_repeats(message, spm, 24), kind),
         collected=context.optional_time(spm, 17),
         names={spm.field(1), *identifiers} - {""},
     )

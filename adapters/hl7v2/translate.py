@@ -10,9 +10,36 @@ from wardwatch.adapters.hl7v2.message import Fault, Message, MessageError, Segme
 from wardwatch.adapters.settings import Hl7
 from wardwatch.engine.records import Record
 
-# Orders, pharmacy, scheduling, billing, documents, immunisations and master files report no result and move no patient.
+# Orders, pharmacy, scheduling, billing, documents, referrals and master files report no result and move no patient.
 _ROUTINE_TYPES = frozenset(
-    ("ORM", "OML", "OMG", "OMI", "OMD", "OMP", "RDE", "RDS", "RAS", "RGV", "SIU", "BAR", "DFT", "MDM", "VXU", "MFN")
+    (
+        "ORM",
+        "OML",
+        "OMG",
+        "OMI",
+        "OMD",
+        "OMP",
+        "OMB",
+        "OMS",
+        "OMN",
+        "ORR",
+        "ORL",
+        "ORG",
+        "RDE",
+        "RDS",
+        "RAS",
+        "RGV",
+        "SIU",
+        "BAR",
+        "DFT",
+        "MDM",
+        "VXU",
+        "MFN",
+        "PPR",
+        "REF",
+        "PMU",
+        "NMD",
+    )
 )
 _STANDARD_ADT_EVENT = re.compile(r"A(0[1-9]|[1-5]\d|6[0-2])")
 

@@ -10,6 +10,7 @@ from wardwatch.engine.records import Codes
 from wardwatch.engine.records.results import COMMENT
 from wardwatch.engine.terminology.answers import covid_finding, names_sars_cov_2
 from wardwatch.engine.terminology.codes import coded_answer, meaning
+from wardwatch.engine.terminology.specimens import unfit_reason
 from wardwatch.engine.terminology.units import fold
 from wardwatch.engine.terminology.values import COMPARATORS, KNOWN_UNITS
 from wardwatch.engine.timeline.comments import Content, content_of
@@ -26,6 +27,10 @@ _NO_RESULT = re.compile(
     r"(test |result )?(cancel+ed|not (performed|done|reported)|invalid|deleted|withdrawn|removed)"
     r"|tnp|qns|no result|disregard( (previous )?results?)?|wrong patient|entered in error",
     re.IGNORECASE,
+)
+# Words that take a value back wherever they stand in a correction.
+_TAKEN_BACK = re.compile(
+    r"\b(cancel+ed|disregard|ignore|retracted|in error|erroneous|not valid|invalid)\b", re.IGNORECASE
 )
 
 # OBX-8: HL7's table 0078, the null flavours, and what monitors send under IHE's profile for devices.
@@ -60,9 +65,24 @@ def value_of(message: Message, obx: Segment, codes: Codes, *, is_correction: boo
     """Return an OBX segment's value, with what its flags say of it."""
     kind = obx.field(2).upper()
     value = _as_sent(message, obx, kind, codes)
-    if is_correction and ((kind in _NUMERIC_TYPES and value.is_prose) or _NO_RESULT.fullmatch(str(value.value))):
+    # A sender that numbers the parts of a result puts the value first.
+    is_later_part = obx.field(4).strip('"') not in ("", "1")
+    if is_correction and _is_no_result(value, kind, is_later_part):
         value = Value(fault="corrected to text that is no result")
+    elif is_later_part and kind in ("ST", *NARRATIVE_TYPES) and not value.fault:
+        is_bare_number = kind != "ST" and not obx.field(6) and str(value.value).isdigit()
+        is_blank = value.value is None and obx.field(11).upper() not in ("D", "W", "X", "C")
+        if is_blank or is_bare_number:
+            value = Value(fault=COMMENT)
     return _with_flags(value, _flags(message, obx), codes) if obx.field(8) else value
+
+
+def _is_no_result(value: Value, kind: str, is_later_part: bool) -> bool:
+    """Say whether the text of a correction takes the value back, and is not just a comment on it."""
+    text = str(value.value)
+    if _NO_RESULT.fullmatch(text) or (kind in _NUMERIC_TYPES and value.is_prose):
+        return True
+    return value.is_prose and not is_later_part and bool(_TAKEN_BACK.search(text) or unfit_reason((("", text),)))
 
 
 def _as_sent(message: Message, obx: Segment, kind: str, codes: Codes) -> Value:

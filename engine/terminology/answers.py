@@ -74,7 +74,10 @@ _NONE_FOUND = re.compile(
     rf"\b(?:no|none|neither|kein[a-z]*|aucun)\b((?:.{{0,80}}\bn?or\b)?[^,]{{0,60}}?)\b(?:{_POSITIVE}|{_PRESENT})\b"
 )
 # The rest of the sentence gives the expected result, or says what the laboratory will do next.
-_REFERENCE = _any_of(r"(ref|reference|normal (range|value)|expected|(pending|awaiting) confirmation)\b.*")
+_REFERENCE = _any_of(
+    r"(ref|reference|normal (range|value)|expected|(pending|awaiting) confirmation)\b.*",
+    r"(not detected|negative) is (the )?(expected|normal|reference)\b.*",
+)
 # A clause with one of these is not about this test's result, and nor is the rest of its sentence.
 _ASIDE = _any_of(
     r"controls?|ig[gma]|antibod[a-z]+|serology|vaccin[a-z]+|history|previous(ly)?|prior|past|confirmation",

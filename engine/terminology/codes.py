@@ -29,7 +29,7 @@ _SYSTEM_NAMES = {
     SNOMED: ("sct", "snm3?", "snomed[-_ ]?(ct)?", r"snomed\.info/sct(/.*)?", rf"{_HL7_OID}\.6\.(96|5)"),
     MDC: ("mdc", "urn:(iso:)?std:iso:11073:10101", rf"{_HL7_OID}\.6\.24"),
     ICD10: (
-        r"i10(c|cm|g\d{4})?",
+        r"i10(c|cm|ca|am|gm|g\d{4})?",
         # Every country has its own URI, and French, Spanish and Portuguese their own initials. Procedures are left out.
         r"(?!.*(pcs|proced|cms\.gov))(.*[^a-z]|.*dmd)?(icd|cim|cie|cid)[-_ ]?10.*",
         r"id\.who\.int/icd/release/10(/.*)?",
@@ -41,6 +41,8 @@ _AROUND_A_NAME = re.compile(r"^(urn:oid:|https?://(www\.)?)|/?(\|.*)?$")
 # Germany and Austria give each year's ICD-10 a new OID, among those of other systems. Only a code's shape tells.
 _YEARLY_OID = re.compile(r"(urn:oid:)?(1\.2\.276\.0\.76|1\.2\.40\.0\.34)\.5\.\d+")
 _ICD10_SHAPE = re.compile(r"[A-Z]\d\d(?![\dA-Z])|U07\d(?!\d)")
+# These two mean COVID-19 in every country's edition, so they count under a system of any name, or of none.
+_COVID_CODE = re.compile(r"U07\.[12](?!\d)")
 _GERMAN_ICD10 = re.compile(r"10[-_ ]?g|1\.2\.276\.", re.IGNORECASE)
 
 # What a value must look like under a code that covers more than one thing. `pair` is a pressure such as 132/84, and
@@ -71,7 +73,8 @@ def meaning(system: str, code: str) -> Meaning | None:
     code = code.strip().upper()
     if uri == LOINC:
         return loinc_codes().get(code)
-    if uri == ICD10 or (_YEARLY_OID.fullmatch(system) and _ICD10_SHAPE.match(code)):
+    has_yearly_oid = _YEARLY_OID.fullmatch(system) and _ICD10_SHAPE.match(code)
+    if uri == ICD10 or has_yearly_oid or (uri not in _SYSTEM_NAMES and _COVID_CODE.match(code)):
         return _icd10_meaning(code, german=bool(_GERMAN_ICD10.search(system)))
     return _other_codes().get((uri, code))
 

@@ -17,6 +17,10 @@ from wardwatch.engine.terminology.analytes import Analyte
 
 _BLOOD_KINDS = frozenset(("blood", "arterial", "venous"))
 
+_SERUM = re.compile(r"^(?:ser|serum(?: specimen| sample)?|119364003)$")
+_BLOOD_IN_NAME = re.compile(r"\b(?:serum|ser|plasma|plas|bloods?|bld)\b")
+_FLUID_IN_NAME = re.compile(r"\b(?:pleural|(?:peritoneal|ascitic|pericardial|synovial|spinal|body) fluid|csf|urine)\b")
+
 _LONGEST_TEXT = 500
 _SLIGHT = r"slight|slightly|sl|mild|mildly|minimal|minimally|trace|leicht|1\+"
 _ABSENT = r"no|not|non|none|nil|without|free|negative|neg|absent|nicht|keine"
@@ -24,7 +28,7 @@ _FILLER = r"of|for|from|any|visible|visibly|gross|grossly|significant|significan
 # These match the text before and after the name of a fault, as in "no visible hemolysis" and "hemolysis: slight".
 _DENIED_BEFORE = re.compile(rf"\b(?:(?P<slight>{_SLIGHT})|{_ABSENT}) (?:(?:{_FILLER}) )*$")
 _DENIED_AFTER = re.compile(
-    rf" (?:, |index |is )?(?:(?P<slight>{_SLIGHT})|{_ABSENT})(?: detected| present| seen| observed)?(?: ,|$)"
+    rf" (?:, |index |is )?(?:(?P<slight>{_SLIGHT})|{_ABSENT}|0|normal)(?: detected| present| seen| observed)?(?: ,|$)"
 )
 
 
@@ -95,16 +99,31 @@ def wrong_specimen(analyte: Analyte, specimen: Codes) -> str:
 
 
 @lru_cache(maxsize=4096)
-def unfit_reason(codes: Codes) -> str:
+def fluid_named_in(*names: str) -> Codes:
+    """Return the fluid that a test's name, or else its order's, plainly states. A name that says blood settles it."""
+    for name in map(_plain, names):
+        if _BLOOD_IN_NAME.search(name):
+            break
+        if fluid := _FLUID_IN_NAME.search(name):
+            return (("", fluid[0]),)
+    return ()
+
+
+@lru_cache(maxsize=4096)
+def unfit_reason(codes: Codes, specimen: Codes = ()) -> str:
     """Return why a specimen's condition or reject reason rules out its results, or "" if it does not.
 
     Give all the codes and words of one specimen together: "slightly hemolyzed" qualifies the code for hemolysis.
+    `specimen` is its type, if known. Serum is made by letting blood clot, so a clot is no fault in it.
     """
     # A local code such as RM may mean anything, so it is read only as a word.
     standard = {code.strip().upper() for system, code in codes if not system or system.endswith(("490", "493"))}
     every_code = {code.strip() for _, code in codes}
     texts = [_plain(code) for _, code in codes]
+    is_serum = any(_SERUM.search(_plain(code)) for _, code in specimen)
     for entry in _entries("specimen_conditions.csv"):
+        if is_serum and entry.name == "clotted":
+            continue
         degrees = {_degree(mention) for text in texts for mention in entry.words.finditer(text)}
         is_stated = "present" in degrees or standard & entry.hl7 or every_code & entry.snomed
         if is_stated and "slight" not in degrees:

@@ -62,7 +62,9 @@ def comments_among(versions: list[Result]) -> set[Result]:
     for each in versions:
         if each.status in WITHDRAWN:
             is_text = each.value is not None and _content(each) < most
-            is_numbered_apart = bool(each.sub_id) and value_sub_ids.isdisjoint((each.sub_id, ""))
+            is_numbered_apart = each.sub_id not in ("", *value_sub_ids) and not (
+                each.sub_id == "1" and "" in value_sub_ids
+            )
             names_a_comment = each.value is None and each.sub_id in comment_sub_ids
             if names_a_comment or each.value in comment_texts or (is_text and is_numbered_apart):
                 comments.add(each)

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.records import (
-    WITHDRAWN,
     Location,
     Outcome,
     Patient,
@@ -28,17 +27,16 @@ from wardwatch.engine.records.table import ResultTable
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.patient_classes import PatientClasses
 from wardwatch.engine.timeline.charts import Chart, ChartBatch
-from wardwatch.engine.timeline.linked_records import Filed, after_move, last_survivor, refiled, survivors
-from wardwatch.engine.timeline.overlaps import reconciled
-from wardwatch.engine.timeline.periods import Draws, Period, period_of, written_at
-from wardwatch.engine.timeline.person import Person, death_of, person_from_updates
+from wardwatch.engine.timeline.linked_records import Filed, LinkedPatients, after_merges, after_move
+from wardwatch.engine.timeline.periods import Draws, Period
+from wardwatch.engine.timeline.person import Person, death_of, person_of
 from wardwatch.engine.timeline.places import Locations
 from wardwatch.engine.timeline.standing import ResultVersions, place_in_stays, refuse_shared_ids
+from wardwatch.engine.timeline.stay_versions import periods_of
 from wardwatch.engine.timeline.stays import Stays
 from wardwatch.engine.timeline.validation import ResultValidator
 from wardwatch.engine.timeline.versions import Versions, latest
-from wardwatch.engine.timeline.visit_events import VisitEvents, in_recorded_order
-from wardwatch.engine.times import span
+from wardwatch.engine.timeline.visit_events import in_recorded_order
 
 # Enough for the work on columns to outweigh the cost of starting it, and few enough to stay small in memory.
 _PATIENTS_PER_BATCH = 1000
@@ -193,30 +191,48 @@ class Charts:
 
     def moved_records(self, patient: str) -> tuple[set[Filed], set[Filed]]:
         """Return the records that have moved with a stay between linked patients: as sent, and as they now stand."""
-        linked = self.linked_to(patient)
-        into = survivors(details for member in linked for details in self._person(member).details)
-        sent = [each for member in linked for each in self.records_of(member) if isinstance(each, Result | Stay)]
-        unmoved = {each: refiled(each, last_survivor(each.patient, into)) for each in sent}
-        standing = set(self._refiled(linked, into))
-        return {each for each in sent if unmoved[each] not in standing}, standing.difference(unmoved.values())
+        links = self._links_of(patient)
+        merged = self._after_merges(links)
+        standing = set(self._after_moves(list(merged.values()), links))
+        return {sent for sent, own in merged.items() if own not in standing}, standing.difference(merged.values())
 
     def _filing(self, patient: str) -> _Filing:
         if patient not in self._links:
             return _Filing(self, self._person(patient))
-        linked = self.linked_to(patient)
-        people = {member: self._person(member) for member in linked}
-        into = survivors(details for person in people.values() for details in person.details)
-        if patient in into:
-            return _Filing(self.emptied(), Person(people[patient].details), merged_into=into[patient])
-        merged = [member for member in linked if member != patient and last_survivor(member, into) == patient]
-        joined = self._holding(self._refiled(linked, into))
+        links = self._links_of(patient)
+        person = links.people[patient]
+        if links.is_merged_away(patient):
+            return _Filing(self.emptied(), Person(person.details), merged_into=links.into[patient])
+        merged = links.merged_into(patient)
+        joined = self._holding(self._after_moves(list(self._after_merges(links).values()), links))
         joined._issuers[patient] = max((self._issuers.get(member, set()) for member in (patient, *merged)), key=len)
-        person = people[patient]
         if not person.details:
             # A merge says that these are one person, and the surviving record may not have been sent yet.
-            person = next((people[each] for each in merged if people[each].details), person)
+            person = next((links.people[each] for each in merged if links.people[each].details), person)
             person.details = [replace(each, id=patient, replaced_by="") for each in person.details]
         return _Filing(joined, person, merged_from=tuple(merged))
+
+    def _links_of(self, patient: str) -> LinkedPatients:
+        people = {member: self._person(member) for member in self.linked_to(patient)}
+        return LinkedPatients(people, self._patients, self._validator.zone)
+
+    def _after_merges(self, links: LinkedPatients) -> dict[Filed, Filed]:
+        sent = [each for member in links.people for each in self.records_of(member) if isinstance(each, Result | Stay)]
+        return after_merges(sent, links, self._validator.zone)
+
+    def _after_moves(self, records: list[Filed], links: LinkedPatients) -> list[Filed]:
+        for move in in_recorded_order({each for each in records if isinstance(each, Stay) and each.moved_from}):
+            source = links.last_survivor(move.moved_from)
+            if source != move.patient:
+                periods = self._batch({source: _Filing(self._holding(records), Person([]))}).charts[0].stays.periods
+                records = after_move(records, move, source, periods, self._validator.zone)
+        return records
+
+    def _person(self, patient: str) -> Person:
+        return person_of(patient, self._patients, self._validator.zone)
+
+    def _periods(self, patient: str, draws: Draws) -> list[Period]:
+        return periods_of(patient, self._stays, self._validator.zone, self._classes, draws)
 
     def _holding(self, records: Iterable[Filed]) -> "Charts":
         charts = self.emptied()
@@ -224,38 +240,6 @@ class Charts:
         charts._specimens = self._specimens
         charts._locations = self._locations
         return charts
-
-    def _refiled(self, linked: list[str], into: dict[str, str]) -> list[Filed]:
-        """Return the results and stays of some linked patients, each under the patient whose it now is."""
-        records: list[Filed] = [
-            refiled(record, last_survivor(record.patient, into))
-            for member in linked
-            for record in self.records_of(member)
-            if isinstance(record, Result | Stay)
-        ]
-        for move in in_recorded_order({each for each in records if isinstance(each, Stay) and each.moved_from}):
-            source = last_survivor(move.moved_from, into)
-            if source != move.patient:
-                periods = self._batch({source: _Filing(self._holding(records), Person([]))}).charts[0].stays.periods
-                records = after_move(records, move, source, periods, self._validator.zone)
-        return records
-
-    def _person(self, patient: str) -> Person:
-        versions = list(self._patients.versions_of(patient))
-        updates = [each for each in versions if each.states]
-        if not updates:
-            return Person(self._patients.current(patient))
-        if len(updates) < len(versions):
-            # Where the site has said that its record numbers are its FHIR ids, a patient comes both ways.
-            whole = latest([each for each in versions if not each.states])
-            updates += (self._as_update(each) for each in whole if each.status not in WITHDRAWN)
-        return person_from_updates(updates, self._validator.zone)
-
-    def _as_update(self, whole: Patient) -> Patient:
-        written = written_at(whole, self._validator.zone)
-        fields = ("birth_date", "sex", "died", "deceased", "alive", "replaced_by", "replaces")
-        stated = ("id", *(name for name in fields if getattr(whole, name)))
-        return replace(whole, version=str(10 * max(int(written.timestamp()), 0)) if written else "", states=stated)
 
     def _batch(self, filings: dict[str, _Filing], undisputed: ResultTable | None = None) -> ChartBatch:
         versions = ResultVersions()
@@ -292,36 +276,6 @@ class Charts:
         periods = self._periods(patient, draws)
         death = death_of(person, [each for each in periods if not each.cancelled], self._validator.zone, draws)
         return Stays(periods, death, self._stays.by_patient.get(patient, ()), self._locations)
-
-    def _periods(self, patient: str, draws: Draws) -> list[Period]:
-        versions = self._stays.by_patient.get(patient)
-        if not versions:
-            return []
-        zone = self._validator.zone
-        events = [each for each in versions if each.event]
-        periods = VisitEvents(patient, zone, self._classes).play(events, draws) if events else []
-        for name in dict.fromkeys(each.id for each in versions if not each.event):
-            periods += self._whole_period(patient, name, draws)
-        return reconciled(periods, draws) if periods else []
-
-    def _whole_period(self, patient: str, name: str, draws: Draws) -> list[Period]:
-        """Return the period of a stay that is sent whole, unless it is now another patient's."""
-        zone = self._validator.zone
-        versions = [each for each in self._stays.versions_of(name) if not each.event]
-        planned = {
-            each.end
-            for each in (versions if len(versions) > 1 else ())
-            if each.end and (written := written_at(each, zone)) and span(each.end, zone)[1] > written
-        }
-        copies = [
-            period_of(each, zone, self._classes, draws, was_planned=each.end in planned)
-            for each in latest(versions)
-            if each.patient == patient or each.status in WITHDRAWN
-        ]
-        if len(copies) > 1:
-            # Between copies that nothing orders, the one that has ended is the later.
-            copies.sort(key=lambda each: (each.end, not each.finished, not each.died, repr(each)))
-        return copies[:1]
 
     def _named(self, result: Result) -> Result:
         return replace(result, id=self._validator.name_for(result))

@@ -35,7 +35,9 @@ class _History:
 
     def __init__(self, versions: list[Result]) -> None:
         self.versions = versions
-        self.current = latest(versions)
+        # A report may list a test as pending again after its result has been sent.
+        reported = [each for each in versions if each.status != "registered" or each.value is not None]
+        self.current = latest(reported or versions)
         # A correction of its time, or a cancellation of its order, has taken its place.
         self.is_displaced = False
 
@@ -208,7 +210,7 @@ def _continued_by(version: Result, histories: _Draw) -> _Draw:
         lambda each: has_same_sub_id(each) and may_be_same_fluid(each) and is_continued(each) and bool(version.sub_id),
         lambda each: has_same_sub_id(each) and has_same_fluid(each),
         lambda each: has_same_fluid(each) and version.value is not None and version.value == each.last.value,
-        lambda each: has_same_fluid(each) and (is_continued(each) or not (version.sub_id and each.last.sub_id)),
+        lambda each: has_same_fluid(each) and (is_continued(each) or {version.sub_id, each.last.sub_id} <= {"", "1"}),
         lambda each: may_be_same_fluid(each) and is_continued(each),
         # The specimen itself may be what is corrected.
         lambda each: is_correction and version.status not in WITHDRAWN,

@@ -1,9 +1,12 @@
 """Decides which of a patient's stays are real and open, where they overlap or contradict each other."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import timedelta
 
 from wardwatch.engine.timeline.periods import CLOCK_SKEW, DAY, OPEN_END, SILENCE, UNKNOWN_START, Draws, Evidence, Period
+
+# A visit of under a day may be for a procedure during another stay, so it ends that one only after this long a silence.
+_LONG_SILENCE = timedelta(days=14)
 
 
 def reconciled(periods: Iterable[Period], draws: Draws) -> list[Period]:
@@ -15,7 +18,7 @@ def reconciled(periods: Iterable[Period], draws: Draws) -> list[Period]:
     if len(standing) == 1:
         standing[0].part_of = "" if standing[0].setting == "inpatient" else standing[0].part_of
         return standing
-    _settle_legs(standing)
+    _settle_legs(standing, draws)
     whole = [period for period in standing if not (period.part_of or period.cancelled)]
     admissions = [period for period in whole if period.setting == "inpatient"]
     for period in sorted(whole, key=lambda each: each.evidence):
@@ -25,7 +28,7 @@ def reconciled(periods: Iterable[Period], draws: Draws) -> list[Period]:
             admissions = [each for each in admissions if each is not period]
     for period in admissions:
         if period.is_open:
-            _check_open_admission(period, admissions, draws)
+            _check_open_admission(period, admissions, draws, {each.id for each in standing})
     for period in whole:
         # An emergency visit is often never closed when its patient is admitted.
         if period.setting == "emergency" and period.end == OPEN_END:
@@ -45,7 +48,7 @@ def _check_cancellation(period: Period, periods: list[Period], draws: Draws) -> 
         period.reopen("results are still collected under a visit that was cancelled")
 
 
-def _settle_legs(periods: list[Period]) -> None:
+def _settle_legs(periods: list[Period], draws: Draws) -> None:
     """Point each leg at the stay that it is part of. An inpatient leg of no admission is an admission itself."""
     by_id = {period.id: period for period in periods if not period.cancelled}
     roots = {}
@@ -56,12 +59,20 @@ def _settle_legs(periods: list[Period]) -> None:
             ancestors.append(parent)
             parent = by_id.get(parent.part_of)
         holding = [each for each in ancestors if each.setting == "inpatient" and period.start < each.end]
-        if holding and parent is None:
+        if holding and period.is_open and period.setting == "inpatient" and _outlasts(period, holding[-1], draws):
+            period.conflict = "the stay that this one is part of has ended, but this one has not"
+            roots[period.id] = ""
+        elif holding and parent is None:
             roots[period.id] = holding[-1].id
         elif period.setting == "inpatient":
             roots[period.id] = ""
     for period in periods:
         period.part_of = roots.get(period.id, period.part_of)
+
+
+def _outlasts(leg: Period, whole: Period, draws: Draws) -> bool:
+    """Legs are often left open, so one counts as going on only if blood is drawn after the whole has ended."""
+    return whole.end != OPEN_END and draws.last_sign(leg, whole.end) > whole.end
 
 
 def _real_stay(mentioned: Period, periods: list[Period], draws: Draws) -> Period | None:
@@ -88,15 +99,18 @@ def _real_stay(mentioned: Period, periods: list[Period], draws: Draws) -> Period
     return real
 
 
-def _check_open_admission(period: Period, admissions: list[Period], draws: Draws) -> None:
+def _check_open_admission(period: Period, admissions: list[Period], draws: Draws, stay_ids: set[str]) -> None:
     """End an admission that fell silent before a later one began. If it did not, both may be real."""
     later = [each for each in admissions if each.start > period.start and each.evidence >= period.evidence]
     if not later:
         return
-    since = max(period.start, period.last_seen)
-    last_sign = draws.last_sign(period, since)
-    starts: list[datetime] = [each.start for each in later if each.start - last_sign > SILENCE]
-    if starts:
+    last_sign = draws.last_sign(period, max(period.start, period.last_seen), stay_ids)
+
+    def shows_a_lost_discharge(other: Period) -> bool:
+        known_until = other.end if other.finished else draws.last_sign(other, max(other.start, other.last_seen))
+        return other.start - last_sign > (SILENCE if known_until - other.start >= DAY else _LONG_SILENCE)
+
+    if starts := [each.start for each in later if shows_a_lost_discharge(each)]:
         period.close(min(starts))
         period.last_seen = last_sign
         period.lapsed = True

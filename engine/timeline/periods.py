@@ -1,7 +1,7 @@
 """One stay with its times checked, and how firmly the feed has established it."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from enum import IntEnum
 from functools import cached_property
@@ -9,7 +9,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import WITHDRAWN, Patient, Setting, Stay
+from wardwatch.engine.records import WITHDRAWN, Patient, Result, Setting, Stay
 from wardwatch.engine.terminology.patient_classes import PatientClasses
 from wardwatch.engine.times import span
 
@@ -56,8 +56,12 @@ class Period(Struct, kw_only=True):
     evidence: Evidence = Evidence.REGISTRY
     # The last time at which the registry showed the patient to be there.
     last_seen: datetime = UNKNOWN_START
+    # When its discharge was last cancelled.
+    reinstated: datetime = UNKNOWN_START
     # It ended without a discharge being sent, so its outcome is not known.
     lapsed: bool = False
+    # It is a pre-admission, which has not begun.
+    is_planned: bool = False
     # The ids by which results may name it, beside its own.
     other_ids: tuple[str, ...] = ()
     # Why it is taken to go on, although some of the feed says otherwise.
@@ -116,15 +120,19 @@ class Draws:
         start = bisect_right(self._all, moment, key=lambda draw: draw[0])
         return [time for time, _ in self._all[start:]]
 
-    def last_sign(self, period: Period, since: datetime) -> datetime:
-        """Return the last result that names a stay, or that names none and follows `since` without a long silence."""
+    def last_sign(self, period: Period, since: datetime, other_stays: Container[str] = ()) -> datetime:
+        """Return the last result that names a stay, or that follows `since` without a long silence.
+
+        A result that names one of `other_stays` is no sign of this one.
+        """
         for time, encounter in self._all:
-            if time > since and (encounter in period.ids or (not encounter and time - since <= SILENCE)):
+            follows = encounter not in other_stays and time - since <= SILENCE
+            if time > since and (encounter in period.ids or follows):
                 since = time
         return since
 
 
-def written_at(record: Stay | Patient, zone: tzinfo) -> datetime | None:
+def written_at(record: Result | Stay | Patient, zone: tzinfo) -> datetime | None:
     """Return the latest time at which a record can have been written, if that is known."""
     moment = record.updated or record.received
     try:
@@ -150,6 +158,7 @@ def period_of(stay: Stay, zone: tzinfo, classes: PatientClasses, draws: Draws, w
         ward=stay.ward,
         bed=stay.bed,
         places=stay.places,
+        is_planned=stay.status == "registered",
     )
     # Systems write the year 9999 for "none".
     if period.end.year == OPEN_END.year:

@@ -2,19 +2,21 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime, tzinfo
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wardwatch.engine.records import Patient
-from wardwatch.engine.timeline.periods import DAY, OPEN_END, Draws, Evidence, Period, written_at
+from wardwatch.engine.records import WITHDRAWN, Patient
+from wardwatch.engine.timeline.periods import CLOCK_SKEW, DAY, OPEN_END, Draws, Evidence, Period, written_at
+from wardwatch.engine.timeline.versions import Versions, latest
 from wardwatch.engine.times import span
 
 
 class Person(Struct):
     # More than one only if the feed gave different details, and no way to tell which are later.
     details: list[Patient]
-    # When the last word on death was written, if that is known.
+    # When the present word on death was first written, if that is known.
     death_stated: datetime | None = None
     # That word came with a result, although the registry knows the patient.
     death_from_result: bool = False
@@ -28,17 +30,41 @@ class Death(Struct, frozen=True):
     conflict: str = ""
 
 
-def person_from_updates(updates: Collection[Patient], zone: tzinfo) -> Person:
+def person_of(patient: str, records: Versions[Patient], zone: tzinfo) -> Person:
+    """Return who a patient is, from records that were sent whole, as partial updates, or both."""
+    versions = list(records.versions_of(patient))
+    updates = [each for each in versions if each.states]
+    if not updates:
+        return Person(records.current(patient))
+    if len(updates) < len(versions):
+        # Where the site has said that its record numbers are its FHIR ids, a patient comes both ways.
+        whole = latest([each for each in versions if not each.states])
+        updates += (_as_update(each, zone) for each in whole if each.status not in WITHDRAWN)
+    return _from_updates(updates, zone)
+
+
+def _as_update(whole: Patient, zone: tzinfo) -> Patient:
+    written = written_at(whole, zone)
+    fields = ("birth_date", "sex", "died", "deceased", "alive", "replaced_by", "replaces")
+    stated = ("id", *(name for name in fields if getattr(whole, name)))
+    return replace(whole, version=str(10 * max(int(written.timestamp()), 0)) if written else "", states=stated)
+
+
+def _from_updates(updates: Collection[Patient], zone: tzinfo) -> Person:
     """Return the person that some partial updates add up to. Each field is as the best source last stated it."""
     ordered = sorted(
         updates, key=lambda each: (not each.from_result, int(each.version or 0), str(each.updated or ""), repr(each))
     )
     registry = [each for each in ordered if not each.from_result]
     fields = {name: getattr(each, name) for each in ordered for name in each.states}
-    person = Person([replace(ordered[-1], **fields, states=tuple(fields))])
+    last = replace(ordered[-1], replaces=())
+    person = Person([replace(last, **fields, states=tuple(fields))])
     on_death = [each for each in ordered if "deceased" in each.states]
     if on_death:
-        person.death_stated = written_at(on_death[-1], zone)
+        # Every later message repeats a death, so the time that counts is when it was first put this way.
+        word = (on_death[-1].died, on_death[-1].deceased)
+        *_, first = takewhile(lambda each: (each.died, each.deceased) == word, reversed(on_death))
+        person.death_stated = written_at(first, zone) or written_at(on_death[-1], zone)
         person.death_from_result = on_death[-1].from_result and bool(registry)
     if registry and len(registry) < len(ordered):
         person.conflict = _disagreement(ordered[-len(registry) - 1], registry)
@@ -68,15 +94,24 @@ def death_of(person: Person, stays: Sequence[Period], zone: tzinfo, draws: Draws
     if not believed:
         return max(claims, key=lambda claim: claim.conflict)
     time = min(claim.time for claim in believed)
+    dead_by = time
+    if time == OPEN_END:
+        # A death without a date came no later than the word of it.
+        dead_by = min(filter(None, (_death_stated(each, person, zone) for each in person.details)), default=time)
     open_stays = [stay for stay in stays if stay.is_open and stay.setting == "inpatient"]
-    if time != OPEN_END and any(_outlives(stay, time, draws) for stay in open_stays):
-        return Death(conflict="a death is recorded, but the patient was admitted or had blood drawn after it")
+    if dead_by != OPEN_END and any(_outlives(stay, dead_by, draws) for stay in open_stays):
+        return Death(conflict="a death is recorded, but the patient was admitted, moved or had blood drawn after it")
     return Death(has_died=True, time=time)
 
 
 def _outlives(stay: Period, death: datetime, draws: Draws) -> bool:
     """A sample may be taken, or be stamped, in the day after a death."""
-    return stay.start > death or any(time - death > DAY for time in draws.after(death))
+    is_seen_later = stay.start > death or stay.reinstated >= death or stay.last_seen - death > CLOCK_SKEW
+    return is_seen_later or any(time - death > DAY for time in draws.after(death))
+
+
+def _death_stated(details: Patient, person: Person, zone: tzinfo) -> datetime | None:
+    return person.death_stated or written_at(details, zone)
 
 
 def _stated_death(details: Patient, person: Person, stays: Sequence[Period], zone: tzinfo) -> Death:
@@ -87,7 +122,7 @@ def _stated_death(details: Patient, person: Person, stays: Sequence[Period], zon
         if not details.deceased:
             return Death()
     in_hospital = [stay for stay in stays if stay.setting in ("inpatient", "emergency")]
-    stated = person.death_stated or (written_at(details, zone) if details.updated else None)
+    stated = _death_stated(details, person, zone)
     if details.alive:
         return Death(conflict="the record gives a date of death, and also says that the patient is alive")
     if details.died and time != OPEN_END and stated and span(details.died, zone)[0] - stated > DAY:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from wardwatch.engine.records import Stay
-from wardwatch.engine.timeline.periods import DAY, OPEN_END, UNKNOWN_START, Period
+from wardwatch.engine.timeline.periods import DAY, OPEN_END, UNKNOWN_START, Evidence, Period
 from wardwatch.engine.timeline.person import Death
 from wardwatch.engine.timeline.places import Locations
 from wardwatch.engine.timeline.refusals import AFTER_DEATH, AFTER_DISCHARGE, Refusal
@@ -101,10 +101,10 @@ class Stays:
         ended = [visit for visit in visits if not visit.is_open and visit.setting != "outpatient"]
         last_end = max((visit.end for visit in ended), default=UNKNOWN_START)
         for period in self._standing:
-            could_be_current = period.is_open and not period.part_of and period.setting != "outpatient"
-            if could_be_current and (period.start >= last_end or not ended):
+            if period.is_open and _may_be_in_hospital(period) and (period.start >= last_end or not ended):
                 return self.is_outpatient(encounter) and period.setting != "emergency"
-        if self.is_outpatient(encounter):
+        named = self._named(encounter)
+        if self.is_outpatient(encounter) or (ended and named and named.is_open and not _may_be_in_hospital(named)):
             return True
         is_described = encounter in self._by_id or any(encounter in period.ids for period in self._cancelled)
         is_later = last_result is not None and last_result > last_end
@@ -185,3 +185,10 @@ class Stays:
             if follows and later.start >= period.start and later.end >= period.end:
                 period = later
         return period
+
+
+def _may_be_in_hospital(period: Period) -> bool:
+    """A visit of an unknown class may be a stay, unless it is only planned or only a laboratory has mentioned it."""
+    if period.part_of or period.setting == "outpatient":
+        return False
+    return period.setting != "unknown" or not (period.is_planned or period.evidence == Evidence.RESULT)

@@ -28,7 +28,17 @@ TRANSFER_GAP = timedelta(hours=6)
 
 
 def in_recorded_order(events: Iterable[Stay]) -> list[Stay]:
-    return sorted(events, key=lambda event: (int(event.version or 0), str(event.updated or ""), repr(event)))
+    """Return events by their versions, which are the second of their recording and then one digit of rank."""
+    ordered = sorted(events, key=lambda event: (int(event.version or 0), str(event.updated or ""), repr(event)))
+    first_arrival: dict[str, int] = {}
+
+    def place(event: Stay) -> tuple[int, bool]:
+        """A visit's second admission follows the discharge of the same moment, since it is what undoes it."""
+        second = int(event.version or 0) // 10
+        is_arrival = event.event in ("admit", "register")
+        return second, is_arrival and first_arrival.setdefault(event.id, second) < second and event.event == "admit"
+
+    return sorted(ordered, key=place)
 
 
 class _Visit:
@@ -43,6 +53,8 @@ class _Visit:
         self.is_discharged = False
         # Ends that were given as a plan, or cancelled. Later messages often go on repeating them.
         self.doubtful_ends: set[datetime] = set()
+        # When it was first admitted, and when again.
+        self.admissions: list[datetime] = []
         self.earlier_beds: list[tuple[str, str]] = []
 
 
@@ -58,6 +70,8 @@ class VisitEvents:
         self._by_id: dict[str, _Visit] = {}
         # Visits that were merged into another. What is then said of them, such as a cancellation, is only tidying up.
         self._merged_away: set[str] = set()
+        # The cancellation of a number that was replaced is only tidying up too.
+        self._replaced_numbers: set[str] = set()
 
     def play(self, events: Iterable[Stay], draws: Draws) -> list[Period]:
         """Return the stays after these events, whatever order they arrived in."""
@@ -72,6 +86,8 @@ class VisitEvents:
                 for visit in self._visits:
                     if visit.period.is_open:
                         _cancel(visit, time)
+            elif event.event == "cancel visit" and event.id in self._replaced_numbers:
+                continue
             elif event.event != "move away" and event.id not in self._merged_away:
                 self._renumber(event)
                 self._apply(self._visit_of(event, time), event, time)
@@ -129,9 +145,11 @@ class VisitEvents:
         period = visit.period
         period.other_ids = tuple(each for each in period.ids if each != name)
         period.id = name
+        self._replaced_numbers = (self._replaced_numbers | set(period.other_ids)) - {name}
         self._by_id[name] = visit
 
     def _new_visit(self, name: str) -> _Visit:
+        self._replaced_numbers.discard(name)
         visit = self._by_id[name] = _Visit(name)
         self._visits.append(visit)
         return visit
@@ -139,7 +157,7 @@ class VisitEvents:
     def _visit_of(self, event: Stay, time: datetime) -> _Visit:
         visit = self._by_id.get(event.id)
         if event.event not in ("admit", "register", "result"):
-            return self._under_another_number(event, visit) or visit or self._new_visit(event.id)
+            return self._under_another_number(event, visit) or visit or self._first_mentioned(event, time)
         if visit is None:
             return self._new_visit(event.id)
         period = visit.period
@@ -149,6 +167,14 @@ class VisitEvents:
             period.other_ids = period.ids
             period.id = f"{period.id}@{period.end:%Y-%m-%dT%H:%M:%SZ}"
             return self._new_visit(event.id)
+        return visit
+
+    def _first_mentioned(self, event: Stay, time: datetime) -> _Visit:
+        """Start a visit whose admission was not sent. A transfer just after another visit's end is its beginning."""
+        follows_another = any(timedelta(0) <= time - each.period.end <= TRANSFER_GAP for each in self._visits)
+        visit = self._new_visit(event.id)
+        if event.event == "transfer" and follows_another:
+            visit.period.start = time
         return visit
 
     def _under_another_number(self, event: Stay, named: _Visit | None) -> _Visit | None:
@@ -167,7 +193,8 @@ class VisitEvents:
         else:
             # An update may be about any old account, so it adopts a visit only by that visit's account.
             lacking = (by_account,) if event.event == "update" else (by_account, self._unnumbered)
-            found = [each for each in current if each.period.id in lacking]
+            # Some systems give a transfer a new number, and a patient has only one bed to be moved from.
+            found = [each for each in current if each.period.id in lacking or event.event == "transfer"]
             if found and self._classes.setting(event) != "outpatient":
                 if named:
                     self._absorb(named, into=found[-1])
@@ -187,16 +214,23 @@ class VisitEvents:
             evidence = Evidence.UPDATE if kind in ("update", "renumber") else Evidence.REGISTRY
         period.evidence = max(period.evidence, evidence)
         setting = self._classes.setting(event)
-        was_inpatient = visit.stated_setting == "inpatient"
-
+        if visit.is_admitted and period.is_open and self._is_about_another_visit(visit, event, setting):
+            return
+        if kind == "discharge" and (doubt := _doubt_about_discharge(visit, event, setting, time)):
+            period.conflict = doubt
+            return
+        if kind == "admit":
+            visit.admissions.append(time)
+        elif kind == "cancel discharge":
+            period.reinstated = time
         if kind in ("admit", "cancel discharge") or (kind == "register" and not period.finished):
             if period.finished:
                 visit.doubtful_ends.add(period.end)
             period.reopen()
             visit.is_discharged = False
-        if kind == "discharge" and setting == "emergency" and was_inpatient and visit.is_admitted and period.is_open:
-            period.conflict = "the emergency department has discharged a visit that was admitted"
-            return
+        if kind == "transfer" and _contradicts_discharge(period, event, time):
+            period.reopen("a transfer was sent after the discharge")
+            visit.is_discharged = False
         self._take_class(visit, event, setting)
         self._take_bed(visit, event)
         self._take_start(visit, event, time)
@@ -212,6 +246,15 @@ class VisitEvents:
             self._take_end(visit, event, time)
         if evidence == Evidence.REGISTRY and period.is_open:
             period.last_seen = max(period.last_seen, time)
+
+    def _is_about_another_visit(self, visit: _Visit, event: Stay, setting: Setting | None) -> bool:
+        """Say whether an event that has found an open admission by its number, or for lack of one, cannot be its."""
+        if event.event in ("register", "cancel visit") and setting in ("outpatient", "unknown"):
+            return visit.stated_setting != setting
+        if event.event == "admit" or not (event.start and event.end):
+            return False
+        # Both of its times lie before this stay began.
+        return span(event.start, self._zone)[0] <= span(event.end, self._zone)[1] < visit.period.start
 
     def _take_class(self, visit: _Visit, event: Stay, setting: Setting | None) -> None:
         """An admission makes an inpatient, unless its class is an outpatient's or the site's map says otherwise."""
@@ -269,10 +312,7 @@ class VisitEvents:
         """Take the discharge time of an event that is no discharge."""
         period = visit.period
         if not event.end:
-            if event.event == "transfer" and period.finished and time - period.end > CLOCK_SKEW:
-                period.reopen("a transfer was sent after the discharge")
-                visit.is_discharged = False
-            elif "end" in event.states and period.finished and not visit.is_discharged:
+            if "end" in event.states and period.finished and not visit.is_discharged:
                 period.reopen()
             return
         end = span(event.end, self._zone)[1]
@@ -290,6 +330,31 @@ class VisitEvents:
             period.close(end)
 
 
+def _doubt_about_discharge(visit: _Visit, event: Stay, setting: Setting | None, time: datetime) -> str:
+    """Return why a discharge may only be that of a department which the inpatient has passed through."""
+    period = visit.period
+    if event.died or not (visit.is_admitted and period.is_open):
+        return ""
+    is_elsewhere = bool(event.ward and period.ward) and event.ward != period.ward
+    since_admission = time - visit.admissions[-1] if visit.admissions else timedelta.max
+    if visit.stated_setting == "inpatient":
+        if setting == "emergency" and (is_elsewhere or since_admission < DAY):
+            return "the emergency department has discharged a visit that was admitted"
+        if setting == "outpatient" and is_elsewhere:
+            return "a clinic has discharged a visit that was admitted"
+    if is_elsewhere and len(visit.admissions) > 1 and since_admission <= CLOCK_SKEW:
+        return "one ward has discharged the patient just after another admitted them"
+    return ""
+
+
+def _contradicts_discharge(period: Period, transfer: Stay, time: datetime) -> bool:
+    """A transfer to the place of the discharge, at about its time, may only have been recorded by a different clock."""
+    if transfer.end or not period.finished:
+        return False
+    is_elsewhere = bool(transfer.ward) and (transfer.ward, transfer.bed) != (period.ward, period.bed)
+    return time - period.end > (timedelta(0) if is_elsewhere else CLOCK_SKEW)
+
+
 def _cancel(visit: _Visit, time: datetime) -> None:
     visit.period.cancelled = True
     visit.period.end = time
@@ -299,6 +364,7 @@ def _cancel(visit: _Visit, time: datetime) -> None:
 def _settled(visit: _Visit, draws: Draws) -> Period:
     period = visit.period
     period.setting = "inpatient" if visit.is_admitted else visit.stated_setting or "unknown"
+    period.is_planned = not visit.is_admitted and visit.stated_setting == "unknown"
     if (
         period.finished
         and not visit.is_discharged

@@ -152,3 +152,20 @@ def test_any_stays_give_the_same_answer_in_any_order(stays, died, random):
 
     records = [Patient("p", died=died), *stays, result("crp", 5, 1), result("crp", 5, 60, encounter="a")]
     assert answer(records) == answer(random.sample(records, len(records)))
+
+
+def test_a_leg_with_results_after_its_whole_has_ended_is_an_admission():
+    whole, leg = Stay("whole", "p", at(-9), at(5)), replace(STAY, part_of="whole")
+    found = chart(whole, leg, *panel(30, encounter="e"))
+    assert [stay.id for stay in found.stays.ongoing()] == ["e"]
+    assert "this one has not" in found.conflicts[0]
+
+
+def test_a_death_dated_after_its_arrival_is_not_believed():
+    found = ward_of(replace(SEVENTY, died=at(9000), received=at(1)), STAY).charts.chart("p")
+    assert (found.stays.has_died, found.conflicts) == (False, ["the date of death is in the future"])
+
+
+def test_an_admission_whose_class_goes_back_to_emergency_is_still_one():
+    found = chart(replace(STAY, version="1"), replace(STAY, version="2", setting="emergency"))
+    assert (len(found.stays.ongoing()), found.conflicts) == (1, ["an admission's class has gone back to emergency"])

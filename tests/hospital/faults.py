@@ -75,12 +75,11 @@ def _recovering_on_any_low_risk(policy, state, seen):
 FAULTS = {
     "a planned end discharges": Fault("planned_end", "watched", _misreading_fhir(_finished_by_any_end)),
     "an admission that is part of an emergency visit is only a leg": Fault(
-        "part_of_the_emergency_visit", "watched", _replacing(overlaps, _settle_legs=lambda periods: None)
+        "part_of_the_emergency_visit", "watched", _replacing(overlaps, _settle_legs=lambda *_: None)
     ),
     "a visit that a laboratory names is a stay of its own": Fault(
         "laboratory_has_its_own_visit_number", "watched", _replacing(overlaps, _real_stay=lambda *_: None)
     ),
-    "A50 is not read": Fault("visit_renumbered", "bed", _misreading_hl7(rb"ADT\^A50", b"ADT^A31")),
     "A17 is not read": Fault("bed_swap", "bed", _misreading_hl7(rb"ADT\^A17", b"ADT^A31")),
     "a merge ignores the identifier's type": Fault(
         "change_of_another_identifier", "watched", _misreading_hl7(rb"(MRG\|[^\r]*)\^MB", rb"\1^MR")

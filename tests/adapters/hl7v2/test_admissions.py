@@ -74,6 +74,28 @@ STILL_HERE = {
         change("A42", 2, mrg="MRG|p^^^HOSP^MR||||v2", f19="v1"),
         adt("A23", 3, f19="v2"),
     ],
+    "an earlier stay's unnumbered discharge": [ADMIT, adt("A03", 9, f19="", f44=stamp(-900), f45=stamp(-800))],
+    "a cancelled pre-admission without a number": [ADMIT, adt("A11", 9, f2="P", f19="", f3="")],
+    "a discharge and an admission in one minute": [ADMIT, adt("A03", 9, f3="Old"), adt("A01", 9)],
+    "a cancellation and an admission in one minute": [ADMIT, adt("A11", 9), adt("A01", 9)],
+    "the cancellation of a replaced number": [
+        ADMIT,
+        change("A50", 2, mrg="MRG|p^^^HOSP^MR||||v1", f19="v2"),
+        adt("A11", 3),
+    ],
+    "the deletion of a duplicate record": [
+        ADMIT,
+        adt("A29", 4, "twin"),
+        merge(5, ("p", "twin")),
+        adt("A29", 6, "twin"),
+    ],
+    "a duplicate record's cancelled visit": [
+        ADMIT,
+        adt("A01", 1, "twin"),
+        adt("A11", 2, "twin"),
+        merge(5, ("p", "twin")),
+    ],
+    "a duplicate record's discharge": [ADMIT, adt("A01", 1, "twin"), adt("A03", 2, "twin"), merge(5, ("p", "twin"))],
     "a malformed time that is not needed": [ADMIT.replace("\rPID", "||||CLERK\rPID")],
     "a mistyped year in EVN-2": [ADMIT.replace("EVN||2020", "EVN||2202")],
 }
@@ -103,6 +125,13 @@ CONFLICTS = {
     "now outpatient": [ADMIT, adt("A08", 5, f2="O")],
     "emergency department has discharged": [adt("A04", -3, f2="E"), ADMIT, adt("A03", 1, f2="E")],
     "transfer was sent after": [ADMIT, adt("A03", 9), adt("A02", 20)],
+    "sent after the discharge": [ADMIT, adt("A03", 9), adt("A02", 9.5, f3="ICU^1")],
+    "a clinic has discharged": [ADMIT, adt("A03", 9, f2="O", f3="Radiology")],
+    "moved or had blood drawn": [ADMIT, adt("A08", 5, person={"f30": "Y"}), adt("A02", 20, person={"f30": "Y"})],
+    "death is recorded, but": [
+        ADMIT,
+        *(adt(each, 39, person={"f29": stamp(38.5), "f30": "Y"}) for each in ("A03", "A13")),
+    ],
     "later visit has been discharged": [ADMIT, adt("A01", 5, f19="day"), adt("A03", 9, f19="day")],
     "visit that was cancelled": [ADMIT, adt("A11", 1), labs(30, f19="v1")],
     "class is not known": [adt("A04", 0, "p", COVID, f2="X7")],
@@ -151,6 +180,13 @@ GONE = {
     "a discharge time far ahead": [ADMIT, adt("A03", 50, f45="2202" + stamp(50)[4:])],
     "an admission in a mistyped year": [ADMIT.replace("EVN||2020", "EVN||2202"), LEAVE],
     "a transfer that is entered late": [ADMIT, LEAVE, adt("A02", 60).replace("\rPID", f"||||{stamp(20)}\rPID")],
+    "a transfer under a new number": [ADMIT, adt("A02", 9, f19="v2", f3="ICU^1"), adt("A03", 50, f19="v2")],
+    "a discharge that repeats the emergency class": [
+        adt("A01", 0, "p", COVID, f2="E"),
+        adt("A02", 2),
+        adt("A03", 50, f2="E"),
+    ],
+    "a pre-admission afterwards": [ADMIT, LEAVE, adt("A04", 55, f2="P", f19="next", f3="")],
     "a change to outpatient": [ADMIT, adt("A07", 50, f2="O")],
     "a death": [ADMIT, adt("A08", 55, person={"f29": stamp(50), "f30": "Y"})],
 }
@@ -276,3 +312,31 @@ def test_a_result_does_not_rewrite_the_registrys_birth_date_and_sex():
 
 def test_a_discharge_after_a_merge_ends_the_stay():
     assert not State(ADMIT, merge(5, ("q", "p")), adt("A03", 9, "q"), patient="q").watched
+
+
+def test_a_day_procedure_does_not_end_the_admission_around_it():
+    daily = (labs(hours, f19="lab") for hours in range(2, 170, 24))
+    state = State(ADMIT, *daily, adt("A01", 100, f19="day", f3="Endoscopy"), adt("A03", 103, f19="day"))
+    assert (state.watched, state.hours[-1]) == (True, 146)
+
+
+def test_a_transfer_under_a_new_number_just_after_a_discharge_is_no_departure():
+    state = State(ADMIT, adt("A03", 9), adt("A02", 9.5, f19="v2", f3="ICU^1"))
+    assert (state.watched, state.bed, state.chart.stays.departures()) == (True, ("ICU", "1"), [])
+
+
+def test_ending_a_moved_visit_under_its_first_patient_ends_nothing():
+    assert State(ADMIT, labs(6), MOVES["A45"], adt("A11", 21), patient="q").watched
+
+
+def test_an_account_moves_when_only_the_pid_names_it():
+    stay = adt("A01", 0, "p", COVID, person={"f18": "a1"}), labs(2, f19="v1")
+    moved = State(*stay, change("A44", 20, "q", "MRG|p^^^HOSP^MR", person={"f18": "a1"}), patient="q")
+    assert (moved.watched, moved.hours) == (True, [2])
+
+
+def test_a_temporary_number_that_is_given_to_someone_else_names_that_person():
+    stranger = adt("A01", 20, "p", COVID, f19="v9", person={"f7": "19900101"}), labs(22).replace("19500115", "19900101")
+    messages = ADMIT, labs(2), change("A47", 5, "q", "MRG|p^^^HOSP^MR"), *stranger
+    states = (State(*messages, patient=each) for each in "qp")
+    assert [(state.watched, state.hours) for state in states] == [(True, [2]), (True, [22])]

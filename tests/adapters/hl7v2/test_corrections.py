@@ -201,3 +201,41 @@ def test_a_standing_order_ends_as_the_laboratory_left_it(changes, random):
     random.shuffle(sent)
     in_use = {each.time: each.value for each in readings(*sent) if each.verdict == "used"}
     assert in_use == {at(24 * day): value for day, value in truth.items()}
+
+
+@pytest.mark.parametrize(
+    "words", ["Wrong patient, please disregard", "Specimen mislabeled", "Hemolyzed", "Cancelled by lab"]
+)
+def test_a_correction_may_take_a_value_back_in_its_own_words(words):
+    assert values(FIRST, crp(2, words, "C", f2="ST")) == []
+    assert values(covid(1, "Detected"), covid(2, words, "C")) == []
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        crp(2, "", f2="ST", f4=2),
+        crp(2, "Comment not applicable", "X", f2="TX", f4=2),
+        crp(2, "1430", f2="TX", f4=2, f6=""),
+        crp(2, "", "I", f4=1),
+    ],
+)
+def test_a_later_part_with_no_measurement_leaves_the_value(later):
+    assert values(FIRST, later) == [150]
+
+
+def test_a_withdrawal_that_adds_the_fillers_number_finds_a_result_that_had_only_the_placers():
+    first = crp(1, 150, order={"f2": "P1", "f3": ""})
+    assert values(first) == [150]
+    assert values(first, crp(2, "", "W", order={"f2": "P1", "f3": "F1"})) == []
+
+
+@pytest.mark.parametrize(
+    "caveat", ["Negative results do not preclude infection.", "Not Detected is the expected result"]
+)
+def test_a_line_break_parts_a_finding_from_its_caveat(caveat):
+    assert values(covid(1, rf"Detected\.br\{caveat}", f2="FT")) == [1]
+
+
+def test_an_answer_in_a_later_part_can_be_withdrawn():
+    assert values(covid(1, "Detected", f4=2), covid(2, "", "W", f4=2)) == []

@@ -52,3 +52,13 @@ def test_a_diagnosis_that_is_still_to_be_ruled_out_does_not_count():
 def test_a_repeated_diagnosis_counts_from_its_own_date():
     assert hours_with_covid(*(diagnosed(hours, f5=stamp(-5000)) for hours in (0, 24, 48))) == [-5000]
     assert hours_with_covid(diagnosed(3, f5="unknown")) == [3]
+
+
+@pytest.mark.parametrize("text", ["COVID-19, influenza ruled out", "COVID-19 pneumonia, r/o PE", "COVID, PE excluded"])
+def test_ruling_out_another_disease_leaves_the_diagnosis(text):
+    assert hours_with_covid(diagnosed(0), diagnosed(5, f"U07.1^{text}^I10"), diagnosed(6, f4=text)) == [0, 5, 6]
+
+
+@pytest.mark.parametrize("code", ["U07.1", "U07.1^^ICD", "U07.1 G^^I10GM", "U07.11^^I10AM", "U07.1^^1.2.752.116.1.1.1"])
+def test_the_code_for_covid_counts_whatever_its_system_is_called(code):
+    assert hours_with_covid(diagnosed(0, code)) == [0]

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from live import ILL
-from messages import adt, message, obx, oru, pid, segment, stamp
+from messages import adt, merge, message, obx, oru, pid, segment, stamp
 
 from wardwatch.adapters.monitor import Monitor, Settings
 
@@ -48,3 +48,11 @@ def test_a_comment_leaves_the_assessment_and_the_alert(monitor):
     send(monitor, follow_up(*(obx(name, "Phoned to the ward", f2="TX") for name in ILL)))
     assert monitor.assessments("p") == before
     assert [each.state for each in monitor.alerts()] == ["open"]
+
+
+def test_both_people_are_watched_when_a_temporary_number_is_used_again(monitor):
+    send(monitor, ADMISSION, PANEL, merge(2, ("named", "p"), start=START))
+    send(monitor, adt("A01", 5, "p", "DG1|1||U07.1^^I10", start=START, f19="v2", person={"f7": "19900101"}))
+    send(monitor, adt("A02", 6, "named", start=START, f3="ICU^1"))
+    assert [(each.patient, each.state) for each in monitor.alerts()] == [("named", "open")]
+    assert (len(monitor.assessments("named")), len(monitor.assessments("p"))) == (1, 0)

@@ -77,9 +77,9 @@ def test_a_stay_through_the_monitor(database):
     assert send(oru(WELL, -9, status="C", reported=-6, start=NOW)) == []
     assert send(*(oru(ILL, -hours, start=NOW) for hours in (5, 4, 3))) == ["p"]
     assert send(adt("A03", -1, start=NOW)) == []
-    # Of all the repeats of a PID, one is kept from the results, one from the merge and one from the other ADT events.
+    # Of all the repeats of a PID, one is kept from the results, two from the merge and one from the other ADT events.
     with monitor.database.reading() as connection:
-        assert connection.scalar(select(func.count()).where(schema.records.c.name == "Patient/p")) == 3
+        assert connection.scalar(select(func.count()).where(schema.records.c.name == "Patient/p")) == 4
     monitor.stop()
 
 

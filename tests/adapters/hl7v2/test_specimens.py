@@ -112,3 +112,18 @@ def test_a_specimens_temperature_is_not_the_patients():
     assert values(report(1, spm(f17=stamp(0)), warmth, obr(), obx("ldh", 300), kind="OUL^R22")) == [300]
     assert values(report(1, obr(), obx("ldh", 300), warmth, SERUM)) == [300, 37]
     assert values(report(1, obr(), obx("ldh", 300), SERUM, obx("crp", 95))) == [95, 300]
+
+
+def test_a_fluid_that_only_a_name_gives_is_refused():
+    for_fluid = obr(f4="LDHPF^LDH, Pleural Fluid^L")
+    assert values(report(1, for_fluid, obx("ldh", 1900))) == []
+    assert values(report(1, obr(), obx("ldh", 1900, f3="2532-0^LDH pleural fluid^LN"))) == []
+    assert values(report(1, for_fluid, ldh(1900), obx("ldh", 300)), **LOCAL) == [300]
+
+
+@pytest.mark.parametrize(
+    ("specimen", "expected"),
+    [(spm("SER", f24="CLOT"), [300]), (spm("PLAS", f24="CLOT"), []), (spm("SER", f24="^Hemolysis index 0"), [300])],
+)
+def test_a_specimens_normal_state_is_no_fault(specimen, expected):
+    assert values(report(1, obr(), obx("ldh", 300), specimen)) == expected

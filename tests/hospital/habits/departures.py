@@ -124,7 +124,8 @@ def discharge_never_sent(story):
     """Only the next admission shows that the last stay is over, and its own discharge must end the watch."""
     story.recover()
     story.leave()
-    story.wait(96)
+    # A short visit after a shorter silence could be a procedure during the first stay, which would then go on.
+    story.wait(15 * 24)
     _admit_again(story)
     story.fall_ill()
     story.discharge()
