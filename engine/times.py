@@ -1,4 +1,4 @@
-"""Rule 4: times, in UTC. A time without a zone is in the site's."""
+"""Reads times, and gives them in UTC. A time without a zone is in the site's."""
 
 import re
 from calendar import monthrange
@@ -18,7 +18,10 @@ _CALENDAR = re.compile(r"(\d{4})(?:-(\d\d))?")
 
 
 def span(moment: Moment, zone: tzinfo) -> tuple[datetime, datetime]:
-    """The first and last instant that a moment may mean: the same for a time, a day apart for a date."""
+    """Return the first and last instant that a moment may mean. They are equal for a time, and a day apart for a date.
+
+    Raises `InvalidValueError` if the moment is not in ISO 8601.
+    """
     try:
         first, last = _local_span(moment)
         if first is last:
@@ -37,8 +40,11 @@ def _local_span(moment: Moment) -> tuple[datetime, datetime]:
         if len(moment) > 10:
             moment = datetime.fromisoformat(moment.strip().upper())
         elif partial := _CALENDAR.fullmatch(moment):
-            year, first, last = int(partial[1]), int(partial[2] or 1), int(partial[2] or 12)
-            return datetime(year, first, 1), datetime.combine(date(year, last, monthrange(year, last)[1]), time.max)
+            year = int(partial[1])
+            first_month = int(partial[2] or 1)
+            last_month = int(partial[2] or 12)
+            last_day = date(year, last_month, monthrange(year, last_month)[1])
+            return datetime(year, first_month, 1), datetime.combine(last_day, time.max)
         else:
             moment = date.fromisoformat(moment)
     if isinstance(moment, datetime):
@@ -52,6 +58,7 @@ def microseconds(instant: datetime) -> int:
 
 
 def dated(instant: datetime) -> datetime | None:
+    """Return an instant, or None if it only stands for data without a time."""
     return None if instant == UNDATED else instant
 
 

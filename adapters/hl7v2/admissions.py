@@ -56,7 +56,7 @@ def add_event(context: Context, segments: list[Segment], code: str) -> None:
     pid = segments[0]
     name = identifiers.patient_number(context, pid)
     event = _timed_event(context, code)
-    details = people.patient(context, pid, name, code, event.version, event.recorded)
+    details = people.patient(context, pid, name, event=code, version=event.version, updated=event.recorded)
     if code in _PATIENT_MERGES:
         # A record that was merged away, and is now the survivor, stands again.
         details = replace(details, states=(*details.states, "replaced_by"))
@@ -113,7 +113,8 @@ def _stay(name: str, visit: str, kind: VisitEvent, event: _Event, fields: dict[s
 
 def _add_visit_event(context: Context, segments: list[Segment], name: str, event: _Event) -> str:
     """Return the id of the stay, if the message has one."""
-    pid, pv1 = segments[0], find_segment(segments, "PV1")
+    pid = segments[0]
+    pv1 = find_segment(segments, "PV1")
     kind = _VISIT_EVENTS[event.code]
     if pv1 is NO_SEGMENT:
         if kind == "update":
@@ -151,7 +152,7 @@ def _earlier_names(context: Context, mrg: Segment, name: str) -> dict[str, Any]:
 
 
 def _add_merges(context: Context, segments: list[Segment], name: str, event: _Event) -> None:
-    """Each MRG goes with the PV1 that follows it, if there is one."""
+    """Add what a patient's MRG segments say. Each goes with the PV1 that follows it, if there is one."""
     starts = [index for index, segment in enumerate(segments) if segment[0] == "MRG"]
     if not starts:
         raise MessageError(Fault.SEGMENT, "a merge needs an MRG segment after each PID")

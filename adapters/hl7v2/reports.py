@@ -23,7 +23,9 @@ def add_report(context: Context, segments: list[Segment]) -> None:
     stay = None if pv1 is NO_SEGMENT else people.stay_of_result(context, pv1, name)
     reports = [OrderReport(context, order, name, stay.id if stay else "") for order in orders_in(context, segments)]
     reported = max((report.reported for report in reports if report.reported), default=None)
-    context.records.append(people.patient(context, pid, name, "", context.version(context.sent, 0), reported))
+    context.records.append(
+        people.patient(context, pid, name, event="", version=context.version(context.sent, 0), updated=reported)
+    )
     if stay:
         context.records.append(stay)
     _add_results(context, reports)

@@ -70,7 +70,7 @@ def _infection(reading: Reading, readings: list[Reading]) -> _Infection | None:
 
 
 def _latest_instant(moment: Moment | None) -> datetime | None:
-    """The windows are weeks long, so the zone does not matter."""
+    """Return the last instant of a moment. The windows are weeks long, so the zone does not matter."""
     try:
         return span(moment, UTC)[1] if moment else None
     except InvalidValueError:

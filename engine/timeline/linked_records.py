@@ -87,7 +87,8 @@ def refiled(record: Kind, patient: str) -> Kind:
     """Return the record as if it had been sent for another patient."""
     if record.patient == patient or not record.patient:
         return record
-    old, new = own_id(record.patient, ""), own_id(patient, "")
+    old = own_id(record.patient, "")
+    new = own_id(patient, "")
     ids = {field: getattr(record, field) for field in _ID_FIELDS[type(record)]}
     renamed = {field: new + name.removeprefix(old) for field, name in ids.items() if name.startswith(old)}
     return replace(record, patient=patient, **renamed)

@@ -160,7 +160,8 @@ class Stays:
 
     def outcome(self, encounter: str) -> Literal["died", "discharged", ""]:
         """Return how the time in hospital that includes a stay ended. It is empty if it has not, or is not known."""
-        period, death = self._named(encounter), self._death.time
+        period = self._named(encounter)
+        death = self._death.time
         if period is None or period.setting == "outpatient":
             return "died" if death != OPEN_END and not self.admissions else ""
         period = self._last_leg(period)

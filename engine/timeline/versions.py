@@ -1,4 +1,4 @@
-"""Rule 3: the latest version of a record wins, whatever the order of arrival."""
+"""The latest version of a record wins, whatever the order of arrival."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable

@@ -204,7 +204,8 @@ class VisitEvents:
         return found[-1] if found else None
 
     def _apply(self, visit: _Visit, event: Stay, time: datetime) -> None:
-        period, kind = visit.period, event.event
+        period = visit.period
+        kind = event.event
         visit.account = event.account or visit.account
         if kind == "renumber" and period.evidence > Evidence.RESULT:
             return
@@ -273,7 +274,8 @@ class VisitEvents:
         if event.event == "cancel transfer" and visit.earlier_beds:
             period.ward, period.bed = visit.earlier_beds.pop()
         if "ward" in event.states:
-            period.ward, period.bed = event.ward, event.bed
+            period.ward = event.ward
+            period.bed = event.bed
         if event.event == "transfer" and held != (period.ward, period.bed):
             visit.earlier_beds.append(held)
 
