@@ -40,7 +40,7 @@ def body_parts(sheet: Sheet, header: Header, titles: Sequence[Any], after: int) 
     Raises UnreadableError at a second header that differs from the first.
     """
     for block in sheet.blocks(titles, after):
-        patients = _as_text(block.column(header.roles["patient"]))
+        patients = _as_text(block.column(header.roles["patient"])).merged()
         rows = _rows_of_data(sheet, block, patients, titles, header.roles["patient"])
         if len(rows):
             yield _body_part(block, rows, patients, header)

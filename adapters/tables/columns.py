@@ -7,6 +7,7 @@ from itertools import accumulate, count
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wardwatch.engine.records.table import Mask, Rows
 
@@ -45,6 +46,10 @@ class Column(Generic[Value]):
         indexes = [column.index + offset for column, offset in zip(columns, offsets, strict=False)]
         return Column([value for column in columns for value in column.values], np.concatenate(indexes))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Most indexes fit in one or two bytes, which makes a spooled table several times smaller.
+        return _unpickled, (self.values, self.index.astype(np.min_scalar_type(len(self.values))))
+
     def __len__(self) -> int:
         return len(self.index)
 
@@ -52,9 +57,13 @@ class Column(Generic[Value]):
         value: Value = self.values[self.index[row]]
         return value
 
+    def array(self) -> NDArray[np.object_]:
+        """Return each row's value, in an array."""
+        return np.fromiter(self.values, object, len(self.values))[self.index]
+
     def cells(self) -> list[Value]:
-        """Return each row's value."""
-        cells: list[Value] = np.fromiter(self.values, object, len(self.values))[self.index].tolist()
+        """Return each row's value, in a list."""
+        cells: list[Value] = self.array().tolist()
         return cells
 
     def counts(self) -> list[int]:
@@ -82,6 +91,10 @@ class Column(Generic[Value]):
     def merged(self) -> "Column[Value]":
         """Return the same rows, with equal values shared."""
         return Column.of(self.values).at(self.index)
+
+
+def _unpickled(values: Sequence[Other], index: Rows) -> Column[Other]:
+    return Column(values, index.astype(np.intp))
 
 
 def first_rows(*columns: Column[Any]) -> tuple[Rows, Rows]:

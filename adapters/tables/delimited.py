@@ -5,9 +5,9 @@ import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, compress, islice
-from operator import itemgetter
+from functools import cached_property, reduce
+from itertools import accumulate, chain, compress, islice
+from operator import iadd, itemgetter
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -47,7 +47,7 @@ class TextLimits:
 class _Chunk(NamedTuple):
     """A few hundred rows as they were parsed, each with the number of its first line."""
 
-    numbers: list[int]
+    numbers: Sequence[int]
     rows: list[list[str]]
 
     def only(self, keep: Sequence[object]) -> "_Chunk":
@@ -62,7 +62,10 @@ class _TextBlock:
     all_cells: list[str]
 
     def column(self, index: int) -> Column[str]:
-        return Column.of(self.cells(index))
+        cells = self.cells(index)
+        sample = cells[::16]
+        # Looking for repeats where there are hardly any would cost more than it saves.
+        return Column.unshared(cells) if len(set(sample)) > 0.95 * len(sample) else Column.of(cells)
 
     def cells(self, index: int) -> list[str]:
         return self.all_cells[index :: self.width]
@@ -96,12 +99,13 @@ class CsvSheet:
             cells: list[str] = []
             for chunk in islice(chunks, _MOST_CHUNKS_IN_A_BLOCK):
                 numbers += chunk.numbers
-                cells += chain.from_iterable(chunk.rows)
+                # This adds each row to `cells` without a loop in Python.
+                reduce(iadd, chunk.rows, cells)
                 if len(numbers) >= rows_per_block(width):
                     break
             if not numbers:
                 return
-            yield _TextBlock(np.array(numbers, np.intp), width, cells)
+            yield _TextBlock(np.fromiter(numbers, np.intp), width, cells)
 
     def _lines(self) -> Iterator[list[str]]:
         """Yield the lines from the top, some at a time. Each call keeps its own place in the file."""
@@ -205,39 +209,47 @@ def _find_delimiter(lines: Iterator[str], is_header: Callable[[Sequence[Any]], b
 
 def _parse(source: Iterator[list[str]], delimiter: str, name: str, report: Report) -> Iterator[_Chunk]:
     """Yield the rows of the lines that `source` gives, and report the lines that cannot be parsed."""
-    # The lines that are in hand, the number of the first, and how many of them have become rows.
+    # The lines that are in hand, and the number of the first.
     lines: list[str] = []
     first_number = 1
-    parsed = 0
-
-    def further_lines() -> Iterator[str]:
-        """Yield more lines, for a quoted cell that goes on past those in hand."""
-        for more in source:
-            lines.extend(more)
-            yield from more
-            if len(lines) - parsed > _MOST_LINES_IN_A_ROW:
-                raise UnreadableError(f"a row is over the limit of {_MOST_LINES_IN_A_ROW:,} lines")
-
     while lines := lines or next(source, []):
-        chunk = _Chunk([], [])
-        in_hand = len(lines)
-        parsed = 0
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        rows: list[list[str]] = []
         problem = ""
-        reader = csv.reader(chain(lines, further_lines()), delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
-            for cells in reader:
-                chunk.numbers.append(first_number + parsed)
-                chunk.rows.append(cells)
-                parsed = reader.line_num
-                if parsed >= in_hand:
-                    break
+            rows.extend(reader)
         except csv.Error as error:
             problem = f"a stray quote or an overlong cell ({error})"
-        if chunk.rows:
-            yield chunk
-        if problem:
-            report.cannot_read(f"{name} line {first_number + parsed}", problem)
+        numbers: Sequence[int] = range(first_number, first_number + len(rows) + 1)
+        if reader.line_num != len(rows):
+            numbers = list(accumulate(map(_count_lines, rows), initial=first_number))
+        if rows:
+            yield _Chunk(numbers[:-1], rows)
+        reached_end = reader.line_num == len(lines)
+        del lines[: numbers[-1] - first_number]
+        first_number = numbers[-1]
+        # A quoted cell may just go on past the lines in hand.
+        if problem and not (reached_end and _add_lines(lines, source)):
+            report.cannot_read(f"{name} line {first_number}", problem)
             # An unclosed quote swallows the lines after it, so go on from the very next one.
-            parsed += 1
-        first_number += parsed
-        del lines[:parsed]
+            del lines[0]
+            first_number += 1
+
+
+def _count_lines(cells: list[str]) -> int:
+    """Return how many lines a row took. A quoted cell keeps its line breaks as they were."""
+    text = " ".join(cells)
+    return 1 + text.count("\n") + text.count("\r") - text.count("\r\n")
+
+
+def _add_lines(lines: list[str], source: Iterator[list[str]]) -> bool:
+    """Add to the lines of an unfinished row, and say whether there were any more."""
+    before = len(lines)
+    if before > _MOST_LINES_IN_A_ROW:
+        raise UnreadableError(f"a row is over the limit of {_MOST_LINES_IN_A_ROW:,} lines")
+    for more in source:
+        lines += more
+        # With twice as many each time, a long row is not parsed over and over.
+        if len(lines) > min(2 * before, _MOST_LINES_IN_A_ROW):
+            break
+    return len(lines) > before

@@ -57,7 +57,7 @@ def mark_shown(text: str) -> str:
 def read_bare_numbers(texts: Sequence[str], mark: str) -> Floats:
     """Return the values of one or more texts for which `Numbers.mark_of_bare_number` gives this mark."""
     plain = " ".join(texts).replace(_THOUSANDS_MARK[mark], "").replace(mark, ".")
-    return np.fromiter(map(float, plain.split(" ")), np.float64, len(texts))
+    return np.fromstring(plain, np.float64, sep=" ")
 
 
 class Numbers:

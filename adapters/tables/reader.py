@@ -17,6 +17,7 @@ import numpy as np
 from wardwatch.adapters.files.opening import Portion, Source, blocks_of, gather
 from wardwatch.adapters.files.report import Report, UnreadableError
 from wardwatch.adapters.tables.body import BodyPart, body_parts
+from wardwatch.adapters.tables.columns import first_rows
 from wardwatch.adapters.tables.dates import Dates
 from wardwatch.adapters.tables.delimited import CsvSheet, TextLimits
 from wardwatch.adapters.tables.excel import excel_sheets
@@ -133,7 +134,6 @@ def _read_part(
     problems += value_problems
 
     # The records keep the order of the rows that first gave them.
-    with_records = np.flatnonzero(is_usable & patients.where(attrgetter("records")))
-    positions = dict.fromkeys(patients.index[with_records].tolist())
-    records = [record for position in positions for record in patients.values[position].records]
+    usable = patients.at(np.flatnonzero(is_usable))
+    records = [record for patient in usable.at(np.sort(first_rows(usable)[0])).cells() for record in patient.records]
     return [*records, table] if table else records, problems

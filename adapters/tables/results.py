@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from datetime import date
 from functools import lru_cache, partial
-from operator import add, attrgetter
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wardwatch.adapters.tables.body import BodyPart
 from wardwatch.adapters.tables.columns import Column, combine, first_rows
@@ -50,7 +51,7 @@ class _ColumnResults(NamedTuple):
     rows: Rows
     tests: Column[Result]
     number: Floats
-    ids: Column[str]
+    ids: NDArray[np.object_]
     versions: Column[str]
     # The rows whose value cannot be used, each with the reason.
     problems: list[tuple[int, str]]
@@ -83,13 +84,14 @@ class ResultReader:
         collections = combine(
             self._collection, context.patients.at(rows), context.times.at(rows), versions, starts_early
         )
+        ids = np.concatenate([each.ids for each in by_column])
         table = ResultTable(
             tests=tests.values,
             collections=collections.values,
             test=tests.index,
             collection=collections.index,
             number=np.concatenate([each.number for each in by_column])[order],
-            ids=Column.joined([each.ids for each in by_column]).at(order).cells(),
+            ids=ids[order].tolist(),
             position=part.numbers[rows],
         )
         return table, [problem for each in by_column for problem in each.problems]
@@ -107,8 +109,7 @@ class ResultReader:
         self, column: InputColumn, part: BodyPart, context: RowContext, statuses: Column[str]
     ) -> _ColumnResults:
         """Return the results of a column whose title names the input."""
-        cells = part.values[column.index]
-        values = cells.read(self._numbers)
+        values = part.values[column.index].read(self._numbers)
         rows = np.flatnonzero(context.is_usable & values.is_present())
         problems = _problems(values.text, rows)
         units: Column[str | None] = Column.constant(None, len(part.numbers))
@@ -117,13 +118,14 @@ class ResultReader:
         described_by = (units.map(partial(_name_under_title, column)), values.text, statuses, part.role("specimen"))
         if self._header.row_per_result:
             # An age is repeated beside each result of a panel, and the engine would keep only the first copy.
-            content = (*described_by, context.patients, context.times, Column(cells.texts, cells.index))
+            numbers, index = np.unique(values.number, return_inverse=True)
+            content = (*described_by, context.patients, context.times, Column(numbers.tolist(), index))
             rows = rows[np.sort(first_rows(*(each.at(rows) for each in content))[0])]
         return _ColumnResults(
             rows=rows,
             tests=combine(self._test, *(each.at(rows) for each in described_by)),
             number=values.number[rows],
-            ids=Column.constant("", len(rows)),
+            ids=np.full(len(rows), "", object),
             versions=Column.constant("", len(rows)),
             problems=problems,
         )
@@ -138,7 +140,7 @@ class ResultReader:
             rows=rows,
             tests=combine(self._test, *(each.at(rows) for each in described_by)),
             number=values.number[rows],
-            ids=_result_ids(part).at(rows),
+            ids=_result_ids(part)[rows],
             versions=part.role("version").at(rows),
             problems=_problems(values.text, rows),
         )
@@ -186,16 +188,13 @@ def _name_under_title(column: InputColumn, unit_in_row: str | None) -> _Name:
     return _Name(column.code, unit, column.unit or "")
 
 
-def _result_ids(part: BodyPart) -> Column[str]:
-    """Return each row's id within its patient's record, or nothing where it has none."""
+def _result_ids(part: BodyPart) -> NDArray[np.object_]:
+    """Return each row's id within its patient's record, or "" where it has none."""
+    given = part.role("result_id").array()
     if "result_id" not in part.roles:
-        return part.role("result_id")
-    given = part.roles["result_id"].cells()
-    prefixes = part.roles["patient"].map(lambda patient: own_id(patient, "")).cells()
-    ids = list(map(add, prefixes, given))
-    if not all(given):
-        ids = [full if own else "" for full, own in zip(ids, given, strict=True)]
-    return Column.unshared(ids)
+        return given
+    prefixes = part.roles["patient"].map(lambda patient: own_id(patient, "")).array()
+    return np.where(given.astype(bool), prefixes + given, given)
 
 
 def _problems(texts: Column[TextValue], rows: Rows) -> list[tuple[int, str]]:

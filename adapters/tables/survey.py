@@ -2,6 +2,9 @@
 
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from wardwatch.adapters.files.report import UnreadableError
 from wardwatch.adapters.tables.body import BodyPart
@@ -10,11 +13,40 @@ from wardwatch.adapters.tables.header import LIFE_DATES, Header
 from wardwatch.adapters.tables.limits import MAX_RESULTS_PER_PATIENT
 from wardwatch.adapters.tables.numbers import Numbers
 from wardwatch.adapters.tables.statuses import is_result_status
+from wardwatch.adapters.tables.values import ValueCells
 from wardwatch.engine.errors import InvalidValueError
 
 _DIFFERENTIAL = ("neutrophils_pct", "lymphocytes_pct", "monocytes_pct")
 _ENOUGH_DISTINCT_VALUES = 10_000
 _MOST_PATIENTS_COUNTED = 100_000
+
+
+@dataclass
+class _Extent:
+    """The highest number in a column, and how many numbers it has."""
+
+    highest: float = 0.0
+    count: int = 0
+    # The texts that cannot be read before the table's decimal mark is known.
+    texts: Counter[str] = field(default_factory=Counter)
+
+    def add(self, cells: ValueCells) -> None:
+        numbers = cells.numbers[~np.isnan(cells.numbers)]
+        self.highest = max(self.highest, numbers.max(initial=0))
+        self.count += len(numbers)
+        if self.highest <= 1 and len(self.texts) < _ENOUGH_DISTINCT_VALUES:
+            self.texts.update(filter(None, cells.texts.cells()))
+
+    def highest_and_count(self, numbers: Numbers) -> tuple[float, int]:
+        highest = self.highest
+        count = self.count
+        for text, times in self.texts.items():
+            with suppress(InvalidValueError):
+                value = numbers.read(text)
+                if isinstance(value, float):
+                    highest = max(highest, value)
+                    count += times
+        return highest, count
 
 
 class Survey:
@@ -34,13 +66,13 @@ class Survey:
         self._first_stays: dict[str, int] = {}
         self._rows_by_stay: dict[int, int] = {}
         self._repeats_stays = header.row_per_result
-        # Percentages without a unit might be fractions, so their distinct cells are counted.
+        # Percentages without a unit might be fractions, so their size is noted.
         self._unitless = [
             column
             for column in header.inputs
             if column.code in _DIFFERENTIAL and not column.unit and column.unit_index is None
         ]
-        self._unitless_cells: dict[int, Counter[float | str]] = {column.index: Counter() for column in self._unitless}
+        self._extents = {column.index: _Extent() for column in self._unitless}
 
     def add(self, part: BodyPart) -> BodyPart:
         """Take note of a part, and return it. Raises UnreadableError if one patient has too many results."""
@@ -48,10 +80,9 @@ class Survey:
         for role in part.roles.keys() & {"time", "date", *LIFE_DATES}:
             self.days |= days_in_doubt(part.roles[role].values)
         for cells in part.values.values():
-            self.marks.update(cells.marks_shown())
-        for index, counts in self._unitless_cells.items():
-            if len(counts) < _ENOUGH_DISTINCT_VALUES:
-                counts.update(part.values[index].counted())
+            self.marks.update(cells.marks)
+        for index, extent in self._extents.items():
+            extent.add(part.values[index])
         self._count_rows(part)
         if not (self._header.is_timed or self._repeats_stays):
             self._note_stays(part)
@@ -65,7 +96,7 @@ class Survey:
                 "or 'admission_time' if each row is a stay"
             )
         for column in self._unitless:
-            highest, count = _highest_and_count(self._unitless_cells[column.index], numbers)
+            highest, count = self._extents[column.index].highest_and_count(numbers)
             # One low count is a sick patient. A neutrophil share under 1%, or a column of such shares, is a doubt.
             if count >= (1 if column.code == "neutrophils_pct" else 3) and 0 < highest <= 1:
                 raise UnreadableError(
@@ -95,22 +126,6 @@ class Survey:
                 self._repeats_stays = True
             if self._first_stays.setdefault(patient, stay) != stay:
                 self.readmitted.add(patient)
-
-
-def _highest_and_count(cells: Counter[float | str], numbers: Numbers) -> tuple[float, int]:
-    """Return the highest number among some counted cells, and how many of them are numbers."""
-    highest = 0.0
-    count = 0
-    for cell, times in cells.items():
-        with suppress(InvalidValueError):
-            value = numbers.read(cell) if isinstance(cell, str) else cell
-            if isinstance(value, float):
-                highest = max(highest, value)
-                count += times
-        if highest > 1:
-            # They are percentages, whatever the rest may be.
-            break
-    return highest, count
 
 
 def _roles_that_tell_stays_apart(header: Header) -> list[str]:

@@ -1,8 +1,9 @@
 """A column of measured values, before and after the table has shown its decimal mark."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isnan, nan
+from itertools import compress
+from math import nan
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from wardwatch.adapters.tables.cells import clean, texts_of
 from wardwatch.adapters.tables.columns import Column
 from wardwatch.adapters.tables.numbers import Numbers, mark_shown, patterns_of, read_bare_numbers
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records.table import Floats, Mask, Rows
+from wardwatch.engine.records.table import Floats, Mask
 
 
 class TextValue(NamedTuple):
@@ -24,6 +25,8 @@ class TextValue(NamedTuple):
 
 
 _NO_TEXT = TextValue()
+# It knows no table's decimal mark, so it leaves every ambiguous number unread.
+_WITHOUT_TABLE = Numbers((), default_mark=None)
 
 
 class Values(NamedTuple):
@@ -39,58 +42,58 @@ class Values(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ValueCells:
-    """A column's distinct cells. Each has a number if the file stores it as one, and otherwise a text."""
+    """A column in which only the numbers that are clear by themselves have been read."""
 
+    # For each row: its number or NaN, and its text or "" where it needs no more reading.
     numbers: Floats
-    texts: list[str]
-    # The pattern of each text.
-    patterns: Column[str]
-    # For each row, the position of its cell in the three above.
-    index: Rows
+    texts: Column[str]
+    # The decimal marks that its cells show.
+    marks: set[str]
 
     @classmethod
     def of(cls, column: Column[Any]) -> "ValueCells":
         kinds = set(map(type, column.values))
+        if kinds <= {float, int, NoneType}:
+            return cls(np.array(column.values, np.float64)[column.index], Column.constant("", len(column)), set())
         if kinds <= {str, NoneType}:
             numbers = np.full(len(column.values), nan)
             texts = texts_of(column.values)
-        elif kinds <= {float, int, NoneType}:
-            numbers = np.array(column.values, np.float64)
-            texts = [""] * len(numbers)
         else:
             cells = list(map(clean, column.values))
             numbers = np.array([cell if isinstance(cell, float) else nan for cell in cells])
             texts = [cell if isinstance(cell, str) else "" for cell in cells]
-        return cls(numbers=numbers, texts=texts, patterns=Column.of(patterns_of(texts)), index=column.index)
-
-    def marks_shown(self) -> Iterable[str]:
-        return map(mark_shown, self.patterns.values)
-
-    def counted(self) -> dict[float | str, int]:
-        """Return how many rows hold each cell."""
-        pairs = zip(self.numbers.tolist(), self.texts, strict=True)
-        cells = Column([text if isnan(number) else number for number, text in pairs], self.index).merged()
-        return dict(zip(cells.values, cells.counts(), strict=True))
+        patterns = Column.of(patterns_of(texts))
+        is_unread = _read_bare_numbers(texts, patterns, _WITHOUT_TABLE, into=numbers)
+        unread = Column.of(["", *compress(texts, is_unread.tolist())]).at(np.cumsum(is_unread) * is_unread)
+        return cls(numbers[column.index], unread.at(column.index), set(map(mark_shown, patterns.values)))
 
     def read(self, reader: Numbers) -> Values:
-        """Read the bare numbers all at once, and the other texts one by one."""
-        numbers = self.numbers.copy()
-        is_unread = self.patterns.where(clean)
-        marks = self.patterns.map(reader.mark_of_bare_number)
-        for mark in set(marks.values) - {""}:
-            cells = np.flatnonzero(marks.where(mark.__eq__))
-            numbers[cells] = read_bare_numbers(Column(self.texts, cells).cells(), mark)
-            is_unread[cells] = False
+        """Read the remaining texts, now that the table's decimal mark is known."""
+        texts = self.texts.values
+        numbers = np.full(len(texts), nan)
+        is_unread = _read_bare_numbers(texts, Column.of(patterns_of(texts)), reader, into=numbers)
         text_values = [_NO_TEXT]
-        positions = np.zeros(len(numbers), np.intp)
+        positions = np.zeros(len(texts), np.intp)
         for cell in np.flatnonzero(is_unread).tolist():
-            value = _read_text(self.texts[cell], reader)
+            value = _read_text(texts[cell], reader)
             if isinstance(value, float):
                 numbers[cell] = value
             else:
                 positions[cell] = len(text_values)
                 text_values.append(value)
-        return Values(numbers[self.index], Column(text_values, positions[self.index]))
+        index = self.texts.index
+        return Values(np.where(index == 0, self.numbers, numbers[index]), Column(text_values, positions[index]))
+
+
+def _read_bare_numbers(texts: Sequence[str], patterns: Column[str], reader: Numbers, *, into: Floats) -> Mask:
+    """Read all at once the texts that are just a number, and return which others are not blank."""
+    is_unread = patterns.where(clean)
+    marks = patterns.map(reader.mark_of_bare_number)
+    for mark in set(marks.values) - {""}:
+        is_bare = marks.where(mark.__eq__)
+        into[is_bare] = read_bare_numbers(list(compress(texts, is_bare.tolist())), mark)
+        is_unread &= ~is_bare
+    return is_unread
 
 
 def _read_text(text: str, reader: Numbers) -> float | TextValue:
