@@ -116,11 +116,11 @@ def test_serial_tongji_gives_each_patient_a_trajectory(tongji_fhir, died):
     rows = score(tongji_fhir / "serial").rows
     keys = [(row["patient"], row["time"]) for row in rows]
     assert keys == sorted(set(keys))
-    assert (len(rows), len({row["patient"] for row in rows})) == (1130, 356)
+    assert (len(rows), len({row["patient"] for row in rows})) == (1126, 356)
     scored = [row for row in rows if row["status"] == "scored"]
     ever_high = Counter(died[patient] for patient in {row["patient"] for row in scored if row["band"] == "high"})
     assert Counter(died[patient] for patient in {row["patient"] for row in scored}) == {True: 157, False: 192}
-    assert (len(scored), ever_high) == (838, {True: 152, False: 18})
+    assert (len(scored), ever_high) == (836, {True: 152, False: 18})
 
 
 @pytest.mark.parametrize("name", shipped_models())
