@@ -2,7 +2,7 @@
 
 
 class WardwatchError(Exception):
-    """The root of the tree."""
+    """The base of every error that wardwatch raises on purpose. Its text is fit to show to a user."""
 
 
 class InputError(WardwatchError, ValueError):
@@ -10,7 +10,7 @@ class InputError(WardwatchError, ValueError):
 
 
 class UnknownInputError(InputError):
-    """A name that is not an input of any model."""
+    """A name that is neither a built-in input nor a declared one."""
 
 
 class InvalidValueError(InputError):
@@ -26,7 +26,7 @@ class ImpossibleValueError(InvalidValueError):
 
 
 class ModelError(WardwatchError):
-    """A model is unknown, damaged, or in a newer format."""
+    """A model is unknown, damaged, contradictory, or in a newer format."""
 
 
 class SettingsError(WardwatchError, ValueError):

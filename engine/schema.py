@@ -4,15 +4,19 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 
 class Schema(BaseModel):
+    """An unchanging part of a file, which refuses unknown keys and numbers that are not finite."""
+
     # An unknown key is most often a misspelt one, and ignoring it would change results silently.
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, populate_by_name=True, defer_build=True)
 
 
 def describe(error: Exception) -> str:
-    """One line that names each wrong field."""
+    """Return an error as one line, which names the first few wrong fields."""
     if not isinstance(error, ValidationError):
         return str(error)
-    faults = (
-        (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")) for fault in error.errors()[:5]
-    )
-    return "; ".join(f"{field}: {message}" if field else message for field, message in faults)
+    faults = []
+    for fault in error.errors()[:5]:
+        field = ".".join(map(str, fault["loc"]))
+        message = fault["msg"].removeprefix("Value error, ")
+        faults.append(f"{field}: {message}" if field else message)
+    return "; ".join(faults)

@@ -7,6 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.errors import ModelError
 from wardwatch.engine.models.folder import DEFAULT_MODEL, load
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.records import Record
@@ -21,8 +22,8 @@ class Ward:
     """Applies the timeline's rules and one model to patients' records.
 
     It takes a model, a shipped model's name or a model's folder, and the site's settings. It raises ModelError if the
-    model cannot be loaded, and SettingsError if the model and the site disagree about an input. It holds every record
-    that it is given in memory. Use it from one thread at a time.
+    model cannot be loaded or takes no measurement, and SettingsError if the model and the site disagree about an
+    input. It holds every record that it is given in memory. Use it from one thread at a time.
 
     Attributes:
         model: The model.
@@ -37,6 +38,8 @@ class Ward:
         from wardwatch.engine.timeline.panels import Timeline
 
         self.model = model if isinstance(model, Model) else load(model)
+        if not self.model.manifest.takes_measurements:
+            raise ModelError(f"{self.model.name} takes no lab or vital sign, so nothing would start an assessment")
         self.site = (site or Site()).with_inputs(self.model.analytes.declarations)
         self.charts = Charts(self.site)
         # Age is always looked up, so that a model without it still declines children.

@@ -103,6 +103,7 @@ class AdditiveScorer(Scorer):
     """A sum of curves, weighted by which inputs are known. It is explained in log-odds, against the average patient."""
 
     fills_gaps = True
+    is_batch_invariant = True
 
     def __init__(self, manifest: Manifest, weights: bytes) -> None:
         super().__init__(manifest)

@@ -23,8 +23,8 @@ _Answers = TypeVar("_Answers")
 class Assessments:
     """The assessments of many rows, as `Model.score_many` and `Model.score_rows` return them.
 
-    Each array has an entry for each row, which is NaN or None where an `Assessment` has None. A row's answer does
-    not depend on the other rows. Words and explanations are worked out when they are first asked for.
+    Each array has an entry for each row, which is NaN or None where an `Assessment` has None. Words and
+    explanations are worked out when they are first asked for.
 
     Attributes:
         probability, points: The scores.

@@ -21,7 +21,8 @@ from wardwatch.engine.schema import describe
 ScorerFactory: TypeAlias = Callable[[Manifest, bytes], Scorer]
 
 DEFAULT_MODEL = "covid-pooled"
-MANIFEST, CARD = "manifest.json", "card.md"
+MANIFEST = "manifest.json"
+CARD = "card.md"
 MAX_FILE_BYTES = 256 * 2**20
 
 
@@ -49,17 +50,22 @@ def _shipped() -> dict[str, Path]:
     package = find_spec("wardwatch.artifacts")
     assert package is not None
     assert package.origin is not None
-    # Resolved through the manifest, because an editable install links files one by one.
+    # Each folder is found through its manifest, because an editable install links files one by one.
     manifests = Path(package.origin).parent.glob(f"*/{MANIFEST}")
     return {manifest.parent.name: manifest.resolve().parent for manifest in sorted(manifests)}
 
 
 def shipped_models() -> list[str]:
+    """Return the names of the models that come with wardwatch, which `load` takes."""
     return list(_shipped())
 
 
 def load(model: str | PathLike[str] = DEFAULT_MODEL, *, scorers: Mapping[str, ScorerFactory] | None = None) -> Model:
-    """Loads a shipped model by name, or a model's folder. `scorers` adds kinds of scorer that a manifest may name."""
+    """Return a shipped model by its name, or the model in a folder.
+
+    `scorers` adds kinds of scorer that a manifest may name. Each is a factory, which gets the manifest and the bytes
+    of the weights. Raises ModelError if the model is unknown, damaged, contradictory or in a newer format.
+    """
     try:
         return assemble(*contents(model), scorers)
     except (OSError, ValueError, RuntimeError, ModelError) as error:
@@ -67,19 +73,22 @@ def load(model: str | PathLike[str] = DEFAULT_MODEL, *, scorers: Mapping[str, Sc
 
 
 def contents(model: str | PathLike[str]) -> tuple[Manifest, bytes, str]:
-    """Its manifest, weights and card, checked against each other."""
+    """Return a model's manifest, weights and card, checked against each other."""
     shipped = _shipped()
     folder = shipped[model] if isinstance(model, str) and model in shipped else Path(model)
     if not folder.is_dir():
         raise ValueError(f"it is neither a folder nor a shipped model ({', '.join(shipped)})")
     manifest = _parse_manifest(_read(folder, MANIFEST))
-    weights, card = (_read_checked(folder, name, manifest) for name in (manifest.weights, CARD))
+    weights = _read_checked(folder, manifest.weights, manifest)
+    card = _read_checked(folder, CARD, manifest)
     return manifest, weights, card.decode()
 
 
 def assemble(
     manifest: Manifest, weights: bytes, card: str = "", scorers: Mapping[str, ScorerFactory] | None = None
 ) -> Model:
+    """Return the model that these parts make. Raises ModelError or ValueError if they do not fit together."""
+
     def build(manifest: Manifest, weights: bytes) -> Scorer:
         if manifest.scorer not in kinds:
             raise ModelError(f"its scorer {manifest.scorer!r} is not one of {', '.join(kinds)}; pass it in `scorers`")
@@ -94,9 +103,14 @@ def assemble(
 
 
 def save(folder: str | PathLike[str], manifest: Manifest, weights: bytes, card: str) -> None:
-    """Writes a model's folder, with its checksums."""
+    """Write a model's folder in the current format, with its checksums.
+
+    It takes the manifest, the bytes of the weights, and the card as Markdown. The folder is made if need be, and files
+    of the same names are replaced. Raises OSError if they cannot be written.
+    """
     files = {manifest.weights: weights, CARD: card.encode()}
-    sealed = manifest.model_copy(update={"checksums": {k: sha256(data).hexdigest() for k, data in files.items()}})
+    checksums = {name: sha256(data).hexdigest() for name, data in files.items()}
+    sealed = manifest.model_copy(update={"checksums": checksums})
     # A model that takes no measurement has no trigger to state.
     left_out = set() if manifest.takes_measurements else {"trigger"}
     files[MANIFEST] = (sealed.model_dump_json(indent=2, exclude_none=True, exclude=left_out) + "\n").encode()

@@ -14,6 +14,7 @@ from wardwatch.engine.errors import InputError
 from wardwatch.engine.explanation import Explanation, describe_value
 from wardwatch.engine.models.given import RowReader, read_value
 from wardwatch.engine.models.manifest import Band, Manifest
+from wardwatch.engine.models.row_by_row import RowByRow
 from wardwatch.engine.models.scorer import Attribution, Rule, Scorer, Spread
 from wardwatch.engine.models.scoring import ScoringRules, Status
 from wardwatch.engine.terminology.catalog import Catalog
@@ -36,11 +37,14 @@ class Model:
     scorer: Scorer
     card: str = ""
     _rules: ScoringRules = field(init=False)
+    _invariant_rules: ScoringRules = field(init=False)
     _reader: RowReader = field(init=False)
 
     def __post_init__(self) -> None:
         rules = ScoringRules(self.scorer)
+        invariant_rules = rules if self.scorer.is_batch_invariant else ScoringRules(RowByRow(self.scorer))
         object.__setattr__(self, "_rules", rules)
+        object.__setattr__(self, "_invariant_rules", invariant_rules)
         object.__setattr__(self, "_reader", RowReader(rules.names, rules.catalog))
 
     @property
@@ -104,7 +108,7 @@ class Model:
         return Assessments(self._rules, rows, age, refused=given.refused)
 
     def score_rows(self, rows: Floats, age: Floats, excluded: Mapping[str, Mask] | None = None) -> Assessments:
-        """Score many rows that a timeline has found and checked. Nothing is derived.
+        """Score many rows that a timeline has found and checked. Nothing is derived, and no row affects another.
 
         `rows` has a column for each input, with NaN for what is missing. `age` is each row's, even if the model does
         not take it. `excluded` gives further reasons not to score, each with the mask of its rows. Raises InputError
@@ -114,7 +118,7 @@ class Model:
 
         if rows.shape != (len(age), len(self.inputs)):
             raise InputError(f"{self.name} needs a row for each age, with {len(self.inputs)} columns")
-        return Assessments(self._rules, rows, age, excluded=excluded)
+        return Assessments(self._invariant_rules, rows, age, excluded=excluded)
 
     def filled(self, row: Sequence[float | None]) -> list[float]:
         """Return a row as the scorer gets it, with each gap replaced by its fill or by NaN."""

@@ -71,6 +71,8 @@ def _check_terms(manifest: Manifest, terms: Iterable[str]) -> None:
 class FormulaScorer(Scorer):
     """A logistic formula. It is explained in log-odds, against the reference patient."""
 
+    is_batch_invariant = True
+
     def __init__(self, manifest: Manifest, formula: Formula) -> None:
         super().__init__(manifest)
         _check_terms(manifest, formula.coefficients)
@@ -108,6 +110,8 @@ class FormulaScorer(Scorer):
 class ChartScorer(Scorer):
     """A chart that gives each input some points. Those points are its explanation."""
 
+    is_batch_invariant = True
+
     def __init__(self, manifest: Manifest, chart: PointsChart) -> None:
         super().__init__(manifest)
         _check_terms(manifest, chart.steps)
@@ -130,7 +134,11 @@ class ChartScorer(Scorer):
         import numpy as np
 
         for edges, awards, column in zip(self._edges, self._awards, rows.T, strict=True):
-            yield np.take(awards, np.searchsorted(edges, column, side="right"))
+            # With so few steps, counting the edges that a value has reached is quicker than a search.
+            steps = np.zeros(len(rows), dtype=np.min_scalar_type(len(edges)))
+            for edge in edges:
+                steps += column >= edge
+            yield np.take(awards, steps)
 
     def predict(self, row: Sequence[float]) -> Prediction:
         total = sum(self._points(row))

@@ -4,22 +4,19 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from math import ceil
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wardwatch.engine.models.manifest import Manifest
-from wardwatch.engine.models.scorer import Attribution, Attributions, Predictions, Scorer
+from wardwatch.engine.models.scorer import Attribution, Attributions, Prediction, Predictions, Scorer
 from wardwatch.engine.records.table import Floats
 
 _PRECISIONS = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 # Rows per run. It bounds the memory of a wide network, and keeps its layers in the processor's cache.
 _CHUNK = 4096
 _MOST_THREADS = 4
-# ONNX Runtime rounds the rows that fill its vector registers differently from those left over. So each run is padded
-# to a multiple of this, and a row's last digits do not depend on its batch.
-_LANES = 16
 # A forest's votes, summed in single precision, can come to this much over 1.
 _ROUNDING = 1e-5
 
@@ -86,26 +83,30 @@ class OnnxScorer(Scorer):
 
     def _run(self, output: str, rows: Floats) -> Floats:
         """Return an output as a matrix, with a row for each of `rows`. Many rows are shared between threads."""
+        if len(rows) <= _CHUNK:
+            return self._run_once(output, rows).astype(np.float64)
         chunks = [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
-        if len(chunks) == 1:
-            return self._run_once(output, rows)
         with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-            return np.concatenate(list(pool.map(partial(self._run_once, output), chunks)))
+            return np.concatenate(list(pool.map(partial(self._run_once, output), chunks)), dtype=np.float64)
 
-    def _run_once(self, output: str, rows: Floats) -> Floats:
-        padded = np.empty((ceil(len(rows) / _LANES) * _LANES, rows.shape[1]), dtype=self._precision)
-        padded[: len(rows)] = rows
-        padded[len(rows) :] = rows[-1]
-        (answers,) = self._session.run([output], {self._input: padded})
-        return np.asarray(answers.reshape(len(padded), -1)[: len(rows)], dtype=np.float64)
+    def _run_once(self, output: str, rows: Floats | list[Sequence[float]]) -> NDArray[Any]:
+        (answers,) = self._session.run([output], {self._input: np.ascontiguousarray(rows, dtype=self._precision)})
+        return np.reshape(answers, (len(rows), -1))
+
+    def predict(self, row: Sequence[float]) -> Prediction:
+        probability = self._run_once("probabilities", [row]).item(-1)
+        return (probability, None, None) if 0 <= probability <= 1 else super().predict(row)
 
     def predict_many(self, rows: Floats) -> Predictions:
         probability = self._run("probabilities", rows)[:, -1] if len(rows) else np.empty(0)
-        clipped = np.minimum(np.maximum(probability, 0), 1)
+        clipped = probability.clip(0, 1)
         return Predictions(np.where(np.abs(clipped - probability) < _ROUNDING, clipped, np.nan))
 
     def attribute(self, row: Sequence[float]) -> Attribution | None:
-        return self.attribute_many(np.array([row])).at(0) if self._is_additive else super().attribute(row)
+        if not self._is_additive:
+            return super().attribute(row)
+        *effects, baseline = self._run_once("contributions", [row])[0].tolist()
+        return "log-odds", baseline, effects
 
     def attribute_many(self, rows: Floats) -> Attributions:
         if not self._is_additive or not len(rows):

@@ -55,6 +55,7 @@ class RecalibratedScorer(Scorer):
             raise ValueError("it must have the inputs of the original, which cannot itself be a recalibration")
         self.original = build(before, self.recalibration.weights)
         self.fills_gaps = self.original.fills_gaps
+        self.is_batch_invariant = self.original.is_batch_invariant
         self._intercept = self.recalibration.intercept
         self._slope = self.recalibration.slope
         self._restated = {rule: self._restate(rule) for rule in self.original.rules}

@@ -35,6 +35,8 @@ class _Test(NamedTuple):
 class RuleScorer(Scorer):
     """A list of rules or a tree. A tree with a probability at every node is also explained along its path."""
 
+    is_batch_invariant = True
+
     def __init__(self, manifest: Manifest, weights: bytes) -> None:
         super().__init__(manifest)
         self._catalog = manifest.analytes

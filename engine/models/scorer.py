@@ -105,6 +105,8 @@ class Scorer(ABC):
 
     # Whether it takes NaN for an input that is not required and has no `fill`.
     fills_gaps = False
+    # Whether each row's answer is the same to the last bit in any batch. If not, a ward asks for one row at a time.
+    is_batch_invariant = False
     rules: Sequence[Rule] = ()
 
     def __init__(self, manifest: Manifest) -> None:
@@ -145,6 +147,7 @@ class Scorer(ABC):
         import numpy as np
 
         spreads = Spreads(np.full((len(rows), 2), nan), np.full(len(rows), None))
+        # Most scorers have no spread, and need no loop to say so.
         if type(self).spread is not Scorer.spread:
             for position, row in enumerate(rows.tolist()):
                 interval, next_test = self.spread(row)

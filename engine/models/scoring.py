@@ -64,11 +64,24 @@ class ScoringRules:
         are_too_many = len(labs) > allowed
         missing = tuple(self.names[slot] for slot in slots if specs[slot].required or (are_too_many and slot in labs))
         if not missing:
-            return Gaps(imputed=tuple(self.names[slot] for slot in slots))
+            return self._without_measurements(slots) or Gaps(imputed=tuple(self.names[slot] for slot in slots))
         reason = f"missing {', '.join(missing)}"
         if are_too_many and not all(specs[slot].required for slot in labs):
             reason += f"; the model can do without {allowed} labs at most"
         return Gaps(missing=missing, reason=reason)
+
+    def _without_measurements(self, slots: Sequence[int]) -> Gaps | None:
+        """Return the gaps of a patient who has no measurement at all, if the manifest asks for vital signs to trigger.
+
+        `max_missing` counts only labs, so a set of unusable vital signs would otherwise be scored from age alone.
+        """
+        if self.manifest.trigger == "labs" or "trigger" not in self.manifest.model_fields_set:
+            return None
+        measurements = [slot for slot, analyte in enumerate(self.analytes) if analyte.is_measurement]
+        if not set(measurements) <= set(slots):
+            return None
+        missing = tuple(self.names[slot] for slot in measurements)
+        return Gaps(missing=missing, reason=f"missing {', '.join(missing)}; the model needs at least one")
 
     def range_warning(self, slot: int, value: float) -> str:
         """Return the warning for a value that lies outside its input's training range."""

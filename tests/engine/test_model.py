@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from support import LABS, VALUES, equation_9, manifest
 from wardwatch.engine import (
+    Attributions,
     InputError,
     InvalidValueError,
     Model,
@@ -194,6 +195,7 @@ def test_a_score_that_is_no_probability_is_not_given_out():
     [
         ("predict", lambda self, row: (0.25, None, None), "score_many"),
         ("attribute", lambda self, row: ("probability", 0.5, [0.5, 0.5]), "adds up to"),
+        ("attribute_many", lambda self, rows: Attributions.on_scale("probability", 0, rows), "attribute_many"),
         ("predict", lambda self, row: (np.random.default_rng().random(), None, None), "different answers"),
     ],
 )
