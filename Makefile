@@ -13,7 +13,7 @@ board: .venv/serve
 	$(BIN)/wardwatch demo --serve
 
 test: .venv/dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .
