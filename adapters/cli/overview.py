@@ -34,9 +34,9 @@ class Overview:
         outcome = chart.stays.outcome(assessments[-1].encounter or "") if assessments else ""
         name, risk = f"{chart.patient} ({outcome})" if outcome else chart.patient, seen.risk
         remarks = [*seen.conflicts, *seen.remarks]
-        if seen.obstacle or not risk:
+        if seen.why_unscored or not risk:
             earlier = [f"last scored {risk.words} at {self._when(risk.time)}"] if risk else []
-            return _Line(seen.rank, None, (name, "; ".join((seen.obstacle, *remarks, *earlier))))
+            return _Line(seen.rank, None, (name, "; ".join((seen.why_unscored, *remarks, *earlier))))
         figure = ("-" if risk.probability is None else risk.words) + "*" * bool(remarks)
         interval = percent_range(seen.interval) if seen.interval else ""
         cells = (name, figure, interval, band_label(risk.band), seen.trend, self._when(risk.time), seen.next_test)

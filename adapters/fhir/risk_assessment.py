@@ -6,49 +6,29 @@ from typing import Any
 
 import msgspec
 
-from wardwatch.adapters.presentation.wording import band_label, iso_time, percent_range, printable
+from wardwatch.adapters.presentation.wording import iso_time, percent_range, printable
 from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.models.manifest import DEATH_IN_HOSPITAL, Outcome
 
-_RISK_PROBABILITY = "http://terminology.hl7.org/CodeSystem/risk-probability"
-_UNKNOWN = {
+_RISK_PROBABILITY_SYSTEM = "http://terminology.hl7.org/CodeSystem/risk-probability"
+_UNKNOWN_VALUE = {
     "extension": [{"url": "http://hl7.org/fhir/StructureDefinition/data-absent-reason", "valueCode": "unknown"}]
 }
-# Longer than FHIR's 64 characters, because real servers' ids are.
-_ID = r"[A-Za-z0-9.-]{1,255}"
-_REFERENCE = re.compile(rf"[A-Z][A-Za-z]+/{_ID}")
+# FHIR allows an id 64 characters, but real servers' ids are longer.
+_ID = re.compile(r"[A-Za-z0-9.-]{1,255}")
+_REFERENCE = re.compile(rf"[A-Z][A-Za-z]+/{_ID.pattern}")
+_IDENTIFIER_SYSTEM = re.compile(r"(https?|urn):[!-~]+")
+_MARKDOWN_SIGN = re.compile(r"([\\`*\[\]<>])")
 
-
-def _reference(kind: str, name: str) -> dict[str, Any]:
-    """A literal reference where the id allows one, so that an id from a table cannot point somewhere else."""
-    if re.fullmatch(_ID, name) and name.strip("."):
-        return {"reference": f"{kind}/{name}"}
-    system, _, value = name.rpartition("|")
-    identifier = (
-        {"system": system, "value": value}
-        if re.fullmatch(r"(https?|urn):[!-~]+", system) and value.strip()
-        else {"value": name}
-    )
-    return {"type": kind, "identifier": {key: printable(text) for key, text in identifier.items()}}
-
-
-def _basis(assessment: PanelAssessment) -> list[dict[str, str]]:
-    # A contained result can only be pointed at through its container.
-    whole = dict.fromkeys(source.partition("#")[0] or source for source in assessment.sources)
-    return [
-        {"reference": source} if _REFERENCE.fullmatch(source) else {"display": printable(source)} for source in whole
-    ]
+_FLAG_WORDS_BY_REASON = {"high": "is high", "rise": "has risen steeply", "worse": "has risen further"}
+_FLAG_STATUS_BY_STATE = {"open": "active", "withdrawn": "entered-in-error"}
 
 
 def risk_assessment(assessment: PanelAssessment) -> dict[str, Any]:
-    """Valid in R4, R4B and R5. One that is not scored has no prediction, and a note that says why."""
-    time = iso_time(assessment.time)
-    notes = [str(assessment.explain()), *assessment.warnings]
-    interval, next_test = assessment.spread()
-    if interval:  # not in probabilityRange, which would take the probability's place
-        advice = f" Measuring {next_test} would narrow it most." if next_test else ""
-        notes.append(f"90% interval, given what is missing: {percent_range(interval)}.{advice}")
-    if assessment.imputed:
-        notes.append(f"Filled in: {', '.join(assessment.imputed)}")
+    """Return a RiskAssessment that is valid in R4, R4B and R5.
+
+    An assessment that is not scored has no prediction, and a note that says why.
+    """
     method = {"system": "urn:wardwatch:model", "code": assessment.model, "version": assessment.model_version}
     resource = {
         "resourceType": "RiskAssessment",
@@ -56,65 +36,105 @@ def risk_assessment(assessment: PanelAssessment) -> dict[str, Any]:
         "status": "preliminary" if assessment.preliminary else "final",
         "method": {"coding": [method], "text": f"wardwatch {assessment.model} {assessment.model_version}"},
         "subject": _reference("Patient", assessment.patient),
-        "encounter": assessment.encounter and _reference("Encounter", assessment.encounter),
-        "occurrenceDateTime": time,
+        "encounter": _reference("Encounter", assessment.encounter) if assessment.encounter else None,
+        "occurrenceDateTime": iso_time(assessment.time),
         "basis": _basis(assessment),
-        "prediction": assessment.band and [_prediction(assessment, assessment.band, time)],
-        "note": [{"text": _as_markdown(note)} for note in notes],
+        "prediction": [_prediction(assessment, assessment.band)] if assessment.band else None,
+        "note": [{"text": _as_markdown(note)} for note in _notes(assessment)],
     }
-    return {key: value for key, value in resource.items() if value}
+    # FHIR forbids empty elements.
+    return {element: value for element, value in resource.items() if value}
 
 
-def retracted_assessment(name: str, patient: str) -> dict[str, Any]:
+def retracted_assessment(assessment_id: str, patient: str) -> dict[str, Any]:
+    """Return the RiskAssessment that replaces one that no longer stands."""
     subject = _reference("Patient", patient)
-    return {"resourceType": "RiskAssessment", "id": name, "status": "entered-in-error", "subject": subject}
+    return {"resourceType": "RiskAssessment", "id": assessment_id, "status": "entered-in-error", "subject": subject}
 
 
-def alert_flag(alert: dict[str, Any]) -> dict[str, Any]:
-    """Takes an alert as JSON."""
-    what = {"high": "is high", "rise": "has risen steeply", "worse": "has risen further"}[alert["reason"]]
+def alert_flag(alert: dict[str, Any], outcome: Outcome = DEATH_IN_HOSPITAL) -> dict[str, Any]:
+    """Return the Flag for an alert, given the alert as JSON and the outcome that its model predicts."""
+    change = _FLAG_WORDS_BY_REASON[alert["reason"]]
     return {
         "resourceType": "Flag",
         "id": alert["id"],
-        "status": {"open": "active", "withdrawn": "entered-in-error"}.get(alert["state"], "inactive"),
-        "code": {"text": f"wardwatch {alert['model']}: the risk of death in hospital {what}"},
+        "status": _FLAG_STATUS_BY_STATE.get(alert["state"], "inactive"),
+        "code": {"text": f"wardwatch {alert['model']}: the risk of {outcome.words} {change}"},
         "subject": _reference("Patient", alert["patient"]),
         "period": {"start": alert["time"]},
     }
 
 
-def _prediction(assessment: PanelAssessment, band: str, time: str) -> dict[str, Any]:
-    prediction: dict[str, Any] = {"outcome": {"text": "Death in hospital during this stay"}}
-    if assessment.probability is not None:
-        # FHIR wants a percentage here, and no validator catches a fraction.
-        prediction["probabilityDecimal"] = round(100 * assessment.probability, 4)
-    # The code system has no "very high".
-    coding = {"system": _RISK_PROBABILITY, "code": band.removeprefix("very_")}
-    prediction["qualitativeRisk"] = {"coding": [coding], "text": band_label(band)}
-    # Without a period, a prediction means lifetime risk.
-    prediction["whenPeriod"] = {"start": time} if time else _UNKNOWN
-    points = assessment.points is not None and f"{round(assessment.points, 2):g} points"
-    if rationale := assessment.rule or points:
-        prediction["rationale"] = rationale
-    return prediction
-
-
-def _as_markdown(text: str) -> str:
-    """Notes are Markdown, and a warning can quote a unit from the feed."""
-    return "  \n".join(re.sub(r"([\\`*\[\]<>])", r"\\\1", printable(line.strip())) for line in text.split("\n"))
-
-
 def bundle_entry(assessment: PanelAssessment) -> bytes:
-    """It PUTs to a fixed id, so sending it twice makes no duplicate."""
+    """Return a batch Bundle's entry as JSON. It is a PUT to a fixed id, so sending it twice makes no duplicate."""
     request = {"method": "PUT", "url": f"RiskAssessment/{assessment.id}"}
     return msgspec.json.encode({"resource": risk_assessment(assessment), "request": request})
 
 
 def batch_bundle(entries: Iterable[bytes]) -> Iterator[bytes]:
-    """One Bundle, piece by piece."""
+    """Yield one Bundle of these entries piece by piece, so that it is never held whole."""
     yield b'{"resourceType":"Bundle","type":"batch"'
-    empty = True
+    has_entries = False
     for entry in entries:
-        yield (b',"entry":[' if empty else b",") + entry
-        empty = False
-    yield b"}\n" if empty else b"]}\n"
+        yield (b"," if has_entries else b',"entry":[') + entry
+        has_entries = True
+    yield b"]}\n" if has_entries else b"}\n"
+
+
+def _reference(resource_type: str, resource_id: str) -> dict[str, Any]:
+    """Refer by id only where FHIR allows the id, so that one from a table cannot point somewhere else."""
+    if _ID.fullmatch(resource_id) and resource_id.strip("."):
+        return {"reference": f"{resource_type}/{resource_id}"}
+    system, _, value = resource_id.rpartition("|")
+    if _IDENTIFIER_SYSTEM.fullmatch(system) and value.strip():
+        return {"type": resource_type, "identifier": {"system": system, "value": printable(value)}}
+    return {"type": resource_type, "identifier": {"value": printable(resource_id)}}
+
+
+def _basis(assessment: PanelAssessment) -> list[dict[str, str]]:
+    # A contained result can only be pointed at through its container.
+    sources = dict.fromkeys(source.partition("#")[0] or source for source in assessment.sources)
+    return [
+        {"reference": source} if _REFERENCE.fullmatch(source) else {"display": printable(source)} for source in sources
+    ]
+
+
+def _notes(assessment: PanelAssessment) -> list[str]:
+    notes = [str(assessment.explain()), *assessment.warnings]
+    interval, next_test = assessment.spread()
+    # The interval is a note, because `probabilityRange` would take the probability's place.
+    if interval:
+        advice = f" Measuring {next_test} would narrow it most." if next_test else ""
+        notes.append(f"90% interval, given what is missing: {percent_range(interval)}.{advice}")
+    if assessment.imputed:
+        notes.append(f"Filled in: {', '.join(assessment.imputed)}")
+    return notes
+
+
+def _prediction(assessment: PanelAssessment, band: str) -> dict[str, Any]:
+    manifest = assessment.scored_by.manifest
+    prediction: dict[str, Any] = {"outcome": {"text": _outcome_text(manifest.outcome)}}
+    if assessment.probability is not None:
+        # FHIR wants a percentage here, and no validator catches a fraction.
+        prediction["probabilityDecimal"] = round(100 * assessment.probability, 4)
+    # The code system has no "very high".
+    coding = {"system": _RISK_PROBABILITY_SYSTEM, "code": band.removeprefix("very_")}
+    prediction["qualitativeRisk"] = {"coding": [coding], "text": manifest.band_label(band)}
+    # Without a period, a prediction means lifetime risk.
+    prediction["whenPeriod"] = {"start": iso_time(assessment.time)} if assessment.time else _UNKNOWN_VALUE
+    if assessment.rule:
+        prediction["rationale"] = assessment.rule
+    elif assessment.points is not None:
+        prediction["rationale"] = f"{round(assessment.points, 2):g} points"
+    return prediction
+
+
+def _outcome_text(outcome: Outcome) -> str:
+    """The resource outlives the stay in the patient's record, so "in hospital" must say which stay it means."""
+    return f"{outcome.title} during this stay" if outcome.when == DEATH_IN_HOSPITAL.when else outcome.title
+
+
+def _as_markdown(text: str) -> str:
+    """Escape a note. Notes are Markdown, and a warning can quote a unit from the feed."""
+    lines = (printable(line.strip()) for line in text.split("\n"))
+    return "  \n".join(_MARKDOWN_SIGN.sub(r"\\\1", line) for line in lines)

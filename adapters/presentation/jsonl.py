@@ -2,16 +2,18 @@
 
 from typing import Any
 
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from wardwatch.engine.assessment import Assessment, PanelAssessment
-from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.timeline.inputs import stated
+
+_FIELDS_OF_A_PANEL = ("id", "patient", "encounter", "time")
 
 
 def as_json(assessment: PanelAssessment) -> dict[str, Any]:
-    """For `msgspec.json.encode`, or `msgspec.to_builtins`."""
-    model, (interval, next_test), attribution = assessment.scored_by, assessment.spread(), assessment.attribution()
+    """Return a panel's assessment in a form that `msgspec.json.encode` and `msgspec.to_builtins` take."""
+    model = assessment.scored_by
+    interval, next_test = assessment.spread()
     return {
         "id": assessment.id,
         "patient": assessment.patient,
@@ -31,18 +33,26 @@ def as_json(assessment: PanelAssessment) -> dict[str, Any]:
         "missing": assessment.missing,
         "imputed": assessment.imputed,
         "warnings": assessment.warnings,
-        "explanation": attribution
-        and {
-            "scale": attribution[0],
-            "baseline": attribution[1],
-            "contributions": dict(zip(model.inputs, attribution[2], strict=True)),
-        },
+        "explanation": _explanation(assessment),
     }
 
 
 def answer_as_json(assessment: Assessment) -> dict[str, Any]:
-    """For named values, which have no patient, time or source."""
-    given = zip(assessment.scored_by.inputs, assessment.row, strict=True)
-    inputs = {name: stated(ANALYTES[name], value, None, "request") for name, value in given if value is not None}
-    whole = as_json(PanelAssessment(*astuple(assessment), inputs=inputs))  # type: ignore[misc]
-    return {key: value for key, value in whole.items() if key not in ("id", "patient", "encounter", "time")}
+    """Return the same for an assessment of named values, which has no id, patient, encounter or time."""
+    model = assessment.scored_by
+    inputs = {
+        name: stated(model.analytes[name], value, time=None, source="request")
+        for name, value in zip(model.inputs, assessment.row, strict=True)
+        if value is not None
+    }
+    fields = as_json(PanelAssessment(**asdict(assessment), inputs=inputs))
+    return {name: value for name, value in fields.items() if name not in _FIELDS_OF_A_PANEL}
+
+
+def _explanation(assessment: Assessment) -> dict[str, Any] | None:
+    attribution = assessment.attribution()
+    if attribution is None:
+        return None
+    scale, baseline, effects = attribution
+    contributions = dict(zip(assessment.scored_by.inputs, effects, strict=True))
+    return {"scale": scale, "baseline": baseline, "contributions": contributions}

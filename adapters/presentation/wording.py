@@ -2,7 +2,9 @@
 
 from datetime import datetime, timedelta, tzinfo
 
-# What a clinician should know while the ward's health has one of these faults.
+from wardwatch.engine.models.manifest import Trigger
+
+# A clinician should know this while the ward's health has one of these faults.
 FAULT_WARNINGS = {
     "admissions": "Admissions are not arriving, so new patients may be missing",
     "codes": "A test may have been renamed, so risks may lack it",
@@ -10,40 +12,63 @@ FAULT_WARNINGS = {
     "messages": "Some messages were refused, so risks may be out of date",
     "scoring": "Some patients could not be rescored",
 }
+# These name the measurements that start a model's assessments.
+TRIGGER_WORDS: dict[Trigger, str] = {"labs": "labs", "vitals": "vital signs", "both": "labs and vital signs"}
+_ONE_MEASUREMENT: dict[Trigger, str] = {"labs": "a lab", "vitals": "a vital sign", "both": "a lab or vital sign"}
+
+# Clocks differ a little, so a time that is only this far ahead counts as now.
+_CLOCK_SKEW_MINUTES = 5
 
 
 def printable(text: str) -> str:
-    """Shows control characters as escapes, so that text from a feed cannot steer a terminal or break a line."""
+    """Show control characters as escapes, so that text from a feed cannot steer a terminal or break a line."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
 def band_label(band: str) -> str:
+    """Return a band's name in words, for where its model is not known. Otherwise use `Manifest.band_label`."""
     return band.replace("_", " ")
 
 
+def no_panel_reason(trigger: Trigger) -> str:
+    """Say why a patient has no assessment at all from a model with this trigger."""
+    return f"no usable panel holds {_ONE_MEASUREMENT[trigger]} that this model takes"
+
+
 def percent(probability: float) -> str:
-    """Never rounds to a certainty."""
-    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
+    """Return a probability as a whole percentage. It is never rounded to a certainty."""
+    if probability < 0.01:
+        return "<1%"
+    if probability > 0.99:
+        return ">99%"
+    return f"{probability:.0%}"
 
 
 def percent_range(interval: tuple[float, float]) -> str:
-    return f"{percent(interval[0]).removesuffix('%')} to {percent(interval[1])}"
+    """Return an interval of probability in words, such as "12 to 40%"."""
+    low, high = interval
+    return f"{percent(low).removesuffix('%')} to {percent(high)}"
 
 
 def iso_time(time: datetime | None) -> str:
+    """Return a time in ISO 8601, with "Z" for UTC. No time gives an empty string."""
     return time.isoformat().replace("+00:00", "Z") if time else ""
 
 
 def local_time(time: datetime, zone: tzinfo) -> str:
+    """Return a time to the minute, as a clock in this zone shows it."""
     return f"{time.astimezone(zone):%Y-%m-%d %H:%M}"
 
 
 def ago(elapsed: timedelta) -> str:
-    minutes = int(elapsed.total_seconds() // 60)
-    if minutes < -5:
+    """Say how long ago something was: in minutes for two hours, then in hours for three days, and then in days."""
+    minutes = elapsed // timedelta(minutes=1)
+    if minutes < -_CLOCK_SKEW_MINUTES:
         return "dated in the future"
-    if minutes < 120:
+    if elapsed < timedelta(hours=2):
         return f"{max(minutes, 0)} min ago"
-    return f"{minutes // 60} h ago" if minutes < 72 * 60 else f"{minutes // 1440} days ago"
+    if elapsed < timedelta(days=3):
+        return f"{minutes // 60} h ago"
+    return f"{elapsed.days} days ago"

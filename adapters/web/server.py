@@ -68,10 +68,7 @@ def _mllp_listener(monitor: Monitor, settings: Mllp, metrics: Metrics, writers: 
             return refusal(frame.data, monitor.settings, monitor.clock(), frame.error)
         return await asyncio.get_running_loop().run_in_executor(writers, monitor.receive_hl7, frame.data)
 
-    def count(answer: Answer) -> None:
-        metrics.acks.labels(answer.code).inc()
-
-    return MllpListener(settings, store=store, on_answer=count)
+    return MllpListener(settings, store=store, on_answer=metrics.count_hl7_answer)
 
 
 def _http_server(app: FastAPI, settings: Http, tls: ssl.SSLContext | None, connections: Connections) -> uvicorn.Server:

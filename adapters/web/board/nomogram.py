@@ -1,94 +1,164 @@
-"""A nomogram for any model that adds up one term per input. Every place is from 0 to 1."""
+"""A nomogram for any model that adds up one term per input. Every position is from 0 to 1."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import ceil, floor, log, log10
 from typing import NamedTuple
 
 from wardwatch.adapters.presentation.wording import percent
 from wardwatch.engine.assessment import Assessment
+from wardwatch.engine.explanation import Explanation
 from wardwatch.engine.models.additive import AdditiveScorer
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.models.nomogram import ChartScorer
 from wardwatch.engine.models.recalibrated import RecalibratedScorer, unwrapped
-from wardwatch.engine.terminology.analytes import ANALYTES, short
+from wardwatch.engine.terminology.analytes import Analyte, short
 
-_RISKS = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
-# The room that one character of a label takes.
-_CHARACTER = 0.013
+_LABELLED_RISKS = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
+# One character of a label takes this share of the width.
+_CHARACTER_WIDTH = 0.013
+
+
+class Tick(NamedTuple):
+    """A number, and the label that it has on an axis."""
+
+    at: float
+    label: str
 
 
 class Axis(NamedTuple):
+    """One line of the nomogram."""
+
     title: str
-    ticks: list[tuple[float, str]]
-    ends: tuple[float, float]
-    mark: float
-    reading: str
+    # This says what the patient's value is, and what it adds.
+    caption: str
+    ticks: list[Tick]
+    start: float
+    end: float
+    # The patient's own value is at this position.
+    pointer: float
 
 
 def nomogram(assessment: Assessment) -> list[Axis]:
-    """An axis for each given input, all on one scale, and then one for their sum. Empty if the model is not a sum."""
-    model, explanation = assessment.scored_by, assessment.explain()
+    """Return an axis for each given input, all on one scale, and then one for their sum.
+
+    There are none if the model is not a sum, or if the assessment has no score.
+    """
+    explanation = assessment.explain()
     if explanation.scale not in ("log-odds", "points"):
         return []
-    row, curves = model.filled(assessment.row), {}
-    for slot, name in enumerate(model.inputs):
-        if assessment.row[slot] is not None:
-            curves[name] = [
-                (_effect(model, row, slot, value), words) for value, words in _samples(model, slot, row[slot])
-            ]
-    effects = [effect for curve in curves.values() for effect, _ in curve]
-    extent = min(*effects, *explanation.contributions.values()), max(*effects, *explanation.contributions.values())
+    return [*_input_axes(assessment, explanation), _total_axis(assessment.scored_by, explanation)]
+
+
+def _input_axes(assessment: Assessment, explanation: Explanation) -> list[Axis]:
+    model = assessment.scored_by
+    row = model.filled(assessment.row)
+    ticks_by_input = {
+        name: _effect_ticks(model, row, column)
+        for column, name in enumerate(model.inputs)
+        if assessment.row[column] is not None
+    }
+    all_effects = [tick.at for ticks in ticks_by_input.values() for tick in ticks]
+    all_effects += explanation.contributions.values()
+    decimals = 0 if explanation.scale == "points" else 2
     axes = []
-    for name, curve in curves.items():
-        effect, analyte = explanation.contributions[name], ANALYTES[name]
-        reading = f"{analyte.show(explanation.values[name] or 0)}: {effect:+.{2 * (explanation.scale != 'points')}f}"
-        axes.append(_axis(analyte.label, curve, effect, reading, extent))
-    if isinstance(scorer := unwrapped(model.scorer), ChartScorer):
-        adjusted = model.scorer.adjusted if isinstance(model.scorer, RecalibratedScorer) else float
-        totals = [
-            (float(points), percent(adjusted(risk))) for points, risk in sorted(scorer.chart.probabilities.items())
-        ]
-    else:
-        totals = [(log(risk / (1 - risk)), f"{risk:.0%}") for risk in _RISKS]
-    total = explanation.total
-    extent = min(total, *(at for at, _ in totals)), max(total, *(at for at, _ in totals))
-    return [*axes, _axis("Risk", totals, total, f"{short(round(total, 2))} {explanation.scale} in all", extent)]
+    for name, ticks in ticks_by_input.items():
+        analyte = model.analytes[name]
+        effect = explanation.contributions[name]
+        caption = f"{analyte.show(explanation.values[name] or 0)}: {effect:+.{decimals}f}"
+        axes.append(_axis(analyte.label, caption, ticks=ticks, pointer=effect, spanning=all_effects))
+    return axes
 
 
-def _axis(
-    title: str, ticks: Iterable[tuple[float, str]], mark: float, reading: str, extent: tuple[float, float]
-) -> Axis:
-    def place(effect: float) -> float:
-        return (effect - extent[0]) / (extent[1] - extent[0] or 1)
-
-    placed, kept = [(place(effect), words) for effect, words in ticks], list[tuple[float, str]]()
-    for at, words in placed:
-        if all(abs(at - other) > _CHARACTER * (len(words + said) / 2 + 1) for other, said in kept):
-            kept.append((at, words))
-    reach = [place(mark), *(at for at, _ in placed)]
-    return Axis(title, kept, (min(reach), max(reach)), place(mark), reading)
-
-
-def _effect(model: Model, row: Sequence[float], slot: int, value: float) -> float:
-    attribution = model.scorer.attribute([*row[:slot], value, *row[slot + 1 :]])
-    assert attribution
-    return attribution[2][slot]
-
-
-def _samples(model: Model, slot: int, given: float) -> list[tuple[float, str]]:
-    spec = model.manifest.inputs[slot]
-    analyte, scorer = ANALYTES[spec.name], unwrapped(model.scorer)
-    if analyte.choices:
-        return list(zip((0.0, 1.0), analyte.choices, strict=True))
+def _total_axis(model: Model, explanation: Explanation) -> Axis:
+    scorer = unwrapped(model.scorer)
     if isinstance(scorer, ChartScorer):
-        steps = scorer.chart.steps[spec.name][1:]
-        later = [(step.lowest, f"{'≥' if step.above is None else '>'}{short(step.lowest)}") for step in steps]
-        first = [(analyte.low, f"{'<' if each.above is None else '≤'}{short(each.lowest)}") for each in steps[:1]]
-        return first + later or [(given, short(given))]
+        adjust = model.scorer.adjusted if isinstance(model.scorer, RecalibratedScorer) else float
+        risks_by_points = sorted(scorer.chart.probabilities.items())
+        ticks = [Tick(float(points), percent(adjust(risk))) for points, risk in risks_by_points]
+    else:
+        ticks = [Tick(log(risk / (1 - risk)), f"{risk:.0%}") for risk in _LABELLED_RISKS]
+    total = explanation.total
+    caption = f"{short(round(total, 2))} {explanation.scale} in all"
+    return _axis("Risk", caption, ticks=ticks, pointer=total, spanning=[total, *(tick.at for tick in ticks)])
+
+
+def _axis(title: str, caption: str, *, ticks: list[Tick], pointer: float, spanning: list[float]) -> Axis:
+    """Lay out an axis on a scale that just holds the numbers in `spanning`."""
+    lowest = min(spanning)
+    width = (max(spanning) - lowest) or 1
+    placed = [Tick((tick.at - lowest) / width, tick.label) for tick in ticks]
+    placed_pointer = (pointer - lowest) / width
+    positions = [placed_pointer, *(tick.at for tick in placed)]
+    return Axis(
+        title=title,
+        caption=caption,
+        ticks=_without_overlaps(placed),
+        start=min(positions),
+        end=max(positions),
+        pointer=placed_pointer,
+    )
+
+
+def _without_overlaps(ticks: list[Tick]) -> list[Tick]:
+    """Leave out each tick whose label would run into an earlier one's."""
+    kept: list[Tick] = []
+    for tick in ticks:
+        if not any(_overlap(tick, other) for other in kept):
+            kept.append(tick)
+    return kept
+
+
+def _overlap(one: Tick, other: Tick) -> bool:
+    characters_between_centres = (len(one.label) + len(other.label)) / 2 + 1
+    return abs(one.at - other.at) <= _CHARACTER_WIDTH * characters_between_centres
+
+
+def _effect_ticks(model: Model, row: Sequence[float], column: int) -> list[Tick]:
+    """Return the effect that one input would have at some values, with the other inputs as they are."""
+    ticks = []
+    for value, label in _values_to_label(model, column, given=row[column]):
+        changed = list(row)
+        changed[column] = value
+        attribution = model.scorer.attribute(changed)
+        assert attribution
+        _, _, effects = attribution
+        ticks.append(Tick(effects[column], label))
+    return ticks
+
+
+def _values_to_label(model: Model, column: int, given: float) -> list[Tick]:
+    spec = model.manifest.inputs[column]
+    analyte = model.analytes[spec.name]
+    scorer = unwrapped(model.scorer)
+    if analyte.choices:
+        return [Tick(float(position), word) for position, word in enumerate(analyte.choices)]
+    if isinstance(scorer, ChartScorer):
+        return _chart_steps(scorer, analyte) or [Tick(given, short(given))]
     if isinstance(scorer, AdditiveScorer):
-        knots = (float(f"{knot:.2g}") for knot in scorer.curves.curves[spec.name].knots)
-        return [(knot, short(knot)) for knot in knots]
-    low, high = spec.training_range or (analyte.low, analyte.high)
-    rough = (high - low) / 10 or 1
-    step = min(each for n in (1, 2, 5, 10) if (each := n * 10.0 ** floor(log10(rough))) >= rough)
-    return [(n * step, short(n * step)) for n in range(ceil(low / step), floor(high / step) + 1)] or [(low, short(low))]
+        values = [float(f"{knot:.2g}") for knot in scorer.curves.curves[spec.name].knots]
+    else:
+        low, high = spec.training_range or (analyte.low, analyte.high)
+        values = _round_numbers(low, high)
+    return [Tick(value, short(value)) for value in values]
+
+
+def _chart_steps(scorer: ChartScorer, analyte: Analyte) -> list[Tick]:
+    """Return a value in each step of a points chart. The first step is labelled by where the second starts."""
+    later_steps = scorer.chart.steps[analyte.name][1:]
+    if not later_steps:
+        return []
+    second = later_steps[0]
+    below = "<" if second.above is None else "≤"
+    ticks = [Tick(analyte.low, below + short(second.lowest))]
+    for step in later_steps:
+        above = "≥" if step.above is None else ">"
+        ticks.append(Tick(step.lowest, above + short(step.lowest)))
+    return ticks
+
+
+def _round_numbers(low: float, high: float) -> list[float]:
+    """Return about ten numbers from low to high, at steps of 1, 2 or 5 times a power of ten."""
+    smallest_step = (high - low) / 10 or 1
+    power_of_ten = 10.0 ** floor(log10(smallest_step))
+    step = next(factor * power_of_ten for factor in (1, 2, 5, 10) if factor * power_of_ten >= smallest_step)
+    return [multiple * step for multiple in range(ceil(low / step), floor(high / step) + 1)] or [low]

@@ -1,10 +1,8 @@
-"""The board's pages and forms."""
+"""The board's routes, and what its forms do."""
 
 import hmac
 import re
-from collections import Counter
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import timedelta
 from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
@@ -12,155 +10,82 @@ from fastapi.responses import RedirectResponse
 from starlette.concurrency import run_in_threadpool
 
 from wardwatch.adapters.monitor import Monitor
-from wardwatch.adapters.presentation.patient_summary import Risk
-from wardwatch.adapters.store import queries
 from wardwatch.adapters.store.audit import Views
 from wardwatch.adapters.web.access import COOKIE, Access, caller_of, needs
-from wardwatch.adapters.web.board.nomogram import nomogram
-from wardwatch.adapters.web.board.pages import page, sign_in_page
-from wardwatch.adapters.web.board.pictures import Scale, along
-from wardwatch.adapters.web.bodies import SMALL_BYTES, body_of
+from wardwatch.adapters.web.board.pages import BoardPages
+from wardwatch.adapters.web.board.rendering import sign_in_page
+from wardwatch.adapters.web.bodies import SMALL_BODY_BYTES, read_body
 from wardwatch.adapters.web.scoring import ModelRegistry
-from wardwatch.engine.errors import InputError
-from wardwatch.engine.models.recalibrated import unwrapped
-from wardwatch.engine.models.rules import RuleScorer
 
-_OWN_PAGE = re.compile(r"/(board/[a-z-]+)?(\?[!-~]*)?")
-_LONGEST_NAME, _LONGEST_REASON = 100, 1000
-
-
-async def _form(request: Request) -> dict[str, str]:
-    return dict(parse_qsl((await body_of(request, SMALL_BYTES)).decode(errors="replace")))
+# A sign-in may lead on only to an address like this, and never to another site.
+_BOARD_ADDRESS = re.compile(r"/(board/[a-z-]+)?(\?[!-~]*)?")
+_MAX_NAME_LENGTH = 100
+_MAX_REASON_LENGTH = 1000
 
 
-async def _own_form(request: Request) -> dict[str, str]:
-    form, key = await _form(request), caller_of(request).form_key
-    if not key or not hmac.compare_digest(form.get("key", "").encode(), key.encode()):
-        raise HTTPException(403, "This form is out of date, or not from this board. Open the page again")
-    return form
-
-
-class _Pages:
-    def __init__(self, monitor: Monitor, views: Views, registry: ModelRegistry, notice: str) -> None:
-        self._monitor, self._views, self._registry, self._notice = monitor, views, registry, notice
-        self._scale = Scale(monitor.model.manifest)
-
-    def _page(self, request: Request, template: str, **context: Any) -> Response:
-        monitor, health = self._monitor, self._monitor.health()
-        common = {"caller": caller_of(request), "health": health, "notice": self._notice}
-        common |= {"now": monitor.clock(), "zone": monitor.settings.zone, "scale": self._scale, "model": monitor.model}
-        common["drift"] = monitor.drift()
-        return page(template, 200, refresh=monitor.settings.http.refresh_seconds, **common | context)
-
-    def ward(self, request: Request, ward: str | None = None) -> Response:
-        self._views.record(caller_of(request).who, "board")
-        everyone, now = queries.patient_summaries(self._monitor.database), self._monitor.clock()
-        alerts = {alert.patient: alert for alert in self._monitor.alerts()}
-        shown = [(name, seen) for name, seen in sorted(everyone.items()) if ward in (None, seen.ward)]
-        shown.sort(key=lambda pair: pair[1].rank, reverse=True)
-        return self._page(
-            request,
-            "ward",
-            ward=ward,
-            wards=sorted(Counter(seen.ward for seen in everyone.values()).items()),
-            alerts=alerts,
-            unheard=[
-                (name, seen)
-                for name, seen in shown
-                if name in alerts and not alerts[name].acknowledged_by and not alerts[name].snoozed_until
-            ],
-            scored=[(name, seen) for name, seen in shown if not (seen.obstacle or seen.is_stale(now))],
-            unscored=[(name, seen) for name, seen in shown if seen.obstacle or seen.is_stale(now)],
-        )
-
-    def patient(self, request: Request, id: str, panel: str = "") -> Response:
-        assessments = self._monitor.assessments(id)
-        if assessments is None:
-            raise HTTPException(404, "This patient is not known")
-        self._views.record(caller_of(request).who, "patient", id)
-        panels = [each for each in assessments if each["time"]]
-        for each in panels:
-            for timed in (each, *each["inputs"].values()):
-                timed["time"] = timed["time"] and datetime.fromisoformat(timed["time"])
-            each["risk"] = each["band"] and Risk(each["time"], each["band"], each["probability"], each["points"])
-        places, ticks = along([each["time"] for each in panels], self._monitor.settings.zone) if panels else ([], [])
-        chosen = next((each for each in panels if each["id"] == panel), panels[-1] if panels else None)
-        return self._page(
-            request,
-            "patient",
-            name=id,
-            seen=queries.patient_summaries(self._monitor.database, id).get(id),
-            alerts=self._monitor.alerts(closed=True, patient=id),
-            panels=list(zip(places, panels, strict=True)),
-            ticks=ticks,
-            chosen=chosen,
-            values=chosen and {name: given["value"] for name, given in chosen["inputs"].items()},
-        )
-
-    def what_if(self, request: Request, model: str = "") -> Response:
-        chosen = self._registry.get(model)
-        typed = {name: request.query_params.get(name, "").strip()[:100] for name in ("age", *chosen.inputs)}
-        answer, problem, path = None, "", []
-        try:
-            answer = chosen.score(typed) if any(typed.values()) else None
-        except InputError as error:
-            problem = str(error)
-        if answer and answer.band and isinstance(scorer := unwrapped(chosen.scorer), RuleScorer):
-            path = scorer.path(chosen.filled(answer.row))
-        drawn = {"axes": nomogram(answer) if answer else [], "path": path}
-        return self._page(
-            request,
-            "what-if",
-            model=chosen,
-            models=self._registry.names,
-            typed=typed,
-            answer=answer,
-            problem=problem,
-            **drawn,
-        )
-
-
-def board_routes(monitor: Monitor, access: Access, views: Views, registry: ModelRegistry, notice: str) -> APIRouter:
-    router, pages, http = (
-        APIRouter(include_in_schema=False),
-        _Pages(monitor, views, registry, notice),
-        monitor.settings.http,
-    )
-    for path, view in (("/", pages.ward), ("/board/patient", pages.patient), ("/board/what-if", pages.what_if)):
-        router.add_api_route(path, view, dependencies=[Depends(needs("read"))])
+def board_routes(monitor: Monitor, *, access: Access, views: Views, registry: ModelRegistry, notice: str) -> APIRouter:
+    """Return the routes for / and under /board."""
+    router = APIRouter(include_in_schema=False)
+    pages = BoardPages(monitor, views=views, registry=registry, notice=notice)
+    may_read = [Depends(needs("read"))]
+    router.add_api_route("/", pages.ward, dependencies=may_read)
+    router.add_api_route("/board/patient", pages.patient, dependencies=may_read)
+    router.add_api_route("/board/what-if", pages.what_if, dependencies=may_read)
+    http = monitor.settings.http
+    uses_https = bool(http.certificate or (http.public_url or "").startswith("https"))
 
     @router.post("/board/sign-in")
     async def sign_in(request: Request) -> Response:
-        form = await _form(request)
-        caller, name = access.by_token(form.get("token", "")), form.get("name", "").strip()[:_LONGEST_NAME]
-        then = form["then"] if _OWN_PAGE.fullmatch(form.get("then", "")) else "/"
+        form = await _read_form(request)
+        caller = access.by_token(form.get("token", ""))
+        name = form.get("name", "").strip()[:_MAX_NAME_LENGTH]
+        next_page = form["then"] if _BOARD_ADDRESS.fullmatch(form.get("then", "")) else "/"
         if not caller or "read" not in caller.rights or not name:
-            return sign_in_page(request, "Give your name, and a token that may read", then)
-        secure = bool(http.certificate or (http.public_url or "").startswith("https"))
-        response = RedirectResponse(then, 303)
-        response.set_cookie(
-            COOKIE, access.session_for(caller, name), access.session_seconds, secure=secure, httponly=True
-        )
+            return sign_in_page(request, "Give your name, and a token that may read", next_page)
+        response = RedirectResponse(next_page, 303)
+        session = access.session_for(caller, name)
+        response.set_cookie(COOKIE, session, max_age=access.session_seconds, secure=uses_https, httponly=True)
         return response
 
     @router.post("/board/sign-out")
     async def sign_out(request: Request) -> Response:
-        await _own_form(request)
+        await _read_session_form(request)
         response = RedirectResponse("/", 303)
         response.delete_cookie(COOKIE)
         return response
 
     @router.post("/board/alert", dependencies=[Depends(needs("act"))])
-    async def answer(request: Request) -> Response:
-        form, caller = await _own_form(request), caller_of(request)
-        # A shared screen is signed in once, and used by many.
-        name, by = form.get("alert", ""), form.get("by", "").strip()[:_LONGEST_NAME] or caller.name
+    async def answer_alert(request: Request) -> Response:
+        form = await _read_session_form(request)
+        caller = caller_of(request)
+        alert_id = form.get("alert", "")
+        # The form asks for a name, because a shared screen is signed in once and used by many.
+        by = form.get("by", "").strip()[:_MAX_NAME_LENGTH] or caller.name
         if form.get("do") == "snooze":
-            hours = timedelta(hours=int(form["hours"]) if re.fullmatch(r"[0-9]{1,2}", form.get("hours", "")) else 0)
-            reason = form.get("reason", "")[:_LONGEST_REASON]
-            alert = await run_in_threadpool(monitor.snooze, name, by, reason, hours, via=caller.credential)
+            reason = form.get("reason", "")[:_MAX_REASON_LENGTH]
+            duration = _snooze_duration(form.get("hours", ""))
+            alert = await run_in_threadpool(monitor.snooze, alert_id, by, reason, duration, via=caller.credential)
         else:
-            alert = await run_in_threadpool(monitor.acknowledge, name, by, via=caller.credential)
+            alert = await run_in_threadpool(monitor.acknowledge, alert_id, by, via=caller.credential)
         return RedirectResponse(f"/board/patient?{urlencode({'id': alert.patient})}", 303)
 
     return router
+
+
+async def _read_form(request: Request) -> dict[str, str]:
+    body = await read_body(request, SMALL_BODY_BYTES)
+    return dict(parse_qsl(body.decode(errors="replace")))
+
+
+async def _read_session_form(request: Request) -> dict[str, str]:
+    """Read a form that must carry its session's key, which another site cannot know."""
+    form = await _read_form(request)
+    key = caller_of(request).form_key
+    if not key or not hmac.compare_digest(form.get("key", "").encode(), key.encode()):
+        raise HTTPException(403, "This form is out of date, or not from this board. Open the page again")
+    return form
+
+
+def _snooze_duration(hours: str) -> timedelta:
+    """Anything but a small whole number gives no time at all, which the monitor refuses with its own words."""
+    return timedelta(hours=int(hours)) if re.fullmatch(r"[0-9]{1,2}", hours) else timedelta(0)

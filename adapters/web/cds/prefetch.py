@@ -13,74 +13,109 @@ from wardwatch.adapters.fhir.reader import FhirReader
 from wardwatch.adapters.fhir.referenced import Referenced
 from wardwatch.adapters.files.report import Report
 from wardwatch.adapters.settings import Settings
+from wardwatch.engine.models.manifest import Manifest
 from wardwatch.engine.records import Record, Result, Specimen
 from wardwatch.engine.timeline.validation import ResultValidator
 
-# A card shows the latest risk and the one before it, and a clinician waits for it.
-_MOST_SPECIMENS = 25
+# Few are fetched, because a card shows only the latest risks, and a clinician waits for it.
+_MAX_SPECIMENS = 25
+_PAGE_SIZE = 200
+# Each prefetch key but "patient" is a search: for a type of resource, with parameters beside the patient.
 _SEARCHES = {
     "observations": ("Observation", {"category": "laboratory"}),
     "vitals": ("Observation", {"category": "vital-signs"}),
     "encounters": ("Encounter", {}),
     "conditions": ("Condition", {}),
 }
-TEMPLATES = {"patient": "Patient/{{context.patientId}}"} | {
-    key: f"{kind}?patient={{{{context.patientId}}}}" + "".join(f"&{name}={value}" for name, value in more.items())
-    for key, (kind, more) in _SEARCHES.items()
+_PATIENT_TOKEN = "{{context.patientId}}"
+
+
+def _search_template(resource_type: str, parameters: dict[str, str]) -> str:
+    query = "&".join(f"{name}={value}" for name, value in {"patient": _PATIENT_TOKEN, **parameters}.items())
+    return f"{resource_type}?{query}"
+
+
+# Discovery asks the EHR for these.
+TEMPLATES = {
+    "patient": f"Patient/{_PATIENT_TOKEN}",
+    **{key: _search_template(resource_type, parameters) for key, (resource_type, parameters) in _SEARCHES.items()},
 }
 
 
 def records_for(
-    patient: str, prefetch: Mapping[str, Any], settings: Settings, client: FhirClient | None
+    patient: str, prefetch: Mapping[str, Any], *, settings: Settings, manifest: Manifest, client: FhirClient | None
 ) -> list[Record]:
-    # Only the default cohort's rule needs the stay and the diagnosis.
-    needed = {"patient", "observations", *(("encounters", "conditions") if settings.ward.cohort == "covid" else ())}
+    """Return a patient's records. What the prefetch lacks is fetched, if there is a client.
+
+    Raises a 412 if a part that the score needs cannot be had, or if any part is there but is not whole.
+    """
+    needed = _needed_keys(settings, manifest)
     records: list[Record] = []
     for key in TEMPLATES:
-        found = _prefetched(prefetch[key]) if key in prefetch else None
-        if found is None and client:
-            found = _fetched(client, key, patient)
-        if found is None and (key in needed or _is_bundle(prefetch.get(key))):
+        part = _read_prefetched(prefetch[key]) if key in prefetch else None
+        if part is None and client:
+            part = _fetch(client, key, patient)
+        if part is None and (key in needed or _is_bundle(prefetch.get(key))):
             raise HTTPException(412, f"The prefetch '{key}' is absent, failed or not whole, and it cannot be fetched")
-        records += found or ()
-    if client and settings.fhir and (sampled := _latest_from_specimens(records, settings)):
-        given = [each for each in records if isinstance(each, Specimen)]
-        records += Referenced(settings.fhir, client).complete([*given, *sampled], held=lambda _: ())
+        records += part or ()
+    if client and settings.fhir and (results := _results_of_latest_specimens(records, settings)):
+        specimens = [record for record in records if isinstance(record, Specimen)]
+        records += Referenced(settings.fhir, client).complete([*specimens, *results], held=lambda _: ())
     return records
 
 
-def _latest_from_specimens(records: list[Record], settings: Settings) -> list[Result]:
+def _needed_keys(settings: Settings, manifest: Manifest) -> set[str]:
+    needed = {"patient", "observations"}
+    if manifest.trigger != "labs":
+        needed.add("vitals")
+    # Only the default cohort's rule needs the stay and the diagnosis.
+    if settings.ward.cohort == "covid":
+        needed |= {"encounters", "conditions"}
+    return needed
+
+
+def _results_of_latest_specimens(records: list[Record], settings: Settings) -> list[Result]:
     """Return one mapped result for each of the latest Specimens that results refer to."""
-    readings = ResultValidator(settings).read(each for each in records if isinstance(each, Result) and each.specimen_id)
-    mapped = sorted((each for each in readings if each.analyte), key=attrgetter("time"), reverse=True)
-    by_specimen = {each.result.specimen_id: each.result for each in mapped}
-    return list(by_specimen.values())[:_MOST_SPECIMENS]
+    results = (record for record in records if isinstance(record, Result) and record.specimen_id)
+    mapped = [reading for reading in ResultValidator(settings).read(results) if reading.analyte]
+    mapped.sort(key=attrgetter("time"), reverse=True)
+    by_specimen = {reading.result.specimen_id: reading.result for reading in mapped}
+    return list(by_specimen.values())[:_MAX_SPECIMENS]
 
 
-def _is_bundle(given: Any) -> bool:
-    return isinstance(given, dict) and given.get("resourceType") == "Bundle"
+def _is_bundle(resource: Any) -> bool:
+    return isinstance(resource, dict) and resource.get("resourceType") == "Bundle"
 
 
-def _prefetched(given: Any) -> list[Record] | None:
-    """Null says that there is no such data. A page of several may lack the newest result."""
-    if given is None:
+def _has_next_page(resource: Any) -> bool:
+    links = resource.get("link") if _is_bundle(resource) else None
+    return isinstance(links, list) and any(isinstance(link, dict) and link.get("relation") == "next" for link in links)
+
+
+def _read_prefetched(resource: Any) -> list[Record] | None:
+    """Return the records in one part of the prefetch, or None if it cannot be relied on."""
+    # In CDS Hooks, null says that there is no such data.
+    if resource is None:
         return []
-    links = given.get("link") if _is_bundle(given) else None
-    if isinstance(links, list) and any(isinstance(each, dict) and each.get("relation") == "next" for each in links):
+    # One page of several may lack the newest result.
+    if _has_next_page(resource):
         return None
     report = Report()
-    records = FhirReader(report).document(msgspec.json.encode(given), "prefetch")
-    failed = report.unreadable or (report.other_resources["OperationOutcome"] and not _is_bundle(given))
-    return None if failed else records
+    records = FhirReader(report).document(msgspec.json.encode(resource), "prefetch")
+    is_error = report.other_resources["OperationOutcome"] and not _is_bundle(resource)
+    return None if report.unreadable or is_error else records
 
 
-def _fetched(client: FhirClient, key: str, patient: str) -> list[Record] | None:
+def _fetch(client: FhirClient, key: str, patient: str) -> list[Record] | None:
+    """Return the records for one prefetch key from the server, or None if they cannot all be had."""
     try:
         if key == "patient":
             pages = [client.read("Patient", patient)]
         else:
-            kind, more = _SEARCHES[key]
-            pages = list(client.search(kind, {"patient": patient, **more}, 200))
+            resource_type, parameters = _SEARCHES[key]
+            pages = list(client.search(resource_type, {"patient": patient, **parameters}, _PAGE_SIZE))
     except ServerError:
         return None
-    return None if any(page.problems for page in pages) else [each for page in pages for each in page.records]
+    if any(page.problems for page in pages):
+        return None
+    return [record for page in pages for record in page.records]

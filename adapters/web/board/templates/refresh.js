@@ -1,46 +1,59 @@
+// Fetches the page again now and then, and swaps in each part that is marked `data-live`.
 const main = document.querySelector("[data-refresh]");
-const lost = document.getElementById("lost");
-const pause = 1000 * main?.dataset.refresh;
-let updated = new Date();
+const frozenBanner = document.getElementById("lost");
+const refreshMilliseconds = 1000 * main?.dataset.refresh;
+const visibleInputs = "input:not([type=hidden])";
+let lastUpdate = new Date();
 
-function alarm(reason) {
-  lost.textContent = `⚠ THIS PAGE IS FROZEN: ${reason}. It last changed at ${updated.toLocaleTimeString()}.`;
-  lost.hidden = false;
+function showFrozen(reason) {
+  frozenBanner.textContent = `⚠ THIS PAGE IS FROZEN: ${reason}. It last changed at ${lastUpdate.toLocaleTimeString()}.`;
+  frozenBanner.hidden = false;
 }
 
-// Keeps what someone is typing, and their place on the page.
-function renew(part, fresh) {
+// Two forms may have inputs of one name, so each is told apart by its form's button.
+function inputKey(input) {
+  return `${input.form.querySelector("button").id} ${input.name}`;
+}
+
+// Replaces a part's content, and keeps what someone is typing and their place on the page.
+function replacePart(part, freshPart) {
+  if (part.innerHTML === freshPart.innerHTML) return;
   const focused = document.activeElement;
-  if (part.innerHTML === fresh.innerHTML) return;
-  const typed = new Map();
-  const key = (input) => `${input.form.querySelector("button").id} ${input.name}`;
-  for (const input of part.querySelectorAll("input:not([type=hidden])")) {
-    if (input.value !== input.defaultValue || input === focused) typed.set(key(input), input);
+  const focusedLink = part.contains(focused) && focused.getAttribute("href");
+  const typedInputs = new Map();
+  for (const input of part.querySelectorAll(visibleInputs)) {
+    if (input.value !== input.defaultValue || input === focused) typedInputs.set(inputKey(input), input);
   }
-  const link = part.contains(focused) && focused.getAttribute("href");
-  part.replaceChildren(...fresh.childNodes);
-  for (const input of part.querySelectorAll("input:not([type=hidden])")) {
-    if (typed.has(key(input))) input.replaceWith(typed.get(key(input)));
+
+  part.replaceChildren(...freshPart.childNodes);
+
+  for (const input of part.querySelectorAll(visibleInputs)) {
+    const typed = typedInputs.get(inputKey(input));
+    if (typed) input.replaceWith(typed);
   }
-  const again = link ? [...part.querySelectorAll("a")].findLast((each) => each.getAttribute("href") === link) : null;
-  (again ?? (focused.isConnected ? focused : document.getElementById(focused.id)))?.focus({ preventScroll: true });
+  const links = focusedLink ? [...part.querySelectorAll("a")] : [];
+  const sameLink = links.findLast((link) => link.getAttribute("href") === focusedLink);
+  const sameElement = focused.isConnected ? focused : document.getElementById(focused.id);
+  (sameLink ?? sameElement)?.focus({ preventScroll: true });
 }
 
 async function refresh() {
   try {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(10000) });
     if (response.ok) {
-      const page = new DOMParser().parseFromString(await response.text(), "text/html");
-      for (const part of document.querySelectorAll("[data-live]")) renew(part, page.getElementById(part.id));
-      updated = new Date();
-      lost.hidden = true;
+      const freshPage = new DOMParser().parseFromString(await response.text(), "text/html");
+      for (const part of document.querySelectorAll("[data-live]")) replacePart(part, freshPage.getElementById(part.id));
+      lastUpdate = new Date();
+      frozenBanner.hidden = true;
+    } else if (response.status === 401) {
+      showFrozen("the sign-in has ended, so reload it");
     } else {
-      alarm(response.status === 401 ? "the sign-in has ended, so reload it" : `the server answers ${response.status}`);
+      showFrozen(`the server answers ${response.status}`);
     }
   } catch {
-    alarm("the server cannot be reached");
+    showFrozen("the server cannot be reached");
   }
-  setTimeout(refresh, pause);
+  setTimeout(refresh, refreshMilliseconds);
 }
 
-if (main) setTimeout(refresh, pause);
+if (main) setTimeout(refresh, refreshMilliseconds);
