@@ -1,16 +1,19 @@
 """`wardwatch alerts`. It works on the live ward's database, whether or not that is being served."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wardwatch.adapters.cli import options, terminal
-from wardwatch.adapters.cli.live_ward import existing_database, ward_settings
+from wardwatch.adapters.cli.live_ward import existing_database, ward_models, ward_settings
 from wardwatch.adapters.presentation.wording import band_label, iso_time, percent
+from wardwatch.adapters.settings import Settings
+from wardwatch.engine.alerts import Alert
+from wardwatch.engine.errors import WardwatchError
+from wardwatch.engine.models.manifest import Manifest
 
 if TYPE_CHECKING:
     from wardwatch.adapters.monitor.alert_actions import AlertActions
@@ -21,8 +24,7 @@ By = Annotated[str, typer.Option(help="Who does this")]
 
 
 @contextmanager
-def _alert_actions(config: Path | None, db: str | None) -> Iterator["AlertActions"]:
-    settings = ward_settings(config, ward={"database": db})
+def _alert_actions(settings: Settings) -> Iterator["AlertActions"]:
     from wardwatch.adapters.monitor.alert_actions import AlertActions
     from wardwatch.adapters.monitor.sinks import configured_routes
 
@@ -30,16 +32,26 @@ def _alert_actions(config: Path | None, db: str | None) -> Iterator["AlertAction
         yield AlertActions(database, configured_routes(settings), lambda: datetime.now(UTC))
 
 
+def _band_of(alert: Alert, manifests: dict[str, Manifest]) -> str:
+    manifest = manifests.get(alert.model)
+    return manifest.band_label(alert.band) if manifest else band_label(alert.band)
+
+
 @alerts.command("list")
 def list_alerts(config: options.Config = None, db: options.Db = None) -> None:
     """Show the open alerts."""
-    with _alert_actions(config, db) as actions:
+    settings = ward_settings(config, ward={"database": db})
+    manifests: dict[str, Manifest] = {}
+    # Open alerts must be listed even if a model's folder cannot be read from here.
+    with suppress(WardwatchError):
+        manifests = {model.name: model.manifest for model in ward_models(settings)}
+    with _alert_actions(settings) as actions:
         rows = [
             (
                 alert.id,
                 alert.patient,
                 iso_time(alert.time),
-                band_label(alert.band),
+                _band_of(alert, manifests),
                 percent(alert.probability) if alert.probability else "",
                 alert.reason,
                 alert.acknowledged_by or "",
@@ -53,7 +65,8 @@ def list_alerts(config: options.Config = None, db: options.Db = None) -> None:
 @alerts.command()
 def acknowledge(alert: str, by: By, config: options.Config = None, db: options.Db = None) -> None:
     """Record that someone has seen an alert."""
-    with _alert_actions(config, db) as actions:
+    settings = ward_settings(config, ward={"database": db})
+    with _alert_actions(settings) as actions:
         actions.acknowledge(alert, by)
 
 
@@ -67,5 +80,6 @@ def snooze(
     db: options.Db = None,
 ) -> None:
     """Silence an alert for a while. It pages again afterwards, unless it is acknowledged or over."""
-    with _alert_actions(config, db) as actions:
+    settings = ward_settings(config, ward={"database": db})
+    with _alert_actions(settings) as actions:
         actions.snooze(alert, by, reason, timedelta(hours=hours))

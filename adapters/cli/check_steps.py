@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import timedelta
 from itertools import islice
 
 from wardwatch.adapters.cli import terminal
+from wardwatch.adapters.cli.live_ward import ward_models, with_inputs_of
 from wardwatch.adapters.cli.summary import Summary, tally
 from wardwatch.adapters.fhir.auth import public_key_set
 from wardwatch.adapters.fhir.client import FhirClient
@@ -20,8 +21,7 @@ from wardwatch.adapters.presentation.wording import iso_time
 from wardwatch.adapters.settings import Feed, Settings, secret
 from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.web.cds.clients import read_keys
-from wardwatch.engine.errors import SettingsError
-from wardwatch.engine.models.folder import load
+from wardwatch.engine.errors import SettingsError, WardwatchError
 from wardwatch.engine.records import Result
 from wardwatch.engine.timeline.validation import ResultValidator
 
@@ -29,7 +29,9 @@ _SAMPLE_PAGES = 25
 
 
 def _check_models(settings: Settings) -> str:
-    models = map(load, (settings.ward.model, *settings.ward.silent_models))
+    models = ward_models(settings)
+    # This raises an error if a model and the settings disagree about an input.
+    with_inputs_of(models, settings)
     return ", ".join(f"{model.name} {model.version}" for model in models)
 
 
@@ -93,6 +95,9 @@ def _print_sample(client: FhirClient, searches: Iterator[dict[str, str]], settin
     for page in islice(pages, _SAMPLE_PAGES):
         summary.report.unreadable += page.problems
         results += (record for record in page.records if isinstance(record, Result))
+    # If a model cannot be used, its own step has said so, and the sample is still worth showing.
+    with suppress(WardwatchError):
+        settings = with_inputs_of(ward_models(settings), settings)
     readings = ResultValidator(settings).read(results)
     list(summary.adding([(None, tally(readings))]))
     summary.print_unused(in_full=True, write=terminal.say)

@@ -3,7 +3,7 @@
 The `serve` extra may be missing, so whatever needs it is imported only when it is used.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 from wardwatch.adapters.cli import reading
 from wardwatch.adapters.settings import Settings
 from wardwatch.engine.errors import MissingExtraError
+from wardwatch.engine.models.folder import load
+from wardwatch.engine.models.model import Model
 
 if TYPE_CHECKING:
     from wardwatch.adapters.store.database import Database
@@ -56,6 +58,18 @@ def ward_settings(config: Path | None, timezone: str | None = None, **sections: 
         if given:
             fields[section] = fields.get(section, {}) | given
     return Settings(**fields)
+
+
+def ward_models(settings: Settings) -> list[Model]:
+    """Load the model that drives alerts, and then the silent ones."""
+    return [load(name) for name in (settings.ward.model, *settings.ward.silent_models)]
+
+
+def with_inputs_of(models: Iterable[Model], settings: Settings) -> Settings:
+    """Return the settings with the inputs that the models declare, so that results for those can be read."""
+    for model in models:
+        settings = settings.with_inputs(model.analytes.declarations)
+    return settings
 
 
 @contextmanager

@@ -7,9 +7,10 @@ import typer
 
 from wardwatch.adapters.cli import options, reading
 from wardwatch.adapters.cli.destinations import check_model_name, check_new_folder
+from wardwatch.adapters.cli.live_ward import with_inputs_of
 from wardwatch.adapters.cli.reports import REPORT_PAGE, print_findings, read_history, report_settings
 from wardwatch.adapters.files.outputs import new_folder
-from wardwatch.engine.models.folder import save
+from wardwatch.engine.models.folder import load, save
 
 
 def recalibrate(
@@ -30,8 +31,10 @@ def recalibrate(
     check_model_name(name)
     from wardwatch.training.local.recalibration import recalibrated
 
+    original = model or settings.ward.model
+    settings = with_inputs_of([load(original)], settings)
     history = read_history(cohort, data=data, settings=settings, encoding=encoding, date_order=date_order)
-    new_model, weights, report = recalibrated(history, model or settings.ward.model, name)
+    new_model, weights, report = recalibrated(history, original, name)
     with new_folder(out) as folder:
         save(folder, new_model.manifest, weights, new_model.card)
         report.write(Path(folder, REPORT_PAGE))

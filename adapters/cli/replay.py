@@ -7,6 +7,7 @@ import typer
 
 from wardwatch.adapters.cli import options, reading
 from wardwatch.adapters.cli.destinations import report_destination
+from wardwatch.adapters.cli.live_ward import with_inputs_of
 from wardwatch.adapters.cli.reports import read_history, report_settings, write_report
 from wardwatch.engine.models.folder import load
 
@@ -35,6 +36,7 @@ def replay(
     from wardwatch.training.local.replay_report import replay_report
 
     replayed_model = load(model or settings.ward.model)
+    settings = with_inputs_of([replayed_model], settings)
     policy = settings.alerts
     if threshold:
         policy = policy.model_copy(update={"threshold": threshold})

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wardwatch.adapters.cli import options, terminal
-from wardwatch.adapters.cli.live_ward import existing_database, ward_settings
+from wardwatch.adapters.cli.live_ward import existing_database, ward_models, ward_settings, with_inputs_of
 from wardwatch.adapters.presentation.wording import iso_time
 from wardwatch.engine.errors import InputError
-from wardwatch.engine.terminology.analytes import analyte_named
 
 if TYPE_CHECKING:
     from wardwatch.adapters.store.database import Database
@@ -66,10 +65,11 @@ def baseline(
     db: options.Db = None,
 ) -> None:
     """Forget the baseline that drift is measured against. What arrives from now on becomes the new one."""
-    with _database(config, db) as database:
+    settings = ward_settings(config, ward={"database": db})
+    with existing_database(settings) as database:
         from wardwatch.adapters.monitor.drift import start_afresh
 
-        input_name = analyte_named(only).name if only else None
+        input_name = with_inputs_of(ward_models(settings), settings).analytes.named(only).name if only else None
         start_afresh(database, datetime.now(UTC).timestamp(), input_name)
 
 

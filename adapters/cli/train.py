@@ -11,10 +11,14 @@ from wardwatch.adapters.cli.destinations import check_model_name, check_new_fold
 from wardwatch.adapters.cli.options import Data
 from wardwatch.adapters.files.outputs import new_folder
 from wardwatch.engine.errors import InputError, MissingExtraError
-from wardwatch.engine.terminology.analytes import analyte_named
+from wardwatch.engine.terminology.catalog import Catalog
+
+_USUAL_EXTERNAL_COHORT = "divine-wave1"
 
 
-class Gaps(StrEnum):
+class Missing(StrEnum):
+    """The ways to treat missing values."""
+
     COMPLETE = "complete"
     MEAN = "mean"
     CONSTANT = "constant"
@@ -25,13 +29,11 @@ class Gaps(StrEnum):
 
 
 class Imbalance(StrEnum):
+    """The ways to treat an outcome that is rare."""
+
     NONE = "none"
     WEIGHTS = "weights"
     SMOTE = "smote"
-
-
-def _names(listed: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(analyte_named(name.strip()).name for name in listed.split(",") if name.strip()))
 
 
 def train(
@@ -52,7 +54,7 @@ def train(
     ] = None,
     exclude: Annotated[str, typer.Option(help="Inputs to leave out, split by commas")] = "",
     learner: Annotated[str | None, typer.Option(help="Write another of the recipe's learners")] = None,
-    missing: Annotated[Gaps | None, typer.Option(help="The treatment of missing values")] = None,
+    missing: Annotated[Missing | None, typer.Option(help="The treatment of missing values")] = None,
     imbalance: Annotated[Imbalance | None, typer.Option(help="The treatment of rare deaths")] = None,
     name: Annotated[str | None, typer.Option(help="The model's name", show_default="RECIPE-local")] = None,
     data: Data = None,
@@ -66,7 +68,7 @@ def train(
     check_model_name(name)
     try:
         from wardwatch.training.recipes import RECIPES
-        from wardwatch.training.run import train as training
+        from wardwatch.training.run.train import train as run_recipe
     except ImportError as error:
         raise MissingExtraError(f"Training (no {error.name})", "train") from None
     from wardwatch.training.cohorts import POOLED, PUBLIC, cohort_path
@@ -76,24 +78,38 @@ def train(
 
     if recipe not in RECIPES:
         raise InputError(f"unknown recipe {recipe!r}; choose from {', '.join(RECIPES)}")
-    pooled = not cohort and recipe != "lnlca"
-    cohorts = cohort or list(POOLED if pooled else ["tongji"])
-    if barred := [each for each in cohorts if each == external or (each in PUBLIC and PUBLIC[each].validation_only)]:
-        raise InputError(f"{barred[0]} is for validation only; pass it with --external, and fit on others")
-    if pooled and not external and cohort_path("divine-wave1", data).is_file():
-        external = "divine-wave1"
-    inputs = inputs or ("paper" if pooled else "selected")
-    chosen = inputs if inputs in ("paper", "selected") else _names(inputs)
-    options = Options(seed, quick, chosen, _names(exclude), learner, cast(Any, missing), cast(Any, imbalance), name)
+    uses_public_pool = not cohort and recipe != "lnlca"
+    cohorts = cohort or (list(POOLED) if uses_public_pool else ["tongji"])
+    for fitted_on in cohorts:
+        if fitted_on == external or (fitted_on in PUBLIC and PUBLIC[fitted_on].validation_only):
+            raise InputError(f"{fitted_on} is for validation only; pass it with --external, and fit on others")
+    if uses_public_pool and not external and cohort_path(_USUAL_EXTERNAL_COHORT, data).is_file():
+        external = _USUAL_EXTERNAL_COHORT
+    site = reading.site_from(config, timezone)
+    inputs = inputs or ("paper" if uses_public_pool else "selected")
+    options = Options(
+        seed=seed,
+        quick=quick,
+        inputs=inputs if inputs in ("paper", "selected") else _input_names(inputs, site.analytes),
+        exclude=_input_names(exclude, site.analytes),
+        learner=learner,
+        missing=cast(Any, missing),
+        imbalance=cast(Any, imbalance),
+        name=name,
+    )
 
-    progress, site = terminal.Progress(), reading.site_from(config, timezone)
-    how_to_read = reading.options_from(site, encoding, date_order, False)
-    patients = load_dataset(cohorts, data, site, how_to_read)
-    for line in (f"{len(patients):,} patients, of whom {int(patients.died.sum()):,} died.", *patients.notes):
-        terminal.note(line)
-    outside = load_dataset([external], data, site, how_to_read) if external else None
-    with new_folder(out) as folder:  # It is made first, so that a path that cannot be written costs no training.
-        trained = training.train(RECIPES[recipe], Study(patients, options, progress.show), Path(folder), outside)
+    progress = terminal.Progress()
+    read_options = reading.options_from(site, encoding, date_order, strict=False)
+    patients = load_dataset(cohorts, data, site, read_options)
+    terminal.note(f"{len(patients):,} patients, of whom {int(patients.died.sum()):,} died.")
+    for note in patients.notes:
+        terminal.note(note)
+    external_patients = load_dataset([external], data, site, read_options) if external else None
+    study = Study(patients, options, progress.show)
+    # The folder is made first, so that a path that cannot be written costs no training.
+    with new_folder(out) as folder:
+        trained = run_recipe(RECIPES[recipe], study, Path(folder), external_patients)
+
     held_out = performance(patients.died, trained.cross_validated, patients.column("age"))
     terminal.say(f"{trained.model.name} {trained.model.version}, on {', '.join(trained.model.inputs)}")
     terminal.say(
@@ -101,3 +117,9 @@ def train(
         f"{held_out.age_alone:.3f}."
     )
     terminal.say(f"Report: {out / 'report.html'}")
+
+
+def _input_names(listed: str, analytes: Catalog) -> tuple[str, ...]:
+    """Return each of the names in a list that is split by commas, once. Raises `UnknownInputError` for a wrong one."""
+    names = filter(None, map(str.strip, listed.split(",")))
+    return tuple(dict.fromkeys(analytes.named(name).name for name in names))

@@ -6,6 +6,7 @@ import typer
 
 from wardwatch.adapters.cli import options, reading
 from wardwatch.adapters.cli.destinations import report_destination
+from wardwatch.adapters.cli.live_ward import with_inputs_of
 from wardwatch.adapters.cli.reports import read_history, report_settings, write_report
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.models.folder import load, shipped_models
@@ -34,6 +35,7 @@ def validate(
     from wardwatch.training.local.validation_report import validation_report
 
     models = _load_models(model or [settings.ward.model])
+    settings = with_inputs_of(models, settings)
     history = read_history(cohort, data=data, settings=settings, encoding=encoding, date_order=date_order)
     write_report(validation_report(history, models, day), destination, printed)
 
