@@ -14,25 +14,27 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from jwt.utils import base64url_encode
 
-from wardwatch.adapters.fhir.http import NOT_JSON, Answer, ServerError, send
+from wardwatch.adapters.fhir.http import NOT_JSON, Response, ServerError, send
 from wardwatch.adapters.settings import Server, secret
 from wardwatch.engine.errors import SettingsError
 
-_ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
-# The members of a JSON Web Key that RFC 7638 takes its thumbprint of, for RSA and EC keys.
+_ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+# RFC 7638 takes the thumbprint of an RSA or EC key from these members.
 _THUMBPRINT_MEMBERS = ("crv", "e", "kty", "n", "x", "y")
 _ACCEPT = {"Accept": "application/json"}
 _ASSERTION_SECONDS = 240
 _USUAL_TOKEN_SECONDS = 300
+# A token is renewed after this share of its life.
+_RENEW_AFTER_SHARE = 0.8
 
 
 def _signing_key(reference: str) -> tuple[Any, str]:
+    """Return the private key that a secret holds, and the algorithm that SMART signs with for it."""
+    pem = secret(reference)
     try:
-        key = load_pem_private_key(secret(reference).encode(), None)
-    except (ValueError, TypeError) as error:
-        raise (
-            error if isinstance(error, SettingsError) else SettingsError("private_key is not an unencrypted PEM key")
-        ) from None
+        key = load_pem_private_key(pem.encode(), password=None)
+    except (ValueError, TypeError):
+        raise SettingsError("private_key is not an unencrypted PEM key") from None
     if isinstance(key, rsa.RSAPrivateKey):
         return key, "RS384"
     if isinstance(key, ec.EllipticCurvePrivateKey) and key.key_size == 384:
@@ -50,7 +52,7 @@ def public_key_set(*servers: Server | None) -> dict[str, list[dict[str, str]]]:
 
 
 def _public_key(server: Server) -> dict[str, str]:
-    """Return it as a JSON Web Key. Without `key_id`, its `kid` is its thumbprint."""
+    """Return the server's public key as a JSON Web Key. Without `key_id`, its `kid` is its thumbprint."""
     key, algorithm = _signing_key(server.private_key or "")
     whole = jwt.get_algorithm_by_name(algorithm).to_jwk(key.public_key(), as_dict=True)
     members = {name: whole[name] for name in _THUMBPRINT_MEMBERS if name in whole}
@@ -58,32 +60,38 @@ def _public_key(server: Server) -> dict[str, str]:
     return members | {"kid": server.key_id or thumbprint, "alg": algorithm, "use": "sig"}
 
 
-def _fields(answer: Answer) -> dict[str, Any]:
+def _json_fields(response: Response) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(answer.body, type=dict[str, Any])
+        return msgspec.json.decode(response.body, type=dict[str, Any])
     except NOT_JSON:
         return {}
 
 
-def _required(answer: Answer, name: str, source: str) -> str:
-    value = _fields(answer).get(name) if answer.status == 200 else None
+def _required_field(response: Response, name: str, source: str) -> str:
+    value = _json_fields(response).get(name) if response.status == 200 else None
     if not isinstance(value, str):
-        raise ServerError(f"{source} answered {answer.status} and gave no {name}", 401, answer.retry_after)
+        raise ServerError(f"{source} answered {response.status} and gave no {name}", 401, response.retry_after)
     return value
 
 
 class Credentials:
-    """Secrets are read each time that they are needed, so that they can be rotated without a restart."""
+    """Signs in to one server. Its secrets are read whenever they are needed, so they can change without a restart."""
 
     def __init__(self, server: Server, http: httpx.Client, scope: str) -> None:
-        self._server, self._http, self._scope = server, http, server.scope or scope
-        self._token, self._renew_at, self._lock = "", 0.0, threading.Lock()
+        self._server = server
+        self._http = http
+        self._scope = server.scope or scope
+        self._token = ""
+        self._renew_at = 0.0
+        self._lock = threading.Lock()
+        # The secrets are read once now, so that a mistake in them shows at the start.
         for reference in filter(None, (server.token, server.client_secret)):
             secret(reference)
         if server.private_key:
             _signing_key(server.private_key)
 
     def headers(self, renew: bool = False) -> dict[str, str]:
+        """Return the headers that authorize a request. With `renew`, a new token is fetched even if one is held."""
         if self._server.auth == "none":
             return {}
         if self._server.auth == "bearer":
@@ -94,33 +102,35 @@ class Credentials:
             return {"Authorization": f"Bearer {self._token}"}
 
     def _renew(self) -> None:
-        asked = time.monotonic()
+        asked_at = time.monotonic()
         url = self._server.token_url or self._discover_token_url()
         self._server.check_transport(url)
-        answer = self._ask_by_assertion(url) if self._server.auth == "smart" else self._ask_by_secret(url)
-        self._token = _required(answer, "access_token", "the token endpoint")
+        response = self._ask_by_assertion(url) if self._server.auth == "smart" else self._ask_by_secret(url)
+        self._token = _required_field(response, "access_token", "the token endpoint")
         # The token is opaque, so only `expires_in` says when it ends.
-        lifetime = str(_fields(answer).get("expires_in", "")).partition(".")[0]
-        self._renew_at = asked + 0.8 * (float(lifetime) if lifetime.isdecimal() else _USUAL_TOKEN_SECONDS)
+        lifetime = str(_json_fields(response).get("expires_in", "")).partition(".")[0]
+        seconds = float(lifetime) if lifetime.isdecimal() else _USUAL_TOKEN_SECONDS
+        self._renew_at = asked_at + _RENEW_AFTER_SHARE * seconds
 
     def _discover_token_url(self) -> str:
         url = f"{self._server.url.rstrip('/')}/.well-known/smart-configuration"
-        return _required(send(self._http, "GET", url, headers=_ACCEPT), "token_endpoint", "the SMART configuration")
+        response = send(self._http, "GET", url, headers=_ACCEPT)
+        return _required_field(response, "token_endpoint", "the SMART configuration")
 
-    def _ask_by_secret(self, url: str) -> Answer:
+    def _ask_by_secret(self, url: str) -> Response:
         name = quote(self._server.client_id or "", safe="")
         password = quote(secret(self._server.client_secret or ""), safe="")
         return send(self._http, "POST", url, headers=_ACCEPT, data=self._form(), auth=(name, password))
 
-    def _ask_by_assertion(self, url: str) -> Answer:
-        answer = self._send_assertion(url, {"kid": _public_key(self._server)["kid"]})
-        is_key_refused = answer.status in (400, 401) and _fields(answer).get("error") != "invalid_scope"
+    def _ask_by_assertion(self, url: str) -> Response:
+        response = self._send_assertion(url, {"kid": _public_key(self._server)["kid"]})
+        is_key_refused = response.status in (400, 401) and _json_fields(response).get("error") != "invalid_scope"
         if is_key_refused and not self._server.key_id:
             # A server that holds the key under another id may still find it when none is named.
             return self._send_assertion(url, {})
-        return answer
+        return response
 
-    def _send_assertion(self, url: str, header: dict[str, str]) -> Answer:
+    def _send_assertion(self, url: str, header: dict[str, str]) -> Response:
         key, algorithm = _signing_key(self._server.private_key or "")
         claims = {
             "iss": self._server.client_id,
@@ -129,7 +139,8 @@ class Credentials:
             "exp": int(time.time()) + _ASSERTION_SECONDS,
             "jti": uuid.uuid4().hex,
         }
-        proof = {"client_assertion_type": _ASSERTION, "client_assertion": jwt.encode(claims, key, algorithm, header)}
+        assertion = jwt.encode(claims, key, algorithm=algorithm, headers=header)
+        proof = {"client_assertion_type": _ASSERTION_TYPE, "client_assertion": assertion}
         return send(self._http, "POST", url, headers=_ACCEPT, data=self._form() | proof)
 
     def _form(self) -> dict[str, str]:

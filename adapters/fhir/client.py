@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from wardwatch.adapters.fhir.auth import Credentials
 from wardwatch.adapters.fhir.documents import is_json
-from wardwatch.adapters.fhir.http import NOT_JSON, Answer, ServerError, http_client, send
+from wardwatch.adapters.fhir.http import NOT_JSON, Response, ServerError, http_client, send
 from wardwatch.adapters.fhir.next_links import NextLinks
 from wardwatch.adapters.fhir.paging import Search
 from wardwatch.adapters.fhir.reader import FhirReader
@@ -29,25 +29,35 @@ log = logging.getLogger(__name__)
 
 # Epic answers in XML without the first, and HAPI from a minute's cache without the second.
 _HEADERS = {"Accept": "application/fhir+json", "Cache-Control": "no-cache"}
-_LONGEST_PAUSE = 60
-# What servers answer when a client may not choose an id. Medplum's is 400, or 404 if the id is a UUID.
+_LONGEST_PAUSE_SECONDS = 60
+# Servers answer with these when a client may not choose an id. Medplum's is 400, or 404 if the id is a UUID.
 _ID_REFUSALS = (400, 403, 404, 405, 422)
 _OWN_IDENTIFIERS = "urn:wardwatch:id"
 
 
-class _Head(Struct):
+class _ResourceType(Struct):
     resourceType: Any = None
 
 
 @dataclass(frozen=True)
 class Page:
+    """The records in one response, and the problems of any resources in it that could not be read."""
+
     records: list[Record]
+    # This is when it was asked for, by the server's clock.
     time: datetime
+    # This is False if the resource that was asked for is deleted, or never was.
     exists: bool = True
     problems: Sequence[Problem] = ()
 
 
 class FhirClient:
+    """A client for one server, which asks for the OAuth `scope` unless the settings name another.
+
+    It makes up to so many `attempts` at each request, and stops waiting when `stopping` is set. `http` shares another
+    client's connections.
+    """
+
     def __init__(
         self,
         server: Server,
@@ -56,7 +66,6 @@ class FhirClient:
         stopping: threading.Event | None = None,
         http: httpx.Client | None = None,
     ) -> None:
-        """`http` shares another client's connections."""
         self.http = http or http_client(server)
         self._base = server.url.rstrip("/")
         self._attempts = attempts
@@ -65,33 +74,44 @@ class FhirClient:
         self._not_before = 0.0
         self._links = NextLinks(self._base, self._get)
 
-    def request(self, method: str, url: str, content: bytes | None = None, also: tuple[int, ...] = ()) -> Answer:
-        """Retries what may pass. Raises for any status but 2xx and those in `also`."""
-        headers = _HEADERS | ({"Content-Type": "application/fhir+json"} if content else {})
-        attempt = 0
+    def request(self, method: str, url: str, content: bytes | None = None, tolerated: tuple[int, ...] = ()) -> Response:
+        """Send a request, and try again after a failure that may pass.
+
+        Raises `ServerError` for any status but 2xx and the `tolerated` ones.
+        """
+        failures = 0
         while True:
-            pause = self._not_before - time.monotonic()
-            if pause > _LONGEST_PAUSE or self._stopping.wait(max(pause, 0)):
-                raise ServerError("waiting, as the server asked", 429, pause)
+            self._wait_as_the_server_asked()
             try:
-                answer = send(self.http, method, url, content=content, headers=headers | self._credentials.headers())
-                if answer.status == 401:
-                    answer = send(
-                        self.http, method, url, content=content, headers=headers | self._credentials.headers(renew=True)
-                    )
-                if method == "GET" and answer.status == 200 and not is_json(answer.body):
-                    raise ServerError("the server's answer is broken, or is not JSON")
-                if 200 <= answer.status < 300 or answer.status in also:
-                    return answer
-                raise ServerError(f"the server answered {answer.status}", answer.status, answer.retry_after)
+                return self._attempt(method, url, content, tolerated)
             except ServerError as error:
-                attempt += 1
+                failures += 1
                 self._not_before = max(self._not_before, time.monotonic() + error.retry_after)
-                if attempt >= self._attempts or error.is_refusal or 300 <= error.status <= 401:
+                # Asking again cannot mend a refusal, a redirect, or a 401 to a token that has just been renewed.
+                is_lasting = error.is_refusal or 300 <= error.status <= 401
+                if is_lasting or failures >= self._attempts:
                     raise
-                self._stopping.wait(random.uniform(0, 0.1 * 2**attempt))
+                self._stopping.wait(random.uniform(0, 0.1 * 2**failures))
+
+    def _wait_as_the_server_asked(self) -> None:
+        pause = self._not_before - time.monotonic()
+        if pause > _LONGEST_PAUSE_SECONDS or self._stopping.wait(max(pause, 0)):
+            raise ServerError("waiting, as the server asked", status=429, retry_after=pause)
+
+    def _attempt(self, method: str, url: str, content: bytes | None, tolerated: tuple[int, ...]) -> Response:
+        headers = _HEADERS | ({"Content-Type": "application/fhir+json"} if content else {})
+        response = send(self.http, method, url, content=content, headers=headers | self._credentials.headers())
+        if response.status == 401:
+            renewed = self._credentials.headers(renew=True)
+            response = send(self.http, method, url, content=content, headers=headers | renewed)
+        if method == "GET" and response.status == 200 and not is_json(response.body):
+            raise ServerError("the server's answer is broken, or is not JSON")
+        if 200 <= response.status < 300 or response.status in tolerated:
+            return response
+        raise ServerError(f"the server answered {response.status}", response.status, response.retry_after)
 
     def get(self, path: str) -> dict[str, Any]:
+        """Return the JSON at a path under the server's base."""
         try:
             return msgspec.json.decode(self.request("GET", f"{self._base}/{path}").body, type=dict[str, Any])
         except NOT_JSON:
@@ -100,50 +120,55 @@ class FhirClient:
     def put(self, resource: dict[str, Any]) -> None:
         """Create or update a resource, such that doing it again makes no duplicate."""
         address = f"{self._base}/{resource['resourceType']}"
-        answer = self.request("PUT", f"{address}/{resource['id']}", msgspec.json.encode(resource), (*_ID_REFUSALS, 409))
-        if answer.status in _ID_REFUSALS:
+        body = msgspec.json.encode(resource)
+        response = self.request("PUT", f"{address}/{resource['id']}", body, tolerated=(*_ID_REFUSALS, 409))
+        if response.status in _ID_REFUSALS:
             # A conditional update lets the server choose the id, and finds the resource again by its identifier.
             identified = {name: value for name, value in resource.items() if name != "id"}
             identified["identifier"] = [{"system": _OWN_IDENTIFIERS, "value": resource["id"]}]
             query = urlencode({"identifier": f"{_OWN_IDENTIFIERS}|{resource['id']}"})
-            answer = self.request("PUT", f"{address}?{query}", msgspec.json.encode(identified), also=(409,))
-        if answer.status == 409:  # which may pass, and so is no refusal
+            response = self.request("PUT", f"{address}?{query}", msgspec.json.encode(identified), tolerated=(409,))
+        # A conflict may pass, so its error has no status, and does not count as a refusal.
+        if response.status == 409:
             raise ServerError("the server answered 409, as it does when two writes meet")
 
     def server_time(self) -> datetime:
-        return self.request("GET", f"{self._base}/metadata", also=(404,)).time
+        """Return the time by the server's clock."""
+        return self.request("GET", f"{self._base}/metadata", tolerated=(404,)).time
 
-    def read(self, kind: str, name: str) -> Page:
-        if not name.strip("."):
+    def read(self, kind: str, resource_id: str) -> Page:
+        """Read one resource by its id."""
+        if not resource_id.strip("."):
             raise ServerError("an id that cannot be asked for", 400)
-        answer = self.request("GET", f"{self._base}/{kind}/{quote(name, safe='')}", also=(404, 410))
+        response = self.request("GET", f"{self._base}/{kind}/{quote(resource_id, safe='')}", tolerated=(404, 410))
         try:
-            found = msgspec.json.decode(answer.body, type=_Head).resourceType
+            answered_type = msgspec.json.decode(response.body, type=_ResourceType).resourceType
         except NOT_JSON:
-            found = None
+            answered_type = None
         # A proxy's own 404 page must not pass for a deletion.
-        if answer.status == 410 or (answer.status == 404 and found == "OperationOutcome"):
-            return Page([], answer.time, exists=False)
-        if found != kind:
-            raise ServerError(f"the server's answer ({answer.status}) is not the resource that was asked for")
-        return _page(answer)
+        if response.status == 410 or (response.status == 404 and answered_type == "OperationOutcome"):
+            return Page([], response.time, exists=False)
+        if answered_type != kind:
+            raise ServerError(f"the server's answer ({response.status}) is not the resource that was asked for")
+        return _page(response)
 
     def search(self, kind: str, parameters: Mapping[str, str], page_size: int) -> Iterator[Page]:
-        """Give the pages of a search. A row may come twice. Raises ServerError if the pages may not hold them all."""
-        return map(_page, Search(self._base, kind, parameters, self._get, self._links).pages(page_size))
+        """Yield the pages of a search. A row may come twice. Raises ServerError if the pages may not hold them all."""
+        search = Search(self._base, kind, parameters, get=self._get, links=self._links)
+        return map(_page, search.pages(page_size))
 
     def first_ids(self, kind: str, parameters: Mapping[str, str], count: int) -> list[str]:
         """Return the ids on the first page of a search."""
-        answer = self._get(f"{self._base}/{kind}?{urlencode({**parameters, '_count': count})}")
-        return list(read_searchset(answer.body, kind).rows)
+        response = self._get(f"{self._base}/{kind}?{urlencode({**parameters, '_count': count})}")
+        return list(read_searchset(response.body, kind).rows)
 
-    def _get(self, url: str) -> Answer:
+    def _get(self, url: str) -> Response:
         return self.request("GET", url)
 
 
-def _page(answer: Answer) -> Page:
+def _page(response: Response) -> Page:
     report = Report()
-    records = FhirReader(report).document(answer.body, "page")
+    records = FhirReader(report).document(response.body, "page")
     if report.unreadable:
         log.warning("%d resource(s) on a page could not be read; `wardwatch check` says why", len(report.unreadable))
-    return Page(records, answer.time, problems=report.unreadable)
+    return Page(records, response.time, problems=report.unreadable)

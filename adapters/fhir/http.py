@@ -15,32 +15,41 @@ from wardwatch.adapters.settings import Endpoint
 from wardwatch.engine.errors import SettingsError, WardwatchError
 
 MAX_RESPONSE_BYTES = 128 * 2**20
-# What decoding a server's answer may raise.
+# Decoding a server's response may raise these.
 NOT_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
 _LONGEST_RETRY_AFTER = 3600
+# The timeout is for each read, and a whole response may take this many times as long.
+_TIMEOUTS_PER_RESPONSE = 4
 
 
 class ServerError(WardwatchError):
+    """A server did not answer, or not as it should. The status is 0 if no HTTP status says why."""
+
     def __init__(self, message: str, status: int = 0, retry_after: float = 0) -> None:
         super().__init__(message)
-        self.status, self.retry_after = status, retry_after
+        self.status = status
+        self.retry_after = retry_after
 
     @property
     def is_refusal(self) -> bool:
-        """The server understood, and asking again will not change its mind."""
+        """Whether the server understood, and asking again will not change its mind."""
         return 400 <= self.status < 500 and self.status not in (401, 408, 429)
 
 
 @dataclass(frozen=True)
-class Answer:
+class Response:
+    """A server's response, read whole."""
+
     status: int
     body: bytes
-    # By the server's clock, if it says.
+    # This is when the request was sent, by the server's clock if it states one.
     time: datetime
+    # The server asks for a pause of this many seconds.
     retry_after: float
 
 
 def http_client(endpoint: Endpoint) -> httpx.Client:
+    """Return a client for an endpoint. Raises `SettingsError` if its `ca_file` cannot be used."""
     try:
         trust = ssl.create_default_context(cafile=endpoint.ca_file)
     except OSError as error:
@@ -49,34 +58,54 @@ def http_client(endpoint: Endpoint) -> httpx.Client:
     return httpx.Client(verify=trust, timeout=endpoint.timeout_seconds, trust_env=endpoint.url.startswith("https"))
 
 
-def _date(header: str) -> datetime | None:
+def send(client: httpx.Client, method: str, url: str, **request: Any) -> Response:
+    """Send one request, with httpx's keywords, and return the response whatever its status. No redirect is followed.
+
+    Raises `ServerError` if there is no response, or if it is too large or too slow.
+    """
+    sent_at = datetime.now(UTC)
+    deadline = time.monotonic() + _TIMEOUTS_PER_RESPONSE * (client.timeout.read or 30)
+    try:
+        with client.stream(method, url, **request) as response:
+            body = _read_body(response, deadline)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        why = "its certificate is not trusted; see ca_file" if "CERTIFICATE" in str(error) else type(error).__name__
+        raise ServerError(f"no answer from the server: {why}") from None
+    if excess := json_excess(body):
+        raise ServerError(f"the answer is {excess}")
+    stated_time = _parse_date(response.headers.get("Date", ""))
+    # The time that the response took is taken off, so that this is no later than the moment of the search.
+    server_time = stated_time - (datetime.now(UTC) - sent_at) if stated_time else sent_at
+    retry_after = _seconds_to_wait(response.headers.get("Retry-After", ""), now=stated_time or sent_at)
+    return Response(status=response.status_code, body=body, time=server_time, retry_after=retry_after)
+
+
+def _read_body(response: httpx.Response, deadline: float) -> bytes:
+    # Each chunk is unpacked whole, so a body that is packed twice could fill the memory in one step.
+    if "," in response.headers.get("Content-Encoding", ""):
+        raise ServerError("the answer is compressed more than once")
+    body = bytearray()
+    for chunk in response.iter_bytes():
+        body += chunk
+        if len(body) > MAX_RESPONSE_BYTES or time.monotonic() > deadline:
+            raise ServerError("the answer is too large or too slow; lower page_size")
+    return bytes(body)
+
+
+def _seconds_to_wait(retry_after: str, now: datetime) -> float:
+    """Read the header Retry-After, which holds either seconds or a date."""
+    retry_after = retry_after.strip()
+    if retry_after.isdecimal():
+        seconds = float(retry_after[:9])
+    else:
+        until = _parse_date(retry_after) or now
+        seconds = (until - now).total_seconds()
+    return min(max(seconds, 0), _LONGEST_RETRY_AFTER)
+
+
+def _parse_date(header: str) -> datetime | None:
     try:
         moment = parsedate_to_datetime(header)
     except ValueError:
         return None
     return moment.replace(tzinfo=moment.tzinfo or UTC)
-
-
-def send(client: httpx.Client, method: str, url: str, **request: Any) -> Answer:
-    """Follows no redirect."""
-    body, asked, deadline = bytearray(), datetime.now(UTC), time.monotonic() + 4 * (client.timeout.read or 30)
-    try:
-        with client.stream(method, url, **request) as response:
-            # Each chunk is unpacked whole, so an answer that is packed twice could fill the memory in one step.
-            if "," in response.headers.get("Content-Encoding", ""):
-                raise ServerError("the answer is compressed more than once")
-            for chunk in response.iter_bytes():
-                body += chunk
-                if len(body) > MAX_RESPONSE_BYTES or time.monotonic() > deadline:
-                    raise ServerError("the answer is too large or too slow; lower page_size")
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        why = "its certificate is not trusted; see ca_file" if "CERTIFICATE" in str(error) else type(error).__name__
-        raise ServerError(f"no answer from the server: {why}") from None
-    if excess := json_excess(bytes(body)):
-        raise ServerError(f"the answer is {excess}")
-    # Less the time that the answer took, so that it is no later than the moment of the search.
-    stated = _date(response.headers.get("Date", ""))
-    now = stated - (datetime.now(UTC) - asked) if stated else asked
-    wait = response.headers.get("Retry-After", "").strip()
-    seconds = float(wait[:9]) if wait.isdecimal() else ((_date(wait) or now) - (stated or now)).total_seconds()
-    return Answer(response.status_code, bytes(body), now, min(max(seconds, 0), _LONGEST_RETRY_AFTER))

@@ -21,7 +21,7 @@ class _Status(Struct):
 
 
 def announces_more(body: bytes) -> bool:
-    """Whether this tells of changes without holding them all: an `empty` or `id-only` payload."""
+    """Say whether a body tells of changes without holding them all, as an `empty` or `id-only` payload does."""
     if b"event-notification" not in body and b"query-event" not in body:
         return False
     if json_excess(body):
@@ -31,11 +31,17 @@ def announces_more(body: bytes) -> bool:
         status = msgspec.json.decode(first.resource, type=_Status)
     except (ValueError, RecursionError, msgspec.DecodeError):
         return False
-    if status.resourceType == "Parameters":
-        status.type = next((str(each.get("valueCode")) for each in status.parameter if each.get("name") == "type"), "")
-    if status.type not in ("event-notification", "query-event"):
+    if _notification_type(status) not in ("event-notification", "query-event"):
         return False
-    return not others or any(each.resource == Raw() and not _is_deletion(each) for each in others)
+    return not others or any(entry.resource == Raw() and not _is_deletion(entry) for entry in others)
+
+
+def _notification_type(status: _Status) -> str:
+    """R4 has no SubscriptionStatus, so the back-port states the type in a Parameters resource."""
+    if status.resourceType != "Parameters":
+        return status.type
+    types = (str(parameter.get("valueCode")) for parameter in status.parameter if parameter.get("name") == "type")
+    return next(types, "")
 
 
 def _is_deletion(entry: Entry) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 
-from wardwatch.adapters.fhir.http import Answer, ServerError
+from wardwatch.adapters.fhir.http import Response, ServerError
 from wardwatch.adapters.fhir.next_links import NextLinks
 from wardwatch.adapters.fhir.searchsets import Searchset, read_searchset
 from wardwatch.adapters.presentation.wording import iso_time
@@ -34,7 +34,7 @@ class _Query:
     start: datetime | None = None
     end: datetime | None = None
     may_split: bool = True
-    # What to ask instead, if the server does not take this.
+    # This is asked instead, if the server does not take this query.
     fallback: "_Query | None" = None
 
     def covers(self, stamp: datetime) -> bool:
@@ -42,50 +42,54 @@ class _Query:
 
 
 @dataclass
-class _Pass:
+class _Progress:
     """What one reading of a query's pages has found."""
 
     rows: dict[str, datetime | None] = field(default_factory=dict)
-    # How far into the server's list of matches the pages have come.
+    # The pages have come this far into the server's list of matches.
     position: int = 0
     total: int | None = None
     last_id: str = ""
-    pages: set[int] = field(default_factory=set)
+    # Each page is known by a hash of its ids.
+    page_hashes: set[int] = field(default_factory=set)
     has_links: bool = False
     is_by_offset: bool = False
     # Rows have changed places between pages, so some may have been on none.
     has_moved: bool = False
     repeats_a_page: bool = False
     has_ended: bool = False
-    # The server's refusal of a page after the first.
+    # This is the server's refusal of a page after the first.
     refusal: ServerError | None = None
 
     @property
     def is_whole(self) -> bool:
-        is_short = len(self.pages) > 1 and len(self.rows) < (self.total or 0)
+        """Whether the pages have certainly held every row."""
+        is_short = len(self.page_hashes) > 1 and len(self.rows) < (self.total or 0)
         return self.has_ended and not self.has_moved and not is_short
 
     @property
     def lacks_offsets(self) -> bool:
         """Whether a server without links has refused or ignored the first `_offset`."""
-        return not self.has_links and len(self.pages) == 1 and (self.repeats_a_page or bool(self.refusal))
+        return not self.has_links and len(self.page_hashes) == 1 and (self.repeats_a_page or bool(self.refusal))
 
     def add(self, page: Searchset, overlaps: bool) -> None:
         """Note a page. One that `overlaps` was asked to start with the last row of the page before."""
         ids = list(page.rows)
-        signature = hash(frozenset(ids))
+        page_hash = hash(frozenset(ids))
         # An overlapping page of one row holds nothing new, and only shows that the list has ended.
-        self.repeats_a_page = len(ids) > (1 if overlaps else 0) and signature in self.pages
+        self.repeats_a_page = len(ids) > (1 if overlaps else 0) and page_hash in self.page_hashes
         if overlaps:
             self.has_moved |= ids[:1] != [self.last_id]
             ids = ids[1:]
-        has_shrunk = len(self.rows) < (self.total or 0) and len(page.rows) < (page.total or 0) < (self.total or 0)
-        self.has_moved |= has_shrunk or any(each in self.rows for each in ids)
+        first_total = self.total or 0
+        has_shrunk = len(self.rows) < first_total and len(page.rows) < (page.total or 0) < first_total
+        self.has_moved |= has_shrunk or any(row_id in self.rows for row_id in ids)
         self.rows |= page.rows
         self.position += len(ids)
-        self.total = self.total if self.pages else page.total
+        if not self.page_hashes:
+            self.total = page.total
         self.last_id = ids[-1] if ids else ""
-        self.pages.add(signature)
+        self.page_hashes.add(page_hash)
         self.has_links |= bool(page.next_link)
 
 
@@ -93,7 +97,7 @@ class Search:
     """Gives the pages of one search. A row may come more than once. Raises ServerError if some may be missing."""
 
     def __init__(
-        self, base: str, kind: str, parameters: Mapping[str, str], get: Callable[[str], Answer], links: NextLinks
+        self, base: str, kind: str, parameters: Mapping[str, str], get: Callable[[str], Response], links: NextLinks
     ) -> None:
         self._base = base
         self._kind = kind
@@ -101,78 +105,83 @@ class Search:
         self._get = get
         self._links = links
 
-    def pages(self, page_size: int) -> Iterator[Answer]:
+    def pages(self, page_size: int) -> Iterator[Response]:
+        """Yield each response that holds rows, asking in other ways until none can be missing."""
         queries = [_Query(page_size)]
         while queries:
             query = queries.pop()
-            found = _Pass()
+            progress = _Progress()
             try:
-                yield from self._read(query, found, gives_up_early=True)
+                yield from self._read(query, progress, gives_up_early=True)
             except ServerError as error:
                 # Servers have many ways to say that they do not take a parameter.
-                if query.fallback is None or found.pages or error.status == 429:
+                if query.fallback is None or progress.page_hashes or error.status == 429:
                     raise
                 queries.append(query.fallback)
                 continue
-            if found.is_whole:
+            if progress.is_whole:
                 continue
-            if others := _other_ways_to_ask(query, found):
+            if others := _other_ways_to_ask(query, progress):
                 queries += reversed(others)
             else:
-                yield from self._read_until_all_are_seen(query)
+                yield from self._read_until_whole(query)
 
-    def _read_until_all_are_seen(self, query: _Query) -> Iterator[Answer]:
+    def _read_until_whole(self, query: _Query) -> Iterator[Response]:
+        """As a last resort, read the query again and again, until the readings together hold every row."""
         query = replace(query, page_size=max(query.page_size, _LARGE_PAGE))
-        seen: set[str] = set()
+        all_ids: set[str] = set()
         earlier_order: list[str] = []
         for _ in range(_MOST_PASSES):
-            found = _Pass()
-            yield from self._read(query, found, gives_up_early=False)
-            if found.refusal:
-                raise ServerError(f"the server does not give all the pages of a search: {found.refusal}")
-            if found.repeats_a_page:
+            progress = _Progress()
+            yield from self._read(query, progress, gives_up_early=False)
+            if progress.refusal:
+                raise ServerError(f"the server does not give all the pages of a search: {progress.refusal}")
+            if progress.repeats_a_page:
                 raise ServerError("the server repeats a page of the search")
-            seen.update(found.rows)
-            if found.is_whole or len(seen) >= max(found.position, found.total or 0):
+            all_ids.update(progress.rows)
+            if progress.is_whole or len(all_ids) >= max(progress.position, progress.total or 0):
                 return
-            if list(found.rows) == earlier_order and not found.is_by_offset:
-                return  # its pages are steady, and it only lists some rows twice or counts some that it hides
-            earlier_order = list(found.rows)
+            if list(progress.rows) == earlier_order and not progress.is_by_offset:
+                # Its pages are steady, and it only lists some rows twice or counts some that it hides.
+                return
+            earlier_order = list(progress.rows)
         raise ServerError("rows keep moving between the pages of a search, so some may be missing")
 
-    def _read(self, query: _Query, found: _Pass, gives_up_early: bool) -> Iterator[Answer]:
-        """Give a query's pages, and note in `found` what they show."""
-        first_url = url = self._url(query)
-        answer = self._get(url)
-        page = read_searchset(answer.body, self._kind)
+    def _read(self, query: _Query, progress: _Progress, gives_up_early: bool) -> Iterator[Response]:
+        """Yield a query's pages, and note in `progress` what they show."""
+        first_url = self._url(query)
+        url = first_url
+        response = self._get(url)
+        page = read_searchset(response.body, self._kind)
         overlaps = False
         followed = set()
         while True:
-            yield answer
+            yield response
             if page.is_incomplete:
                 raise ServerError("the server says that its answer to a search is incomplete")
-            found.add(page, overlaps)
-            link = page.next_link or _link_by_offset(first_url, page, query, found)
-            if found.repeats_a_page or (link and gives_up_early and found.has_moved and found.is_by_offset):
+            progress.add(page, overlaps)
+            link = page.next_link or _link_by_offset(first_url, page, query, progress)
+            is_hopeless = progress.has_moved and progress.is_by_offset
+            if progress.repeats_a_page or (link and gives_up_early and is_hopeless):
                 return
             if not link:
-                found.has_ended = True
+                progress.has_ended = True
                 return
             if (url, link) in followed:
                 raise ServerError("the pages of a search form a loop")
             followed.add((url, link))
             offset = _OFFSET.search(link)
-            found.is_by_offset |= bool(offset)
+            progress.is_by_offset |= bool(offset)
             # When an earlier row drops out, the rest move up and one is skipped. Only an overlap shows that.
-            overlaps = offset is not None and int(offset[0]) == found.position and len(page.rows) > 1
+            overlaps = offset is not None and int(offset[0]) == progress.position and len(page.rows) > 1
             if overlaps:
-                link = _OFFSET.sub(str(found.position - 1), link)
+                link = _OFFSET.sub(str(progress.position - 1), link)
             try:
-                url, answer, page = self._links.follow(link, url, self._kind)
+                url, response, page = self._links.follow(link, url, self._kind)
             except ServerError as error:
                 if not error.is_refusal:
                     raise
-                found.refusal = error
+                progress.refusal = error
                 return
 
     def _url(self, query: _Query) -> str:
@@ -187,19 +196,19 @@ class Search:
         return f"{self._base}/{self._kind}?{urlencode([*pairs, ('_count', query.page_size)])}"
 
 
-def _link_by_offset(first_url: str, page: Searchset, query: _Query, found: _Pass) -> str:
+def _link_by_offset(first_url: str, page: Searchset, query: _Query, progress: _Progress) -> str:
     """Some servers give no links, and then only a full page or the total shows that there may be more."""
-    has_more = len(page.rows) == query.page_size or (found.last_id and found.position < (page.total or 0))
-    return f"{first_url}&_offset={found.position}" if has_more and not found.has_links else ""
+    has_more = len(page.rows) == query.page_size or (progress.last_id and progress.position < (page.total or 0))
+    return f"{first_url}&_offset={progress.position}" if has_more and not progress.has_links else ""
 
 
-def _other_ways_to_ask(query: _Query, found: _Pass) -> list[_Query]:
+def _other_ways_to_ask(query: _Query, progress: _Progress) -> list[_Query]:
     """Return queries that together cover one whose pass was not whole, or none if nothing is left to try."""
-    if found.lacks_offsets and query.page_size <= len(found.rows) < _LARGEST_PAGE:
+    if progress.lacks_offsets and query.page_size <= len(progress.rows) < _LARGEST_PAGE:
         return [replace(query, page_size=2 * query.page_size)]
-    middle = _middle(query, found)
+    middle = _split_time(query, progress)
     # A sorted search that was only cut short needs no other order.
-    if query.untried_sorts and (found.has_moved or not query.sort or not middle):
+    if query.untried_sorts and (progress.has_moved or not query.sort or not middle):
         rest = replace(query, untried_sorts=query.untried_sorts[1:])
         return [replace(rest, sort=query.untried_sorts[0], fallback=rest)]
     if not middle:
@@ -208,14 +217,15 @@ def _other_ways_to_ask(query: _Query, found: _Pass) -> list[_Query]:
     return [replace(query, end=middle, fallback=whole), replace(query, start=middle, fallback=whole)]
 
 
-def _middle(query: _Query, found: _Pass) -> datetime | None:
+def _split_time(query: _Query, progress: _Progress) -> datetime | None:
     """Return a time that splits the query's period in two, if the server's time stamps allow one."""
-    stamps = sorted({_in_whole_milliseconds(each) for each in found.rows.values() if each})
+    stamps = sorted({_in_whole_milliseconds(stamp) for stamp in progress.rows.values() if stamp})
     # A stamp outside the period shows that the server ignores its bounds.
     if not (query.may_split and stamps and query.covers(stamps[0]) and query.covers(stamps[-1])):
         return None
     median = stamps[len(stamps) // 2]
-    return next((each for each in (median, median + _MILLISECOND) if query.covers(each) and each != query.start), None)
+    candidates = (median, median + _MILLISECOND)
+    return next((time for time in candidates if query.covers(time) and time != query.start), None)
 
 
 def _in_whole_milliseconds(stamp: datetime) -> datetime:

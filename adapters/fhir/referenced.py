@@ -20,15 +20,18 @@ _KINDS = ("Specimen", "Location")
 # What the server has refused, or does not have, is asked for again after this long.
 _REFUSAL_SECONDS = 600
 # After this many failures in a row, the rest of a type wait for the next poll.
-_PATIENCE = 3
+_MOST_FAILURES = 3
 _MOST_REMEMBERED = 10_000
 
-# Takes names such as `Specimen/1`, and returns those that need not be fetched.
+# This takes names such as `Specimen/1`, and returns those that need not be fetched.
 Held = Callable[[Collection[str]], Collection[str]]
 
 
 class Referenced:
-    """Each type is read with a token of its own, so that a client that may not have its scope keeps all the others."""
+    """Fetches Specimens and Locations, and remembers which the server has refused.
+
+    Each type is read with a token of its own, so that a client that may not have its scope keeps all the others.
+    """
 
     def __init__(self, server: Server, client: FhirClient, stopping: threading.Event | None = None) -> None:
         self._client = client
@@ -37,10 +40,10 @@ class Referenced:
             for kind in _KINDS
         }
         self._includes = dict(_INCLUDES)
-        # By a resource's name (`Specimen/1`), a type's search (`Specimen?`) or a whole type.
+        # The key is a resource's name (`Specimen/1`), a type's search (`Specimen?`) or a whole type.
         self._refused_until: dict[str, float] = {}
-        self._in_use: set[str] = set()
-        # What could not be had, and may yet be.
+        self._types_referred_to: set[str] = set()
+        # These could not be fetched, and are tried again at the next poll.
         self._pending: set[str] = set()
         self._lock = threading.Lock()
 
@@ -62,7 +65,7 @@ class Referenced:
         """Return the changed resources of the types that have been referred to, such as a sample found unfit."""
         records: list[Record] = []
         for kind in _KINDS:
-            if kind in self._in_use and not (self._is_refused(kind) or self._is_refused(f"{kind}?")):
+            if kind in self._types_referred_to and not (self._is_refused(kind) or self._is_refused(f"{kind}?")):
                 try:
                     pages = self._readers[kind].search(kind, parameters, page_size)
                     records += chain.from_iterable(page.records for page in pages)
@@ -76,15 +79,16 @@ class Referenced:
         """Fetch by id, once each, what the records refer to and neither hold nor have in `held`."""
         records = list(records)
         fetched: list[Record] = []
-        done = {f"{type(each).__name__}/{each.id}" for each in records if isinstance(each, Specimen | Location)}
-        wanted = {name for each in records for name in _references(each)}
-        self._in_use.update(name.partition("/")[0] for name in wanted)
+        included = (record for record in records if isinstance(record, Specimen | Location))
+        done = {f"{type(record).__name__}/{record.id}" for record in included}
+        wanted = {name for record in records for name in _references(record)}
+        self._types_referred_to.update(name.partition("/")[0] for name in wanted)
         while wanted := wanted - done:
             done |= wanted
             found = self._fetch(wanted.difference(held(wanted)))
             fetched += found
             # A bed is part of a room, and that of a ward.
-            wanted = {name for each in found for name in _references(each)}
+            wanted = {name for record in found for name in _references(record)}
         return fetched
 
     def retry(self) -> list[Record]:
@@ -99,20 +103,20 @@ class Referenced:
         found: list[Record] = []
         failures = dict.fromkeys(_KINDS, 0)
         for name in names:
-            kind, _, own_id = name.partition("/")
+            kind, _, resource_id = name.partition("/")
             if self._is_refused(name):
                 continue
-            if self._is_refused(kind) or failures[kind] >= _PATIENCE:
+            if self._is_refused(kind) or failures[kind] >= _MOST_FAILURES:
                 self._postpone(name)
                 continue
             try:
-                records = self._read(kind, own_id).records
+                records = self._read(kind, resource_id).records
             except ServerError as error:
                 log.warning("A %s could not be read, so what refers to it is used without it: %s", kind, error)
                 failures[kind] += 1
                 if error.is_refusal or error.status == 401:
                     # One resource may be closed to us while the others are not.
-                    self._note_refusal(kind if failures[kind] >= _PATIENCE else name)
+                    self._note_refusal(kind if failures[kind] >= _MOST_FAILURES else name)
                 else:
                     self._postpone(name)
                 continue
@@ -122,14 +126,14 @@ class Referenced:
                 self._note_refusal(name)
         return found
 
-    def _read(self, kind: str, own_id: str) -> Page:
+    def _read(self, kind: str, resource_id: str) -> Page:
         try:
-            return self._readers[kind].read(kind, own_id)
+            return self._readers[kind].read(kind, resource_id)
         except ServerError as error:
             if error.status != 401:
                 raise
         # A server that grants no such scope may still let the usual token read the type.
-        return self._client.read(kind, own_id)
+        return self._client.read(kind, resource_id)
 
     def _note_refusal(self, name: str) -> None:
         with self._lock:
@@ -141,7 +145,7 @@ class Referenced:
         return time.monotonic() < self._refused_until.get(name, 0)
 
     def _postpone(self, name: str) -> None:
-        """Past the limit, it is left to the next full read of its patient."""
+        """Keep a name for the next poll. Past the limit, it is left to the next full read of its patient."""
         with self._lock:
             if len(self._pending) < _MOST_REMEMBERED:
                 self._pending.add(name)
@@ -159,4 +163,4 @@ def _references(record: Record) -> list[str]:
 
 def _names(kind: str, ids: Iterable[str]) -> list[str]:
     """A contained resource, or one that is known only by an identifier, has no id on the server."""
-    return [f"{kind}/{each}" for each in ids if _ID.fullmatch(each)]
+    return [f"{kind}/{resource_id}" for resource_id in ids if _ID.fullmatch(resource_id)]

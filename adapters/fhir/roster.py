@@ -21,6 +21,7 @@ _LISTS = ("Group", "List")
 # A ward's list may name stays, and then means their patients.
 _STAYS = ("Encounter", "EpisodeOfCare")
 _NOT_PATIENTS = ("Practitioner", "PractitionerRole", "RelatedPerson", "CareTeam", "Organization", "Device", "Location")
+_SEARCH_ESCAPES = {ord(sign): f"\\{sign}" for sign in "\\|,$"}
 
 
 class _Identifier(Struct):
@@ -29,9 +30,9 @@ class _Identifier(Struct):
 
     @property
     def token(self) -> str:
-        """As a search writes it."""
+        """The identifier as a search writes it."""
         parts = (self.system, self.value) if self.system else (self.value,)
-        return "|".join((part or "").translate({ord(each): f"\\{each}" for each in "\\|,$"}) for part in parts)
+        return "|".join((part or "").translate(_SEARCH_ESCAPES) for part in parts)
 
 
 class _Reference(Struct):
@@ -51,7 +52,7 @@ class _Member(Struct):
     entity: _Reference | None = None
     item: _Reference | None = None
     period: _Period | None = None
-    # When it was added to a List.
+    # This is when it was added to a List.
     date: str | None = None
     inactive: bool | None = None
     deleted: bool | None = None
@@ -78,8 +79,10 @@ class _Stay(Struct):
 
 @dataclass
 class Members:
+    """The patients on a list."""
+
     patients: set[str] = field(default_factory=set)
-    # How many members could not be traced to one patient.
+    # This many members could not be traced to one patient.
     unknown: int = 0
 
     def check(self) -> None:
@@ -104,11 +107,12 @@ class Roster:
         if self._ward.group:
             self._looked_up_before |= self._looked_up
             self._looked_up = {}
-            self._add(self._ward.group, now, found, visited=set())
+            self._add_members(self._ward.group, now, found, visited=set())
             self._looked_up_before = {}
         return found
 
-    def _add(self, name: str, now: datetime, found: Members, visited: set[str]) -> None:
+    def _add_members(self, name: str, now: datetime, found: Members, visited: set[str]) -> None:
+        """Add the patients of one list, and of each list that it names and that has not been visited."""
         visited.add(name)
         listed = self._read_list(name)
         patients: set[str] = set()
@@ -123,14 +127,18 @@ class Roster:
             try:
                 if target and kind in _LISTS:
                     if not is_removal and f"{kind}/{target.id}" not in visited:
-                        self._add(f"{kind}/{target.id}", now, found, visited)
+                        self._add_members(f"{kind}/{target.id}", now, found, visited)
                 elif kind not in _NOT_PATIENTS:
                     patient = self._patient(reference, listed)
-                    (patients.discard if is_removal else patients.add)(patient)
+                    if is_removal:
+                        patients.discard(patient)
+                    else:
+                        patients.add(patient)
             except ServerError as error:
                 if not error.is_refusal:
                     raise
-                found.unknown += not is_removal
+                if not is_removal:
+                    found.unknown += 1
         found.patients |= patients
 
     def _read_list(self, name: str) -> _List:
@@ -141,15 +149,18 @@ class Roster:
         raise ServerError("ward.group is not a valid Group or List")
 
     def _current(self, listed: _List, now: datetime) -> Iterator[_Member]:
-        """Give the members whose period has begun and not ended, oldest entry first."""
+        """Yield the members whose period has begun and not ended, oldest entry first."""
         members = [*(listed.member or ()), *(listed.entry or ())]
-        for member in sorted(members, key=lambda each: self._span(each.date)[0]):
+        members.sort(key=lambda member: self._span(member.date)[0])
+        for member in members:
             period = member.period or _Period(start=member.date)
-            if self._span(period.start)[0] <= now <= self._span(period.end)[1]:
+            start, _ = self._span(period.start)
+            _, end = self._span(period.end)
+            if start <= now <= end:
                 yield member
 
     def _span(self, moment: str | None) -> tuple[datetime, datetime]:
-        """A date that is absent or unreadable keeps nobody off the list."""
+        """Return the first and last moment that a date can mean. One that is absent or unreadable excludes nobody."""
         if moment:
             with suppress(InvalidValueError):
                 return span(moment, self._zone)
@@ -194,11 +205,12 @@ class Roster:
 
 def _identifiers(reference: _Reference, listed: _List) -> list[_Identifier]:
     """Return the reference's own identifier, and those of the contained Patient that it points at."""
-    found = [reference.identifier] if reference.identifier else []
-    for each in listed.contained or ():
-        if each.resourceType == "Patient" and reference.reference == f"#{each.id}" and type(each.identifier) is list:
-            found += each.identifier
-    return [each for each in found if each.value]
+    identifiers = [reference.identifier] if reference.identifier else []
+    for contained in listed.contained or ():
+        is_target = contained.resourceType == "Patient" and reference.reference == f"#{contained.id}"
+        if is_target and isinstance(contained.identifier, list):
+            identifiers += contained.identifier
+    return [identifier for identifier in identifiers if identifier.value]
 
 
 def _subject(resource: dict[str, Any]) -> list[str]:
@@ -206,5 +218,6 @@ def _subject(resource: dict[str, Any]) -> list[str]:
         stay = msgspec.convert(resource, _Stay)
     except msgspec.ValidationError:
         return []
-    target = address((stay.subject or stay.patient or _Reference()).reference or "")
+    subject = stay.subject or stay.patient or _Reference()
+    target = address(subject.reference or "")
     return [target.id] if target and target.type == "Patient" else []

@@ -37,7 +37,9 @@ class _Bundle(Struct):
 
 @dataclass(frozen=True)
 class Searchset:
-    # The ids of the matches in the server's order, each with its `meta.lastUpdated` if it has one.
+    """One page of a search, without its resources."""
+
+    # These are the ids of the matches in the server's order, each with its `meta.lastUpdated` if it has one.
     rows: dict[str, datetime | None]
     total: int | None
     next_link: str
@@ -54,12 +56,12 @@ def read_searchset(body: bytes, kind: str) -> Searchset:
     if bundle.resourceType != "Bundle":
         raise ServerError("the answer to a search is not a Bundle")
     resources = [entry.resource for entry in bundle.entry or () if entry and isinstance(entry.resource, _Resource)]
-    issues = [issue for each in resources if isinstance(each.issue, list) for issue in each.issue]
+    issues = [issue for resource in resources if isinstance(resource.issue, list) for issue in resource.issue]
     return Searchset(
-        rows={str(each.id): _last_updated(each) for each in resources if each.resourceType == kind},
+        rows={str(resource.id): _last_updated(resource) for resource in resources if resource.resourceType == kind},
         total=bundle.total,
         next_link=next((link.url for link in bundle.link or () if link.relation == "next" and link.url), ""),
-        is_incomplete=any(isinstance(each, dict) and each.get("severity") in ("error", "fatal") for each in issues),
+        is_incomplete=any(isinstance(issue, dict) and issue.get("severity") in ("error", "fatal") for issue in issues),
     )
 
 

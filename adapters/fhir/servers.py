@@ -12,14 +12,23 @@ from wardwatch.engine.errors import SettingsError
 
 
 def may_poll_ward(statement: dict[str, Any]) -> bool:
-    """Stores list `_lastUpdated`, or take every type and leave the common parameters unsaid. Most EHRs do neither."""
+    """Say whether a CapabilityStatement suggests that the server can be searched for all patients at once.
+
+    A FHIR store lists `_lastUpdated`, or takes every type and leaves the common parameters unsaid. Most EHRs do
+    neither.
+    """
     rest = (statement.get("rest") or [{}])[0]
-    types = {each.get("type"): each for each in rest.get("resource", ())}
-    parameters = (*rest.get("searchParam", ()), *types.get("Observation", {}).get("searchParam", ()))
-    return not types or "RiskAssessment" in types or any(each.get("name") == "_lastUpdated" for each in parameters)
+    resources = {resource.get("type"): resource for resource in rest.get("resource", ())}
+    takes_every_type = not resources or "RiskAssessment" in resources
+    parameters = (*rest.get("searchParam", ()), *resources.get("Observation", {}).get("searchParam", ()))
+    return takes_every_type or any(parameter.get("name") == "_lastUpdated" for parameter in parameters)
 
 
 def polling_mode(client: FhirClient, settings: Settings) -> str:
+    """Return "ward" or "patient", by asking the server unless the settings say which.
+
+    Raises `SettingsError` if it must be polled patient by patient, and the settings list no patients.
+    """
     assert settings.fhir
     mode: str = settings.fhir.mode
     if mode == "auto":
@@ -40,11 +49,8 @@ def _allows_ward_search(client: FhirClient) -> bool:
         return False
     try:
         # One EHR lists the parameter, yet refuses it without a patient.
-        next(
-            client.search(
-                "Observation", {"_lastUpdated": f"ge{iso_time(client.server_time().replace(microsecond=0))}"}, 1
-            )
-        )
+        now = client.server_time().replace(microsecond=0)
+        next(client.search("Observation", {"_lastUpdated": f"ge{iso_time(now)}"}, page_size=1))
     except ServerError as error:
         if error.is_refusal:
             return False

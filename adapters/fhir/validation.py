@@ -4,11 +4,12 @@ from importlib import import_module
 
 from wardwatch.engine.schema import describe
 
-_RELEASES = ("fhir.resources.R4B", "fhir.resources")  # the second is R5
+# These are the packages for R4B and for R5.
+_RELEASES = ("fhir.resources.R4B", "fhir.resources")
 
 
 def invalidity(resource_type: str, data: bytes) -> str | None:
-    """Why a resource is valid in neither R4B nor R5, if so."""
+    """Return why a resource is valid in neither R4B nor R5, or None if it is valid in one."""
     faults = []
     for release in _RELEASES:
         shape = getattr(import_module(f"{release}.{resource_type.lower()}"), resource_type)

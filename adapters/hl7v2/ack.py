@@ -14,7 +14,7 @@ _ACCEPT_CODE = re.compile(rb"[\r\n]MSA\WC[AER]\W")
 _DEFAULT_VERSION = "2.5.1"
 _LONGEST_TEXT = 400
 
-# HL7's table 0155: always, never, on error, and on success.
+# These are HL7's table 0155: always, never, on error, and on success.
 _CONDITIONS = ("AL", "NE", "ER", "SU")
 _ON_SUCCESS = ("AL", "SU")
 _ON_ERROR = ("AL", "ER")
@@ -25,18 +25,18 @@ _COMMIT_REJECTS = (Fault.UNSUPPORTED, Fault.PROCESSING)
 class Answer(NamedTuple):
     """What became of a message, and what its sender is told."""
 
-    # For a link that has exactly one reply, such as HTTP: the first of `acks`, or else that of original mode.
+    # A link such as HTTP has exactly one reply. It is the first of `acks`, or else that of original mode.
     ack: bytes
-    # None if the message was accepted.
+    # This is None if the message was accepted.
     error: MessageError | None
-    # The acknowledgements that the sender asked for, in order. There may be none, one or two.
+    # These are the acknowledgements that the sender asked for, in order. There may be none, one or two.
     acks: tuple[bytes, ...] = ()
     # The message is sound, and only the database kept it from being stored.
     store_failed: bool = False
 
     @property
     def code(self) -> str:
-        """AA, AE or AR, whichever acknowledgements were asked for."""
+        """The code of original mode (AA, AE or AR), whatever the sender asked for."""
         return application_code(self.error)
 
     @property
@@ -54,7 +54,7 @@ def header_of(data: bytes) -> Message:
 
 
 def is_accept_acknowledgement(data: bytes) -> bool:
-    """Whether this is a sender's CA, CE or CR for an application acknowledgement. Nothing answers one of those."""
+    """Say whether this is a sender's CA, CE or CR for an application acknowledgement. Nothing answers one of those."""
     if not _ACCEPT_CODE.search(data):
         return False
     message = header_of(data)
@@ -63,7 +63,7 @@ def is_accept_acknowledgement(data: bytes) -> bool:
 
 def application_code(error: MessageError | None) -> str:
     """Return AA, AE or AR."""
-    return error.fault.value[0] if error else "AA"
+    return error.fault.ack_code if error else "AA"
 
 
 def codes_asked_for(message: Message, error: MessageError | None) -> list[str]:
@@ -106,7 +106,8 @@ def acknowledgement(data: bytes, now: datetime, error: MessageError | None = Non
     msa = ["MSA", code or application_code(error), _echo(message, 10)]
     segments = [_header(message, version, now), msa]
     if error:
-        if version < (2, 7):  # which withdrew MSA-3
+        # Version 2.7 withdrew MSA-3.
+        if version < (2, 7):
             msa.append(_escaped(str(error)))
         segments.append(_error_segment(error, version))
     return "".join("|".join(segment) + "\r" for segment in segments).encode("latin-1", "replace")
@@ -147,7 +148,8 @@ def _message_type(message: Message, version: tuple[int, ...]) -> str:
 
 
 def _error_segment(error: MessageError, version: tuple[int, ...]) -> list[str]:
-    _, condition, name = error.fault.value
+    condition = error.fault.condition_code
+    name = error.fault.condition_name
     reason = _escaped(str(error))
     if version >= (2, 5):
         return ["ERR", "", "", f"{condition}^{name}^HL70357", "E", "", "", "", reason]
@@ -158,8 +160,14 @@ def _error_segment(error: MessageError, version: tuple[int, ...]) -> list[str]:
 
 
 def _echo(message: Message, field: int) -> str:
+    """Return a field of the message's header, written with our own delimiters."""
     return "^".join(map(_escaped, message.components(message.header, field)[:3])).rstrip("^")
 
 
 def _escaped(text: str) -> str:
-    return _SPECIAL.sub(lambda match: _ESCAPES.get(match[0]) or f"\\X{ord(match[0]):02X}\\", text[:_LONGEST_TEXT])
+    return _SPECIAL.sub(_escape_sequence, text[:_LONGEST_TEXT])
+
+
+def _escape_sequence(match: re.Match[str]) -> str:
+    character = match[0]
+    return _ESCAPES.get(character) or f"\\X{ord(character):02X}\\"

@@ -7,17 +7,20 @@ from wardwatch.adapters.hl7v2.message import Fault, MessageError
 _START = b"\x0b"
 _END = b"\x1c"
 _PADDING = b"\r\n \0"
-# Enough of a message for its header, which its acknowledgement repeats.
+# This much of a message holds its header, which its acknowledgement repeats.
 _HEAD_BYTES = 8192
 
 
 class Frame(NamedTuple):
-    # The message, or only its start if there is an error.
+    """One message as it came over MLLP, or the reason why it did not come whole."""
+
+    # This is the message, or only its start if there is an error.
     data: bytes
     error: MessageError | None = None
 
 
 def framed(message: bytes) -> bytes:
+    """Return a message in its MLLP frame."""
     return _START + message + _END + b"\r"
 
 

@@ -18,52 +18,69 @@ from wardwatch.engine.records import Record
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 
-_BLOCK = 2**20
-_FIRST = re.compile(rb"(?:MSH|FHS|BHS)[^\w\s]{4}")
-# At the start of a line or frame. Files that were joined without a line break leave the usual header in mid-line.
-_START = re.compile(rb"MSH(?:\|\^~\\&|(?<![^\r\n\x0b\xbf]MSH)([^\w\s])[^\w\s]{3,6}?\1)")
+_READ_BYTES = 2**20
+# A header may be cut in two by the end of a block, so the search for one goes back this far.
+_OVERLAP_BYTES = 16
+_FIRST_SEGMENT = re.compile(rb"(?:MSH|FHS|BHS)[^\w\s]{4}")
+# A message starts at the start of a line or frame. With the usual delimiters it may also start in mid-line,
+# as it does where files were joined without a line break.
+_MESSAGE_START = re.compile(rb"MSH(?:\|\^~\\&|(?<![^\r\n\x0b\xbf]MSH)([^\w\s])[^\w\s]{3,6}?\1)")
 _PADDING = b" \t\r\n\x0b\x1c\x1a"
-_WRAPPING = re.compile(rb"(?:^|[\r\n\x0b\x1c])(?:\xef\xbb\xbf)?[FB][HT]S[^\w\s][^\r\n]*")
-_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_BATCH_SEGMENT = re.compile(rb"(?:^|[\r\n\x0b\x1c])(?:\xef\xbb\xbf)?[FB][HT]S[^\w\s][^\r\n]*")
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def looks_like_hl7(head: bytes) -> bool:
-    return bool(_FIRST.match(head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe" + _PADDING)))
+    """Say whether a file that starts with these bytes holds HL7 v2."""
+    # Nulls and byte order marks are dropped, so that a file in UTF-16 is recognised and gets a clear error.
+    start = head.replace(b"\0", b"").lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16_LE + _PADDING)
+    return bool(_FIRST_SEGMENT.match(start))
 
 
 def split(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """Each message, without MLLP's frame or a batch's segments. Anything else that comes first is given too."""
+    """Yield each message, without MLLP's frame or a batch's segments. Whatever comes before the first is yielded too."""
     held = bytearray()
     for block in blocks:
-        searched = max(len(held) - 16, 1)
+        search_from = max(len(held) - _OVERLAP_BYTES, 1)
         held += block
         start = 0
-        for end in [match.start() for match in _START.finditer(held, searched)]:
-            yield from _bare(held[start:end])
+        for end in [match.start() for match in _MESSAGE_START.finditer(held, search_from)]:
+            yield from _unwrapped(held[start:end])
             start = end
         del held[:start]
         if len(held) > MAX_MESSAGE_BYTES:
             raise UnreadableError(f"a message is over {MAX_MESSAGE_BYTES // 2**20} MiB; what follows it was not read")
-    yield from _bare(held)
+    yield from _unwrapped(held)
 
 
-def _bare(piece: bytearray) -> list[bytes]:
-    data = bytes(_WRAPPING.sub(b"", piece) if b"HS" in piece or b"TS" in piece else piece)
+def _unwrapped(piece: bytearray) -> list[bytes]:
+    """Return the message in a piece of the stream, or nothing if the piece is only wrapping."""
+    data = bytes(piece)
+    # This quick test spares most messages the search for FHS, BHS, BTS and FTS.
+    if b"HS" in data or b"TS" in data:
+        data = _BATCH_SEGMENT.sub(b"", data)
     data = data.rstrip(_PADDING).removesuffix(codecs.BOM_UTF8).strip(_PADDING)
     return [data] if data else []
 
 
 def read_messages(source: Source, zone: tzinfo, settings: Hl7, report: Report) -> Iterator[list[Record]]:
-    if source.head.startswith(_UTF16):
+    """Yield the records of each message in a file. One that cannot be read is noted in the report."""
+    if source.head.startswith(_UTF16_MARKS):
         raise UnreadableError("it is UTF-16, which HL7 v2 files cannot be; save it as UTF-8")
-    origin, number = f"{source.name} message", 0
-    for number, data in enumerate(split(iter(partial(source.stream.read, _BLOCK), b"")), 1):
+    origin = f"{source.name} message"
+    blocks = iter(partial(source.stream.read, _READ_BYTES), b"")
+    number = 0
+    for number, data in enumerate(split(blocks), start=1):
         if not source.portion.holds(number):
             continue
         try:
-            records = translate(Message.decode(data, settings.encoding), zone, settings, origin, number)
+            message = Message.decode(data, settings.encoding)
+            records = translate(message, zone, settings, origin, number)
         except MessageError as error:
-            (report.skip if error.fault is Fault.UNSUPPORTED else report.cannot_read)(f"{origin} {number}", str(error))
+            if error.fault is Fault.UNSUPPORTED:
+                report.skip(f"{origin} {number}", str(error))
+            else:
+                report.cannot_read(f"{origin} {number}", str(error))
         else:
             report.documents += 1
             yield records
@@ -72,13 +89,19 @@ def read_messages(source: Source, zone: tzinfo, settings: Hl7, report: Report) -
 
 
 def read(source: bytes | PathLike[str], settings: Settings) -> Received:
-    """Reads messages as bytes, or a `Path` to a file or folder of them. `settings` gives the time zone and `hl7`."""
+    """Read HL7 v2 messages into records.
+
+    It takes the messages as bytes, or a `Path` to a file or folder of them, and the site's settings for the time
+    zone and the `hl7` section. It gives the records, and the problems of the messages that were left out. It raises
+    `UnreadableError` for any other kind of source.
+    """
     report = Report()
     messages = partial(read_messages, zone=settings.zone, settings=settings.hl7, report=report)
     if isinstance(source, bytes):
         batches = opening.read_bytes(source, "HL7 v2", messages, report)
     elif isinstance(source, PathLike):
-        batches = opening.read_portions(map(opening.Portion, opening.find_files([source], report)), messages, report)
+        portions = map(opening.Portion, opening.find_files([source], report))
+        batches = opening.read_portions(portions, messages, report)
     else:
         raise UnreadableError(f"HL7 v2 is read from bytes or a Path, not from a {type(source).__name__}")
     return Received(list(chain.from_iterable(batches)), report.unreadable + report.skipped)
