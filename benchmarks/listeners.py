@@ -11,6 +11,7 @@ import time
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from statistics import quantiles
+from typing import NamedTuple
 
 from harness import PEERS, WARDWATCH, show
 from inputs import oru
@@ -19,8 +20,15 @@ from wardwatch.adapters.fhir.export import resource
 from wardwatch.adapters.synthetic.ward import synthetic_records
 from wardwatch.engine import Patient, Result, Stay
 
-PATIENTS, DAYS, SENDERS = 1000, 6, 8
+PATIENTS = 1000
+DAYS = 6
+SENDERS = 8
 START = datetime.now(UTC).replace(microsecond=0) - timedelta(days=DAYS)
+
+
+class Load(NamedTuple):
+    rate: float
+    waits: list[float]
 
 
 def request(method, path, body=None):
@@ -44,8 +52,9 @@ async def mllp_answer(reader):
 
 
 def load(port, payloads, senders, answer=http_answer, expected=b""):
-    """Gives the rate, and each wait. A sender waits for one answer before it sends the next."""
-    waits, remaining = [], iter(payloads)
+    """Return the requests a second, and each one's wait. A sender waits for one answer before it sends the next."""
+    waits = []
+    remaining = iter(payloads)
 
     async def send():
         reader, writer = await asyncio.open_connection("127.0.0.1", port, limit=2**24)
@@ -61,12 +70,12 @@ def load(port, payloads, senders, answer=http_answer, expected=b""):
 
     start = time.perf_counter()
     asyncio.run(all_send())
-    return len(waits) / (time.perf_counter() - start), waits
+    return Load(rate=len(waits) / (time.perf_counter() - start), waits=waits)
 
 
 @contextmanager
 def listening(*command):
-    """Gives the ports that the command's first line names."""
+    """Run a server, and yield the ports that the command's first line names."""
     with (
         tempfile.TemporaryDirectory() as folder,
         subprocess.Popen(
@@ -85,8 +94,9 @@ def serving(*flags):
 
 
 def ward(patients=PATIENTS):
-    """The admissions, and the panels in the order of their days. A panel is twelve labs and three vital signs."""
-    admissions, panels = {}, {}
+    """Return the admissions, and the panels in order of time. A panel is twelve labs and three vital signs."""
+    admissions = {}
+    panels = {}
     for each in synthetic_records(patients, seed=7, days=DAYS, start=START):
         if isinstance(each, Result) and each.unit:
             panels.setdefault((each.time, each.patient), []).append(each)
@@ -106,34 +116,36 @@ def framed(patient, panel):
 
 
 def named_values(count):
-    chance, usual = random.Random(1), {"ldh": 330, "crp": 60, "lymphocytes_pct": 15, "neutrophils_pct": 70}
+    chance = random.Random(1)
+    usual = {"ldh": 330, "crp": 60, "lymphocytes_pct": 15, "neutrophils_pct": 70}
     rows = ({name: round(value * chance.uniform(0.7, 1.3), 1) for name, value in usual.items()} for _ in range(count))
     return [request("POST", "/score", {"age": chance.randint(30, 90), **row}) for row in rows]
 
 
 def run():
     admissions, panels = ward()
-    values, bundles = named_values(20_000), list(map(pushed, panels))
+    values = named_values(20_000)
+    bundles = list(map(pushed, panels))
     frames = [framed(admissions[panel[0].patient][0], panel) for panel in panels]
     with listening(*PEERS, "http") as (port,):
-        scoring, keeping = (1 / load(port, each, SENDERS)[0] for each in (values, bundles))
+        peer_score_seconds = 1 / load(port, values, SENDERS).rate
+        peer_push_seconds = 1 / load(port, bundles, SENDERS).rate
     with listening(*PEERS, "mllp") as (port,):
-        answering = 1 / load(port, frames, 1, mllp_answer)[0]
+        peer_mllp_seconds = 1 / load(port, frames, 1, mllp_answer).rate
     with serving() as (port, _):
-        rate = load(port, values, SENDERS, expected=b'"scored"')[0]
-        show(f"`POST /score`, {rate:,.0f} a second", 1 / rate, "FastAPI and scikit-learn", scoring)
+        rate = load(port, values, SENDERS, expected=b'"scored"').rate
+        show(f"`POST /score`, {rate:,.0f} a second", 1 / rate, "FastAPI and scikit-learn", peer_score_seconds)
         load(port, list(map(pushed, admissions.values())), SENDERS)
-        rate = load(port, bundles, SENDERS, expected=b"rescored: 1")[0]
+        rate = load(port, bundles, SENDERS, expected=b"rescored: 1").rate
         peer = "FastAPI, `fhir.resources` and a SQLite commit, without scoring"
-        show(f"A panel over HTTP, {rate:,.0f} a second from {SENDERS} senders", 1 / rate, peer, keeping)
-        context = ({"hook": "patient-view", "context": {"patientId": name}} for name in admissions)
-        waits = load(
-            port, [request("POST", "/cds-services/wardwatch", each) for each in context], 1, expected=b"summary"
-        )[1]
+        show(f"A panel over HTTP, {rate:,.0f} a second from {SENDERS} senders", 1 / rate, peer, peer_push_seconds)
+        calls = ({"hook": "patient-view", "context": {"patientId": patient}} for patient in admissions)
+        card_requests = [request("POST", "/cds-services/wardwatch", call) for call in calls]
+        waits = load(port, card_requests, 1, expected=b"summary").waits
         show("A CDS Hooks card, at the 99th percentile", quantiles(waits, n=100)[98])
-        waits = load(port, [request("GET", "/")] * 20, 1, expected=f"synthetic-{PATIENTS}".encode())[1]
+        waits = load(port, [request("GET", "/")] * 20, 1, expected=f"synthetic-{PATIENTS}".encode()).waits
         show(f"The board with {PATIENTS:,} patients, the slowest of 20", max(waits))
     with serving() as (_, port):
-        rate = load(port, frames, 1, mllp_answer)[0]
+        rate = load(port, frames, 1, mllp_answer).rate
         peer = "The `hl7` package's server and a SQLite commit, without scoring"
-        show(f"A panel over MLLP, {rate:,.0f} a second from one sender", 1 / rate, peer, answering)
+        show(f"A panel over MLLP, {rate:,.0f} a second from one sender", 1 / rate, peer, peer_mllp_seconds)

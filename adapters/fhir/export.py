@@ -26,6 +26,7 @@ def _patient(patient: Patient) -> dict[str, Any]:
 
 
 def _encounter(stay: Stay) -> dict[str, Any]:
+    expired = _concept(f"{_HL7}/discharge-disposition", "exp")
     return {
         "resourceType": "Encounter",
         "id": stay.id,
@@ -38,17 +39,17 @@ def _encounter(stay: Stay) -> dict[str, Any]:
             for kind, name in (("wa", stay.ward), ("bd", stay.bed))
             if name
         ],
-        "hospitalization": stay.died and {"dischargeDisposition": _concept(f"{_HL7}/discharge-disposition", "exp")},
+        "hospitalization": {"dischargeDisposition": expired} if stay.died else None,
     }
 
 
-def _result(result: Result) -> dict[str, Any]:
+def _observation_or_condition(result: Result) -> dict[str, Any]:
     system, code = standard_code(result.code) if isinstance(result.code, str) else result.code[0]
     known = meaning(system, code)
     assert known
-    kind = ANALYTES[known.analyte].kind
+    analyte = ANALYTES[known.analyte]
     common = {"id": result.id, "subject": {"reference": f"Patient/{result.patient}"}}
-    if kind in ("condition", "symptom"):
+    if analyte.is_finding:
         return {
             "resourceType": "Condition",
             **common,
@@ -56,44 +57,53 @@ def _result(result: Result) -> dict[str, Any]:
             "code": _concept(system, code),
             "recordedDate": result.time,
         }
-    unit = result.unit or ANALYTES[known.analyte].unit
+    unit = result.unit or analyte.unit
     quantity = {"value": result.value, "unit": unit, "system": UCUM, "code": unit}
+    if result.comparator:
+        quantity["comparator"] = result.comparator
+    category = "laboratory" if analyte.kind == "lab" else "vital-signs"
     return {
         "resourceType": "Observation",
         **common,
         "status": result.status,
-        "category": [_concept(f"{_HL7}/observation-category", "laboratory" if kind == "lab" else "vital-signs")],
+        "category": [_concept(f"{_HL7}/observation-category", category)],
         "code": {"coding": [{"system": system, "code": code, "display": known.name}]},
-        "encounter": result.encounter and {"reference": f"Encounter/{result.encounter}"},
+        "encounter": {"reference": f"Encounter/{result.encounter}"} if result.encounter else None,
         "effectiveDateTime": result.time,
-        "valueQuantity": quantity | ({"comparator": result.comparator} if result.comparator else {}),
+        "valueQuantity": quantity,
     }
 
 
 def resource(record: Patient | Stay | Result, synthetic: bool = False) -> dict[str, Any]:
-    """Takes inpatient stays, conditions that are present, and results in UCUM units."""
+    """Return a record as a FHIR resource, labelled as test data if it is `synthetic`.
+
+    A stay must be an inpatient's, a condition must be present, and a result must be in a UCUM unit.
+    """
     if isinstance(record, Patient):
         elements = _patient(record)
+    elif isinstance(record, Stay):
+        elements = _encounter(record)
     else:
-        elements = _encounter(record) if isinstance(record, Stay) else _result(record)
+        elements = _observation_or_condition(record)
     if synthetic:
         elements["meta"] = {"security": [SYNTHETIC]}
-    written: dict[str, Any] = msgspec.to_builtins({key: value for key, value in elements.items() if value})
+    # FHIR forbids empty elements.
+    written: dict[str, Any] = msgspec.to_builtins({name: value for name, value in elements.items() if value})
     return written
 
 
 def write_ndjson(resources: Iterable[dict[str, Any]], folder: Path) -> dict[str, int]:
-    """Writes a file per type, as a Bulk Data export does, and counts them. It overwrites nothing."""
+    """Write a file for each type, as a Bulk Data export does, and return the count of each. Nothing is overwritten."""
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.glob("*.ndjson")):
         raise FileExistsError(f"{folder} already holds NDJSON files; choose another folder")
     counts: dict[str, int] = {}
     opened: dict[str, IO[bytes]] = {}
     with ExitStack() as stack:
-        for each in resources:
-            kind = each["resourceType"]
+        for elements in resources:
+            kind = elements["resourceType"]
             if kind not in opened:
                 opened[kind] = stack.enter_context((folder / f"{kind}.ndjson").open("xb"))
-            opened[kind].write(msgspec.json.encode(each) + b"\n")
+            opened[kind].write(msgspec.json.encode(elements) + b"\n")
             counts[kind] = counts.get(kind, 0) + 1
     return counts

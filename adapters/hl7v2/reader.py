@@ -38,7 +38,7 @@ def looks_like_hl7(head: bytes) -> bool:
 
 
 def split(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """Yield each message, without MLLP's frame or a batch's segments. Whatever comes before the first is yielded too."""
+    """Yield each message, without MLLP's frame or a batch's segments. Any text before the first is yielded too."""
     held = bytearray()
     for block in blocks:
         search_from = max(len(held) - _OVERLAP_BYTES, 1)

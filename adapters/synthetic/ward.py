@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 from itertools import count
 from math import exp
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,92 +14,157 @@ from wardwatch.adapters.fhir.export import resource
 from wardwatch.engine.records import Patient, Result, Stay
 from wardwatch.engine.terminology.codes import LOINC, SNOMED
 
+SyntheticRecord = Patient | Stay | Result
+
 START = datetime(2020, 4, 1, 6, tzinfo=UTC)
 DAYS = 6
 
-# LOINC code, unit, value when well, value when critically ill, spread between patients, decimals
+
+class _Test(NamedTuple):
+    """A lab or vital sign, and how it moves between health and critical illness."""
+
+    loinc: str
+    unit: str
+    well: float
+    ill: float
+    # This is the standard deviation between patients, on the log scale.
+    spread: float
+    decimals: int
+
+
+class _Course(NamedTuple):
+    """How severe an illness is, from 0 to 1, on the first and the last day."""
+
+    first: float
+    last: float
+
+
+_LDH = "2532-0"
+_CRP = "1988-5"
 _TESTS = (
-    ("2532-0", "U/L", 210, 720, 0.15, 0),  # LDH
-    ("1988-5", "mg/L", 8, 190, 0.3, 1),  # CRP
-    ("6690-2", "10*9/L", 5.5, 12, 0.2, 1),  # white cells
-    ("736-9", "%", 27, 4.5, 0.12, 1),  # lymphocytes
-    ("770-8", "%", 60, 89, 0.015, 1),  # neutrophils
-    ("777-3", "10*9/L", 240, 150, 0.2, 0),  # platelets
-    ("3094-0", "mg/dL", 13, 42, 0.2, 0),  # BUN
-    ("2160-0", "mg/dL", 0.85, 1.5, 0.15, 2),  # creatinine
-    ("1920-8", "U/L", 26, 62, 0.25, 0),  # AST
-    ("2951-2", "mmol/L", 139, 141, 0.015, 0),  # sodium
-    ("30341-2", "mm/h", 18, 48, 0.3, 0),  # ESR
-    ("14979-9", "s", 33, 39, 0.08, 1),  # aPTT
-    ("9279-1", "/min", 16, 30, 0.08, 0),  # respiratory rate
-    ("59408-5", "%", 97, 87, 0.006, 0),  # SpO2
-    ("9269-2", "{score}", 15, 14.2, 0, 0),  # GCS
+    _Test(_LDH, "U/L", well=210, ill=720, spread=0.15, decimals=0),
+    _Test(_CRP, "mg/L", well=8, ill=190, spread=0.3, decimals=1),
+    _Test("6690-2", "10*9/L", well=5.5, ill=12, spread=0.2, decimals=1),  # white cells
+    _Test("736-9", "%", well=27, ill=4.5, spread=0.12, decimals=1),  # lymphocytes
+    _Test("770-8", "%", well=60, ill=89, spread=0.015, decimals=1),  # neutrophils
+    _Test("777-3", "10*9/L", well=240, ill=150, spread=0.2, decimals=0),  # platelets
+    _Test("3094-0", "mg/dL", well=13, ill=42, spread=0.2, decimals=0),  # BUN
+    _Test("2160-0", "mg/dL", well=0.85, ill=1.5, spread=0.15, decimals=2),  # creatinine
+    _Test("1920-8", "U/L", well=26, ill=62, spread=0.25, decimals=0),  # AST
+    _Test("2951-2", "mmol/L", well=139, ill=141, spread=0.015, decimals=0),  # sodium
+    _Test("30341-2", "mm/h", well=18, ill=48, spread=0.3, decimals=0),  # ESR
+    _Test("14979-9", "s", well=33, ill=39, spread=0.08, decimals=1),  # aPTT
+    _Test("9279-1", "/min", well=16, ill=30, spread=0.08, decimals=0),  # respiratory rate
+    _Test("59408-5", "%", well=97, ill=87, spread=0.006, decimals=0),  # SpO2
+    _Test("9269-2", "{score}", well=15, ill=14.2, spread=0, decimals=0),  # GCS
 )
+_LOWEST_MEASURABLE_CRP = 10.0
 _WARDS = ("East 4", "West 2")
+# These are diabetes, heart failure, COPD and obesity in SNOMED CT.
 _CONDITIONS = ("44054006", "84114007", "13645005", "414916001")
-# Severity, from 0 to 1, on admission and now.
-_COURSES = ((0.45, 0.95), (0.1, 0.1), (0.7, 0.3), (0.4, 0.6), (0.3, 0.05), (0.75, 0.8))
+_COURSES = (
+    _Course(first=0.45, last=0.95),
+    _Course(first=0.1, last=0.1),
+    _Course(first=0.7, last=0.3),
+    _Course(first=0.4, last=0.6),
+    _Course(first=0.3, last=0.05),
+    _Course(first=0.75, last=0.8),
+)
+# In every twelve patients, those with these numbers have one of a real feed's quirks.
+_QUIRK_CYCLE = 12
+_STAYS_ON_WITHOUT_LABS = 2
+_HAS_A_PRELIMINARY_CRP = 4
+_HAS_LDH_IN_A_WRONG_UNIT = 9
+_IS_A_CHILD = 11
+_TIME_BETWEEN_ADMISSIONS = timedelta(hours=10)
 
 
 def synthetic_records(
     patients: int = 12, seed: int = 0, days: int = DAYS, start: datetime = START, numbered_from: int = 1
-) -> Iterator[Patient | Stay | Result]:
-    """Mostly clean stays, with a real feed's quirks: a wrong unit, a bound, a preliminary result, a child."""
+) -> Iterator[SyntheticRecord]:
+    """Yield each patient, their stay and their results, with one panel a day from `start`.
+
+    The stays are mostly clean, but have a real feed's quirks: a wrong unit, a bound, a preliminary result, a child.
+    """
     random = Random(seed)
     for number in range(numbered_from, numbered_from + patients):
-        name, stay = f"synthetic-{number:02}", f"synthetic-stay-{number:02}"
-        first, last = _COURSES[(number - 1) % len(_COURSES)]
-        quirk = number % 12
-        age = 15 if quirk == 11 else round(random.gauss(50 + 30 * last, 6))
-        admitted = start + timedelta(minutes=random.randrange(180))
-        yield Patient(
-            name,
-            date(start.year - age - 1, random.randint(5, 12), random.randint(1, 28)),
-            random.choice(("male", "female")),
-        )
-        yield Stay(stay, name, admitted, ward=_WARDS[number % len(_WARDS)], bed=str(number % 60))
-        for code in random.sample(_CONDITIONS, 2 if age > 55 else 0):
-            yield Result(name, admitted, ((SNOMED, code),), "yes", id=f"{name}-{code}")
-        own = [random.gauss(0, 1) for _ in _TESTS]
-        for day in range(days):
-            time = admitted + timedelta(days=day, minutes=random.randrange(10, 90))
-            severity = first + (last - first) * day / max(days - 1, 1)
-            for (code, unit, well, ill, spread, decimals), offset in zip(_TESTS, own, strict=True):
-                noise = exp(spread * (0.8 * offset + random.gauss(0, 0.3)))
-                value = float(round(well * (ill / well) ** severity * noise, decimals))
-                status = "preliminary" if quirk == 4 and day == days - 1 and code == "1988-5" else "final"
-                if quirk == 9 and code == "2532-0":
-                    unit = "mg/dL"
-                bound = "<" if code == "1988-5" and value < 10 else ""
-                value = 10.0 if bound else min(value, 100.0) if unit == "%" else value
-                yield Result(
-                    name, time, ((LOINC, code),), value, unit, f"{name}-{day}-{code}", status, stay, comparator=bound
-                )
+        yield from _patient_records(number, random, days=days, start=start)
 
 
-def synthetic_feed(start: datetime) -> Iterator[tuple[datetime, list[Patient | Stay | Result]]]:
-    """An endless ward, by the time of each piece of news. Someone is admitted every ten hours."""
-    due: list[tuple[datetime, int, list[Patient | Stay | Result]]] = []
+def synthetic_feed(start: datetime) -> Iterator[tuple[datetime, list[SyntheticRecord]]]:
+    """Yield the records of an endless ward in order of time, each group with the time at which it is sent."""
+    # The patient's number breaks ties, since records cannot be compared.
+    queue: list[tuple[datetime, int, list[SyntheticRecord]]] = []
     for number in count(1):
-        admitted = start + timedelta(hours=10 * number)
-        while due and due[0][0] < admitted:
-            time, _, records = heappop(due)
+        arrival = start + number * _TIME_BETWEEN_ADMISSIONS
+        while queue and queue[0][0] < arrival:
+            time, _, records = heappop(queue)
             yield time, records
-        patient, stay, *results = synthetic_records(1, number, DAYS, admitted, number)
-        assert isinstance(stay, Stay)
-        assert isinstance(stay.start, datetime)
-        left = stay.start + timedelta(days=DAYS + (3 if number % 12 == 2 else 0.5))  # some stay on without new labs
-        news: dict[datetime, list[Patient | Stay | Result]] = {
-            stay.start: [patient, stay],
-            left: [replace(stay, end=left)],
-        }
-        for result in results:
-            assert isinstance(result, Result)
-            assert isinstance(result.time, datetime)
-            news.setdefault(result.time, []).append(result)
-        for time, records in news.items():
-            heappush(due, (time, number, records))
+        for time, records in _messages_of_one_stay(number, arrival).items():
+            heappush(queue, (time, number, records))
 
 
 def synthetic_ward() -> list[dict[str, Any]]:
+    """Return the demo's ward as FHIR resources, each labelled as test data."""
     return [resource(record, synthetic=True) for record in synthetic_records()]
+
+
+def _patient_records(number: int, random: Random, *, days: int, start: datetime) -> Iterator[SyntheticRecord]:
+    patient = f"synthetic-{number:02}"
+    stay = f"synthetic-stay-{number:02}"
+    course = _COURSES[(number - 1) % len(_COURSES)]
+    quirk = number % _QUIRK_CYCLE
+    age = 15 if quirk == _IS_A_CHILD else round(random.gauss(50 + 30 * course.last, 6))
+    admitted = start + timedelta(minutes=random.randrange(180))
+    birth_date = date(start.year - age - 1, random.randint(5, 12), random.randint(1, 28))
+    yield Patient(patient, birth_date, random.choice(("male", "female")))
+    yield Stay(stay, patient, admitted, ward=_WARDS[number % len(_WARDS)], bed=str(number % 60))
+    for code in random.sample(_CONDITIONS, 2 if age > 55 else 0):
+        yield Result(patient, admitted, ((SNOMED, code),), "yes", id=f"{patient}-{code}")
+
+    # A patient runs high or low in each test throughout their stay.
+    offsets = [random.gauss(0, 1) for _ in _TESTS]
+    for day in range(days):
+        time = admitted + timedelta(days=day, minutes=random.randrange(10, 90))
+        severity = course.first + (course.last - course.first) * day / max(days - 1, 1)
+        for test, offset in zip(_TESTS, offsets, strict=True):
+            value = _value(test, severity, deviation=0.8 * offset + random.gauss(0, 0.3))
+            is_bound = test.loinc == _CRP and value < _LOWEST_MEASURABLE_CRP
+            is_preliminary = quirk == _HAS_A_PRELIMINARY_CRP and test.loinc == _CRP and day == days - 1
+            has_wrong_unit = quirk == _HAS_LDH_IN_A_WRONG_UNIT and test.loinc == _LDH
+            yield Result(
+                patient=patient,
+                time=time,
+                code=((LOINC, test.loinc),),
+                value=_LOWEST_MEASURABLE_CRP if is_bound else value,
+                unit="mg/dL" if has_wrong_unit else test.unit,
+                id=f"{patient}-{day}-{test.loinc}",
+                status="preliminary" if is_preliminary else "final",
+                encounter=stay,
+                comparator="<" if is_bound else "",
+            )
+
+
+def _value(test: _Test, severity: float, deviation: float) -> float:
+    """Return the value at this severity, so many standard deviations from the typical one."""
+    typical = test.well * (test.ill / test.well) ** severity
+    value = float(round(typical * exp(test.spread * deviation), test.decimals))
+    return min(value, 100.0) if test.unit == "%" else value
+
+
+def _messages_of_one_stay(number: int, arrival: datetime) -> dict[datetime, list[SyntheticRecord]]:
+    """Return a patient's records by the time at which they are sent, from admission to discharge."""
+    patient, stay, *results = synthetic_records(patients=1, seed=number, start=arrival, numbered_from=number)
+    assert isinstance(stay, Stay)
+    assert isinstance(stay.start, datetime)
+    days_without_labs = 3 if number % _QUIRK_CYCLE == _STAYS_ON_WITHOUT_LABS else 0.5
+    discharged = stay.start + timedelta(days=DAYS + days_without_labs)
+    messages: dict[datetime, list[SyntheticRecord]] = {
+        stay.start: [patient, stay],
+        discharged: [replace(stay, end=discharged)],
+    }
+    for result in results:
+        assert isinstance(result, Result)
+        assert isinstance(result.time, datetime)
+        messages.setdefault(result.time, []).append(result)
+    return messages
