@@ -1,11 +1,13 @@
 """The commands that read files, each as a whole process."""
 
 import json
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
 import inputs
+import numpy
 import pandas
 from harness import PEERS, WARDWATCH, command, show
 
@@ -19,16 +21,16 @@ def risks(*arguments):
 
 
 def scoring(folder, panels):
-    export, results = inputs.write_export(folder / "export", panels), f"{10 * panels:,} results"
+    export = inputs.write_export(folder / "export", panels)
     assert risks(*LNLCA, export) == risks(*PEERS, "query", export)
     parsing = "`fhir.resources`, parsing alone", command(*PEERS, "parse_fhir", export / "Observation.ndjson", repeat=1)
     ours = command(*LNLCA, export)
-    show(f"`score`, {results} as NDJSON", ours, *parsing)
+    show(f"`score`, {10 * panels:,} results as NDJSON", ours, *parsing)
     show("The same", ours, "A DuckDB query", command(*PEERS, "query", export))
     show("The same with `covid-pooled`", command(*SCORE, export), *parsing)
     show(
         "The same in scattered order",
-        command(*LNLCA, inputs.write_export(folder / "scattered", panels, True)),
+        command(*LNLCA, inputs.write_export(folder / "scattered", panels, scattered=True)),
         *parsing,
     )
     show("The same as one Bundle", command(*LNLCA, inputs.write_bundle(folder / "bundle.json", export)), *parsing)
@@ -43,6 +45,19 @@ def scoring(folder, panels):
     pandas.read_csv(table).to_parquet(table.with_suffix(".parquet"))
     for form, path in (("CSV", table), ("Parquet", table.with_suffix(".parquet"))):
         show(f"The same as {form}", command(*LNLCA, path), "A formula in pandas", command(*PEERS, "score_table", path))
+
+
+def row_per_result(folder, panels):
+    table = inputs.write_results(folder / "results.csv", panels)
+    scores = folder / "scores"
+    pivoted = folder / "pivoted.parquet"
+    arguments = (WARDWATCH, "score", table, "--model", "lnlca", "--format", "parquet", "--out", scores)
+    ours = command(*arguments, before=lambda: shutil.rmtree(scores, ignore_errors=True))
+    theirs = command(*PEERS, "pivot", table, pivoted)
+    scored = pandas.read_parquet(scores).sort_values(["patient", "time"])
+    assert len(scored) == panels
+    assert numpy.allclose(scored.probability, pandas.read_parquet(pivoted).risk, rtol=0, atol=1e-9)
+    show(f"`score`, {10 * panels:,} results as CSV, a row each, to Parquet", ours, "A pivot in pandas", theirs)
 
 
 def reports(folder, patients):
@@ -61,6 +76,7 @@ def reports(folder, patients):
 
 
 def run():
-    for measure, size in ((scoring, 1000), (scoring, 60_000), (reports, 2000), (reports, 100_000)):
+    measures = ((scoring, 1000), (scoring, 60_000), (row_per_result, 60_000), (reports, 2000), (reports, 100_000))
+    for measure, size in measures:
         with tempfile.TemporaryDirectory() as folder:
             measure(Path(folder), size)

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import timeit
+from functools import partial
 from pathlib import Path
 
 WARDWATCH = Path(sys.executable).with_name("wardwatch")
@@ -23,7 +24,8 @@ def per_call(function, calls=1, repeat=7):
     return min(timeit.repeat(function, number=calls, repeat=repeat)) / calls
 
 
-def command(*arguments, repeat=3):
-    """The whole process, best of a few."""
+def command(*arguments, repeat=3, before="pass"):
+    """Time a whole process, and return the best of a few runs. `before` is called ahead of each, and is not timed."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    return per_call(lambda: subprocess.run(list(map(str, arguments)), check=True, **quiet), 1, repeat)
+    run = partial(subprocess.run, list(map(str, arguments)), check=True, **quiet)
+    return min(timeit.repeat(run, setup=before, number=1, repeat=repeat))

@@ -49,7 +49,9 @@ def _template(code, unit):
 
 def write_export(folder, panels, scattered=False):
     """Day by day, as a server exports them. `scattered` leaves no result near another of its panel or patient."""
-    random, patients, total = Random(0), panels // DAYS, panels * len(LABS)
+    random = Random(0)
+    patients = panels // DAYS
+    total = panels * len(LABS)
     people = (
         (Patient(f"p{n}", f"{1930 + n % 60}-01-01", "female"), Stay(f"e{n}", f"p{n}", START)) for n in range(patients)
     )

@@ -9,6 +9,7 @@ LOGIT = (
     "-3.662636 + 0.0735038 * age + 0.110451 * crp + 0.0070514 * ldh - 0.1624422 * lymphocytes_pct - 0.0327053 "
     "* neutrophils_pct"
 )
+CODES = {"ldh": "2532-0", "crp": "1988-5", "lymphocytes_pct": "736-9", "neutrophils_pct": "770-8"}
 
 
 def parse_fhir(path):
@@ -29,11 +30,10 @@ def parse_hl7(path):
 def query(folder):
     import duckdb
 
-    codes = {"ldh": "2532-0", "crp": "1988-5", "lymphocytes_pct": "736-9", "neutrophils_pct": "770-8"}
     labs = ", ".join(
-        f"max(valueQuantity.value) FILTER (code.coding[1].code = '{code}') {name}" for name, code in codes.items()
+        f"max(valueQuantity.value) FILTER (code.coding[1].code = '{code}') {name}" for name, code in CODES.items()
     )
-    codes_by_name = ", ".join(codes)
+    codes_by_name = ", ".join(CODES)
     columns = """{subject: 'STRUCT(reference TEXT)', effectiveDateTime: 'TIMESTAMP',
         code: 'STRUCT(coding STRUCT(code TEXT)[])', valueQuantity: 'STRUCT(value DOUBLE)'}"""
     duckdb.sql(f"""COPY (
@@ -57,6 +57,21 @@ def _scored(path):
 
 def score_table(path):
     _scored(path).sort_values(["patient", "time"]).to_json(sys.stdout, orient="records", lines=True)
+
+
+def pivot(path, out):
+    """Score a table with a row for each result, and write Parquet."""
+    import numpy
+    import pandas
+
+    results = pandas.read_csv(path)
+    panels = results.pivot_table(index=["patient", "time", "birth_date"], columns="code", values="value")
+    panels = panels[list(CODES.values())].set_axis(list(CODES), axis="columns").reset_index()
+    drawn = pandas.to_datetime(panels.time).dt
+    born = pandas.to_datetime(panels.birth_date).dt
+    before_birthday = drawn.month * 100 + drawn.day < born.month * 100 + born.day
+    panels["age"] = drawn.year - born.year - before_birthday
+    panels.assign(risk=1 / (1 + numpy.exp(-panels.eval(LOGIT)))).to_parquet(out)
 
 
 def validate(path):

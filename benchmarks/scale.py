@@ -12,7 +12,8 @@ from harness import WARDWATCH, show
 
 
 def measured(path, model):
-    start, peak = time.perf_counter(), 0
+    start = time.perf_counter()
+    peak = 0
     command = [WARDWATCH, "score", path, "--format", "jsonl", "--model", model]
     with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         while process.poll() is None:

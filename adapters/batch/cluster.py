@@ -1,7 +1,7 @@
 """Workers on Dask. Parcels wait in shared storage, so a worker that dies takes nothing with it."""
 
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -24,6 +24,8 @@ def _digest(parcel: bytes) -> bytes:
 
 @dataclass(frozen=True)
 class SharedSpool:
+    """A spool in a folder that every worker can reach."""
+
     folder: str
 
     def put(self, parcels: list[bytes]) -> list[Ticket]:
@@ -33,9 +35,11 @@ class SharedSpool:
         return [(name, *place, _digest(parcel)) for place, parcel in zip(places(parcels), parcels, strict=True)]
 
     def get(self, ticket: Ticket) -> bytes:
-        (storage, path), (name, start, size, digest) = filesystem(self.folder), ticket
+        storage, path = filesystem(self.folder)
+        name, start, size, digest = ticket
         parcel: bytes = storage.cat_file(f"{path}/{name}", start=start, end=start + size)
-        if _digest(parcel) != digest:  # it is about to be unpickled
+        # It is about to be unpickled, so it must be what this run wrote.
+        if _digest(parcel) != digest:
             raise WardwatchError("a scratch file has changed since it was written")
         return parcel
 
@@ -45,6 +49,8 @@ def _installed() -> str:
 
 
 class DaskWorkers:
+    """The workers of the scheduler at an address. Their spool lies beside the output."""
+
     def __init__(self, address: str, out: str) -> None:
         try:
             self._client: Any = distributed.Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
@@ -61,15 +67,18 @@ class DaskWorkers:
         self.spool = SharedSpool(f"{out}.scratch-{secrets.token_hex(4)}")
         make_folder(self.spool.folder)
 
-    def do(self, work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> Iterator[tuple[int, Outcome]]:
-        futures = {
-            self._client.submit(_do, work, _Opaque(task), pure=False, retries=2): n for n, task in enumerate(tasks)
-        }
+    def do(
+        self, work: Callable[[Task], Outcome], tasks: Sequence[Task], progress: Callable[[int], None]
+    ) -> list[Outcome]:
+        futures = [self._client.submit(_do, work, _Opaque(task), pure=False, retries=2) for task in tasks]
+        outcomes = {}
         try:
-            for future in distributed.as_completed(list(futures), loop=self._client.loop):
-                yield futures[future], future.result()
+            for future in distributed.as_completed(futures, loop=self._client.loop):
+                outcomes[future.key] = future.result()
+                progress(len(outcomes))
         except (distributed.KilledWorker, distributed.CancelledError) as error:
             raise WardwatchError(f"the cluster could not finish a task ({type(error).__name__})") from None
+        return [outcomes[future.key] for future in futures]
 
     def close(self) -> None:
         self._client.close()
@@ -79,7 +88,7 @@ class DaskWorkers:
 
 
 class _Opaque:
-    """Dask would search a task's lists and tuples for its own keys."""
+    """Hides a task from Dask, which would search its lists and tuples for keys."""
 
     def __init__(self, task: Any) -> None:
         self.task = task

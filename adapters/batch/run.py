@@ -8,116 +8,128 @@ from itertools import chain, starmap
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
+from wardwatch.adapters.batch.contested_ids import Hashes, contested_ids
 from wardwatch.adapters.batch.shares import effort, share_out, size_of
 from wardwatch.adapters.batch.spool import Ticket
-from wardwatch.adapters.batch.stages import Job, Part, Scattered, Stages, pieces_in
+from wardwatch.adapters.batch.stages import Finished, Job, Part, Scattered, SpooledParcel, Stages, pieces_in
 from wardwatch.adapters.batch.workers import Outcome, Task, Workers
 from wardwatch.adapters.files.report import Report
+from wardwatch.engine.records.table import Rows
 
-_BYTES_PER_BUCKET, _USUAL_BUCKETS, _MOST_BUCKETS = 2**23, 768, 8192
-_RECORDS_PER_PART = 8000
+# Buckets are small until there are enough to keep every core busy. Their sizes are in bytes of FHIR.
+_SMALL_BUCKET = 8 * 2**20
+_LARGE_BUCKET = 48 * 2**20
+_ENOUGH_BUCKETS = 32
+_MOST_BUCKETS = 8192
+_BUCKETS_FOR_A_PIPE = 256
+# A part takes buckets until it has its share of the results, within these limits, or too many other records.
+_ENOUGH_PARTS = 24
+_FEWEST_RESULTS_PER_PART = 4000
+_MOST_RESULTS_PER_PART = 30_000
+_MOST_OTHERS_PER_PART = 100_000
 
 
 class Run:
+    """One job over some files. Call `read`, then `work`, then `pieces`.
+
+    How the patients are divided into parts depends on the input alone, so the output is the same on any workers.
+    """
+
     def __init__(
         self, job: Job, paths: Sequence[str], workers: Workers, progress: Callable[[str], None], eager: bool = False
     ) -> None:
-        """`eager` shares out even a small input."""
+        """Plan the run. With `eager`, the reading of even a small input is shared among the workers."""
         sizes = {path: size_of(path) for path in paths}
-        total = (
-            sum(starmap(effort, sizes.items())) / _BYTES_PER_BUCKET if all(sizes.values()) else None
-        )  # a pipe has no size
-        buckets = _USUAL_BUCKETS if total is None else min(int(total) + 1, _USUAL_BUCKETS)
-        buckets = max(buckets, min(int((total or 0) / 8), _MOST_BUCKETS), workers.count * eager)
-        self._workers, self._progress, self._eager = workers, progress, eager
-        self._stages = Stages(job, workers.spool, buckets)
+        self._workers = workers
+        self._progress = progress
+        self._stages = Stages(job, workers.spool, _count_buckets(sizes))
         self._shares = share_out([(path, sizes[path]) for path in paths], workers.count, eager)
         self._scattered: list[Scattered] = []
+        self._finished: list[Finished] = []
 
     def read(self, report: Report) -> None:
+        """Read all the input into the spool, and add its problems to a report."""
         self._scattered = self._do("Reading", self._stages.scatter, self._shares)
         report.absorb([each.report for each in self._scattered])
 
-    def pieces(self) -> Iterator[Any]:
-        """In order of patient. All the work is done before the first is given."""
+    def work(self) -> list[Any]:
+        """Do the job for every patient, and return its account of each part."""
         parts = self._parts()
         if len(parts) > 1:
-            holder = {bucket: part.number for part in parts for bucket in part.buckets}
-            self._lend(parts, self._stages.lend_versions, self._contested(holder))
-            self._lend(parts, self._stages.lend_merged, self._families(holder))
-        done, spool = self._do("Scoring", self._stages.work, parts), self._workers.spool
-        streams = [chain.from_iterable(pieces_in(spool.get(each)) for each in tickets) for tickets in done]
+            part_of_bucket = np.array([part.number for part in parts for _ in part.buckets], dtype=np.intp)
+            self._lend(parts, self._stages.lend_versions, self._contested(part_of_bucket))
+            self._lend(parts, self._stages.lend_linked, self._linked(part_of_bucket))
+        self._finished = self._do("Scoring", self._stages.work, parts)
+        return [each.account for each in self._finished]
+
+    def pieces(self) -> Iterator[Any]:
+        """Return the pieces of the output, in order of patient."""
+        spool = self._workers.spool
+        streams = [chain.from_iterable(map(pieces_in, map(spool.get, each.pages))) for each in self._finished]
         return map(itemgetter(1), heapq.merge(*streams, key=itemgetter(0)))
 
     def _do(self, doing: str, work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
-        outcomes = {}
-        for number, outcome in self._workers.do(work, tasks):
-            outcomes[number] = outcome
-            self._progress(f"{doing}: {len(outcomes) / len(tasks):.0%}")
-        return [outcomes[number] for number in range(len(tasks))]
+        return self._workers.do(work, tasks, lambda done: self._progress(f"{doing}: {done / len(tasks):.0%}"))
 
     def _parts(self) -> list[Part]:
-        parcels: defaultdict[int, list[tuple[int, Ticket]]] = defaultdict(list)
-        for bucket, count, ticket in chain.from_iterable(each.parcels for each in self._scattered):
-            parcels[bucket].append((count, ticket))
-        total = sum(each.report.records for each in self._scattered)
-        enough = min(_RECORDS_PER_PART, total // self._workers.count) if self._eager else _RECORDS_PER_PART
-        parts, start, held = list[Part](), 0, 0
+        by_bucket: defaultdict[int, list[SpooledParcel]] = defaultdict(list)
+        total = 0
+        for parcel in chain.from_iterable(each.parcels for each in self._scattered):
+            by_bucket[parcel.bucket].append(parcel)
+            total += parcel.results
+        enough = min(max(total // _ENOUGH_PARTS, _FEWEST_RESULTS_PER_PART), _MOST_RESULTS_PER_PART)
+        parts: list[Part] = []
+        held: list[SpooledParcel] = []
+        start = 0
         for end in range(1, self._stages.buckets + 1):
-            held += sum(count for count, _ in parcels[end - 1])
-            if held >= max(enough, 1) or end == self._stages.buckets:
-                tickets = [ticket for bucket in range(start, end) for _, ticket in parcels[bucket]]
-                parts.append(Part(len(parts), range(start, end), tickets))
-                start, held = end, 0
+            held += by_bucket[end - 1]
+            results = sum(parcel.results for parcel in held)
+            others = sum(parcel.others for parcel in held)
+            if results >= enough or others >= _MOST_OTHERS_PER_PART or end == self._stages.buckets:
+                parts.append(Part(len(parts), range(start, end), [parcel.ticket for parcel in held]))
+                held = []
+                start = end
         return parts
 
-    def _lend(self, parts: list[Part], work: Callable[[Any], dict[int, Ticket]], wanted: Mapping[int, Any]) -> None:
-        for lent in self._do("Matching versions", work, [(parts[number], keys) for number, keys in wanted.items()]):
+    def _lend(self, parts: list[Part], stage: Callable[[Any], dict[int, Ticket]], wanted: Mapping[int, Any]) -> None:
+        """Have each part copy what is wanted of it, and give the copies to the parts that want them."""
+        tasks = [(parts[number], holders) for number, holders in sorted(wanted.items())]
+        for lent in self._do("Matching versions", stage, tasks):
             for number, ticket in lent.items():
                 parts[number].parcels.append(ticket)
 
-    def _contested(self, holder: Mapping[int, int]) -> dict[int, dict[int, list[int]]]:
-        """By part, its hashed ids that other parts hold too, with all their holders."""
-        tickets = [ticket for each in self._scattered for ticket in each.ids]
-        if not tickets:
-            return {}
-        import numpy as np
+    def _contested(self, part_of_bucket: Rows) -> dict[int, dict[int, set[int]]]:
+        """Return, for each part, its hashed ids that other parts hold too, with all their holders."""
 
-        def arrays() -> Iterator[Any]:
-            return (pickle.loads(self._workers.spool.get(ticket)) for ticket in tickets)
+        def claims() -> Iterator[tuple[Hashes, Rows]]:
+            for ticket in chain.from_iterable(each.claims for each in self._scattered):
+                hashes, buckets = pickle.loads(self._workers.spool.get(ticket))
+                yield hashes, part_of_bucket[buckets]
 
-        # The lowest 16 bits give way to the part's number, so that one array, sorted in place, holds both.
-        part_of = np.array([holder[bucket] for bucket in range(self._stages.buckets)], dtype=np.uint64)
-        keys = np.empty(sum(each.id_count for each in self._scattered), dtype=np.uint64)
-        filled = 0
-        for ids, buckets in arrays():
-            keys[filled : filled + len(ids)] = np.asarray(ids) >> 16 << 16 | part_of[np.asarray(buckets)]
-            filled += len(ids)
-        keys.sort()
-        apart = keys[1:] ^ keys[:-1]
-        suspects = keys[1:][(apart != 0) & (apart < 2**16)] >> 16
-        holders: defaultdict[int, set[int]] = defaultdict(set)
-        for ids, buckets in arrays() if len(suspects) else ():
-            stems = np.asarray(ids) >> 16
-            for row in np.flatnonzero(suspects.take(suspects.searchsorted(stems), mode="clip") == stems):
-                holders[ids[row]].add(holder[buckets[row]])
-        return _by_part({name: (parts, parts) for name, parts in holders.items() if len(parts) > 1})
+        wanted: defaultdict[int, dict[int, set[int]]] = defaultdict(dict)
+        for name, holders in contested_ids(claims, sum(each.claim_count for each in self._scattered)).items():
+            for holder in holders:
+                wanted[holder][name] = holders
+        return wanted
 
-    def _families(self, holder: Mapping[int, int]) -> dict[int, dict[str, list[int]]]:
-        """By part, its patients whom a merge or a moved stay links to others, with the parts of all those others."""
-        merges = set[tuple[str, str]]().union(*(each.merges for each in self._scattered))
-        family: dict[str, set[str]] = {}
-        for pair in merges:
-            smaller, larger = sorted((family.setdefault(each, {each}) for each in pair), key=len)
+    def _linked(self, part_of_bucket: Rows) -> dict[int, dict[str, set[int]]]:
+        """Return, for each part, its patients whom a merge or a moved stay links to others, with all their parts."""
+        group_of: dict[str, set[str]] = {}
+        for link in chain.from_iterable(each.links for each in self._scattered):
+            smaller, larger = sorted((group_of.setdefault(patient, {patient}) for patient in link), key=len)
             larger |= smaller
-            family |= dict.fromkeys(smaller, larger)
-        part_of = {patient: holder[self._stages.bucket(patient)] for patient in family}
-        return _by_part({each: ({part_of[each]}, {part_of[other] for other in family[each]}) for each in family})
+            group_of |= dict.fromkeys(smaller, larger)
+        part_of = dict(zip(group_of, part_of_bucket[self._stages.buckets_of(group_of)].tolist(), strict=True))
+        wanted: defaultdict[int, dict[str, set[int]]] = defaultdict(dict)
+        for patient in sorted(group_of):
+            wanted[part_of[patient]][patient] = {part_of[other] for other in group_of[patient]}
+        return wanted
 
 
-def _by_part(lenders_and_holders: Mapping[Any, tuple[set[int], set[int]]]) -> dict[int, dict[Any, list[int]]]:
-    wanted: defaultdict[int, dict[Any, list[int]]] = defaultdict(dict)
-    for key, (lenders, holders) in lenders_and_holders.items():
-        for lender in lenders:
-            wanted[lender][key] = list(holders)
-    return wanted
+def _count_buckets(sizes: Mapping[str, int]) -> int:
+    total = sum(starmap(effort, sizes.items()))
+    # A pipe has no size.
+    fewest = min(total // _SMALL_BUCKET + 1, _ENOUGH_BUCKETS) if all(sizes.values()) else _BUCKETS_FOR_A_PIPE
+    return min(max(fewest, total // _LARGE_BUCKET), _MOST_BUCKETS)

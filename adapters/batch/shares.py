@@ -13,43 +13,63 @@ from wardwatch.adapters.files.opening import (
 )
 from wardwatch.adapters.files.urls import filesystem, is_url
 
+# The sizes of tasks are in bytes of FHIR.
 _BYTES_PER_TASK = 96 * 2**20
-_STRIPED = NDJSON_SUFFIXES | {".hl7", ".csv", ".tsv"}
+_WORTH_SHARING = _BYTES_PER_TASK // 10
+# A table must be seen whole before any of it is read, so it goes to one reader.
+_STRIPED = NDJSON_SUFFIXES | {".hl7"}
+# How many times more results a byte of each format holds than a byte of FHIR.
 _DENSITY = dict.fromkeys(JSON_SUFFIXES, 1) | dict.fromkeys(TABLE_SUFFIXES, 60) | {".parquet": 200}
+_DENSITY_OF_OTHERS = 10
+_USUAL_COMPRESSION = 10
 
 
 def size_of(path: str) -> int:
-    """Roughly, once unpacked. Nothing for a pipe, and for a file that will turn out to be unreadable."""
+    """Return a file's rough size once unpacked. It is 0 for a pipe, and for a file that cannot be read."""
     try:
-        storage, inner = filesystem(path) if is_url(path) else (None, path)
-        size = (storage.size(inner) or 0) if storage else Path(path).stat().st_size
+        if is_url(path):
+            storage, inner = filesystem(path)
+            size: int = storage.size(inner) or 0
+        else:
+            size = Path(path).stat().st_size
     except (OSError, ValueError):
         return 0
-    return size * (10 if path.lower().endswith((*PACKED_SUFFIXES, ".zip")) else 1)
+    return size * _USUAL_COMPRESSION if path.lower().endswith((*PACKED_SUFFIXES, ".zip")) else size
 
 
 def effort(path: str, size: int) -> int:
-    """The size of about as many results in FHIR."""
-    return size * _DENSITY.get(suffix_of(path), 10)
+    """Return the size in FHIR of about as many results as a file holds."""
+    return size * _DENSITY.get(suffix_of(path), _DENSITY_OF_OTHERS)
 
 
 def share_out(sized_paths: Iterable[tuple[str, int]], workers: int, eager: bool = False) -> list[list[Portion]]:
-    """A large file is cut into stripes, if its format allows, and small ones go together."""
+    """Return the readers' tasks. A large file is cut into stripes, if its format allows, and small ones go together.
+
+    With `eager`, every file is treated as large.
+    """
     tasks: list[list[Portion]] = []
-    gathered, load = list[Portion](), 0.0
+    gathered: list[Portion] = []
+    load = 0
     for path, size in sized_paths:
-        suffix = suffix_of(path)
-        share, stripes = effort(path, size) / _BYTES_PER_TASK, 1
-        if suffix in _STRIPED and size and (share > 0.1 or eager):
-            # Only in plain NDJSON can a reader jump over the others' stripes.
-            can_jump = suffix in NDJSON_SUFFIXES and not path.lower().endswith(PACKED_SUFFIXES)
-            stripes = workers * (int(share / workers) + 1) if can_jump else min(workers, int(10 * share) + 1 + eager)
+        stripes = _count_stripes(path, size, workers, eager)
         if stripes > 1:
             tasks += ([Portion(path, stripe, stripes)] for stripe in range(stripes))
             continue
         gathered.append(Portion(path))
-        load += share + eager
-        if load >= 1:
+        load += effort(path, size)
+        if eager or load >= _BYTES_PER_TASK:
             tasks.append(gathered)
-            gathered, load = [], 0
+            gathered = []
+            load = 0
     return [*tasks, gathered] if gathered else tasks
+
+
+def _count_stripes(path: str, size: int, workers: int, eager: bool) -> int:
+    suffix = suffix_of(path)
+    load = effort(path, size)
+    if suffix not in _STRIPED or not size or not (eager or load > _WORTH_SHARING):
+        return 1
+    # Only in plain NDJSON can a reader jump over the others' stripes, so only there do more stripes cost nothing.
+    if suffix in NDJSON_SUFFIXES and not path.lower().endswith(PACKED_SUFFIXES):
+        return workers * (load // (_BYTES_PER_TASK * workers) + 1)
+    return min(workers, load // _WORTH_SHARING + 1 + eager)

@@ -21,6 +21,8 @@ _UNSUPPORTED = {
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """How to read what a file does not say of itself."""
+
     hl7: Hl7 = field(default_factory=Hl7)
     encoding: str = "utf-8"
     # None leaves it to each table's own dates.
@@ -29,7 +31,7 @@ class ReadOptions:
 
 
 def read_files(portions: Iterable[Portion], report: Report, site: Site, options: ReadOptions) -> Iterator[RecordBatch]:
-    """The records of FHIR files, HL7 v2 files and tables, in batches."""
+    """Yield the records of FHIR files, HL7 v2 files and tables, in batches."""
     fhir = FhirReader(report, strict=options.strict)
 
     def read(source: Source) -> Iterator[RecordBatch]:
@@ -46,7 +48,7 @@ def read_files(portions: Iterable[Portion], report: Report, site: Site, options:
             return read_messages(source, site.zone, options.hl7, report)
         looks_like_fhir = source.suffix not in TABLE_SUFFIXES and head.startswith((b"{", b"[", b"<"))
         if looks_like_fhir or source.suffix in (*JSON_SUFFIXES, ".xml"):
-            return fhir.stream(source)
+            return fhir.stream_tables(source)
         return read_table(source, site, report, options.encoding, options.day_first)
 
     return read_portions(portions, read, report)

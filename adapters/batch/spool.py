@@ -14,26 +14,30 @@ _IN_MEMORY = 32 * 2**20
 
 
 class Spool(Protocol):
-    def put(self, parcels: list[bytes]) -> list[Ticket]: ...
+    """Holds bytes until the end of a run."""
 
-    def get(self, ticket: Ticket) -> bytes: ...
+    def put(self, parcels: list[bytes]) -> list[Ticket]:
+        """Keep some parcels, and return a ticket for each."""
+
+    def get(self, ticket: Ticket) -> bytes:
+        """Return the parcel that a ticket was given for."""
 
 
 def places(parcels: list[bytes], start: int = 0) -> list[tuple[int, int]]:
-    """The offset and size of each, once they are joined."""
+    """Return the offset and size that each parcel has once they are joined."""
     sizes = list(map(len, parcels))
     return list(zip(accumulate(sizes, initial=start), sizes, strict=False))
 
 
 class LocalSpool:
-    """In memory while it is small, and then in a temporary file that has no name, so that none can be left behind."""
+    """A spool in memory while it is small, and then in a temporary file that has no name, so none is left behind."""
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, buffering=0)  # noqa: SIM115
         self._lock: AbstractContextManager[Any] = nullcontext()
 
     def share(self, lock: AbstractContextManager[Any]) -> None:
-        """Before a fork."""
+        """Make it ready for forked processes, which take turns by a lock."""
         self._file.rollover()
         self._lock = lock
 

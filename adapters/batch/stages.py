@@ -1,153 +1,194 @@
-"""The tasks of a run. Each can be done anywhere, and again."""
+"""The tasks of a run. Each can be done in any process, and more than once.
+
+A patient's id decides their bucket. A part is some buckets, few enough to hold in memory.
+"""
 
 import gc
 import io
 import pickle
-from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
-from operator import attrgetter
+from math import ceil
 from typing import Any, NamedTuple, Protocol
 
-from xxhash import xxh3_64_intdigest
+import numpy as np
 
-from wardwatch.adapters.batch.serialization import pack, unpack
+from wardwatch.adapters.batch.contested_ids import hashed
+from wardwatch.adapters.batch.parcels import Parcel
 from wardwatch.adapters.batch.spool import Spool, Ticket
 from wardwatch.adapters.files.opening import Portion
 from wardwatch.adapters.files.report import Report
 from wardwatch.engine.records import Record, Result, Specimen, Stay, linked_patients
-from wardwatch.engine.records.batches import RecordBatch, each_record
-from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.records.batches import RecordBatch, count_records
+from wardwatch.engine.records.table import ResultTable, Rows
+from wardwatch.engine.timeline.charts import ChartBatch
 from wardwatch.engine.timeline.filing import Charts
 
-# Records are packed several times faster while they are still in the processor's cache.
-_PARCEL_RECORDS, _MOST_HELD = 64, 200_000
-# One bundle from every part is in memory while the output is put in order.
-_BUNDLE_BYTES, _BUNDLES_AT_ONCE = 2**15, 256
+# A reader puts its records in the spool whenever it holds this many.
+_MOST_HELD = 100_000
+# Enough for the work on columns to outweigh the cost of starting it, and few enough to stay small in memory.
+_RESULTS_PER_BATCH = 40_000
+# One page from every part is in memory while the output is put in order.
+_PAGE_BYTES = 2**16
+_PAGES_AT_ONCE = 64
 _MOST_PROBLEMS = 1000
-_VERSIONED = Result | Stay | Specimen
+
+
+class PartWork(Protocol):
+    """A job's work on the charts of one part."""
+
+    def pieces(self, batch: ChartBatch) -> Iterable[tuple[str, Any]]:
+        """Give patients with their pieces of the output, in the order of the batch."""
+
+    def finish(self) -> Any:
+        """Return what there is to say of the whole part."""
 
 
 class Job(Protocol):
-    """On a cluster it is pickled."""
+    """What a run reads, and what it makes of the charts. On a cluster it is pickled."""
 
     def charts(self) -> Charts:
-        """Empty ones."""
+        """Return empty charts."""
 
-    def read(self, portions: Sequence[Portion], report: Report) -> Iterator[RecordBatch]: ...
+    def read(self, portions: Sequence[Portion], report: Report) -> Iterator[RecordBatch]:
+        """Yield the records of some portions of the input."""
 
-    def work(self, part: int, charts: Iterator[Chart]) -> Iterator[tuple[str, Any]]:
-        """Each chart's patient, with a piece of the output."""
+    def start(self, part: int) -> PartWork:
+        """Begin the work on one part."""
+
+
+class SpooledParcel(NamedTuple):
+    """Where a parcel waits, and how many records it holds."""
+
+    bucket: int
+    results: int
+    others: int
+    ticket: Ticket
 
 
 @dataclass
 class Scattered:
+    """What one reader has put in the spool."""
+
     report: Report = field(default_factory=lambda: Report(most=_MOST_PROBLEMS))
-    # Each has its bucket and its number of records.
-    parcels: list[tuple[int, int, Ticket]] = field(default_factory=list)
-    # Arrays of the records' hashed ids, and of their buckets.
-    ids: list[Ticket] = field(default_factory=list)
-    id_count: int = 0
+    parcels: list[SpooledParcel] = field(default_factory=list)
+    # Each is a pair of arrays: the records' hashed ids, and their buckets.
+    claims: list[Ticket] = field(default_factory=list)
+    claim_count: int = 0
     # The two patients of each merge, and of each moved stay, that any version states.
-    merges: set[tuple[str, str]] = field(default_factory=set)
+    links: set[tuple[str, str]] = field(default_factory=set)
 
 
 class Part(NamedTuple):
-    """Some buckets' patients, few enough to hold in memory."""
+    """Some buckets, and the parcels that their patients' charts need."""
 
     number: int
     buckets: range
     parcels: list[Ticket]
 
 
-def hashed(names: Iterable[str]) -> Iterator[int]:
-    """The same on every machine, which hash() is not."""
-    return map(xxh3_64_intdigest, map(str.encode, names))
+class Finished(NamedTuple):
+    """The outcome of the work on a part."""
+
+    # The pieces of the output, in order of patient.
+    pages: list[Ticket]
+    account: Any
 
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """Records hold no cycles, and the collector would walk them over and over."""
-    collecting = gc.isenabled()
+    """Pause the garbage collector. Records hold no cycles, and it would walk them over and over."""
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if collecting:
+        if was_enabled:
             gc.enable()
 
 
 @dataclass(frozen=True)
 class Stages:
+    """A run's stages, in their order: scatter, lend_versions, lend_linked and work."""
+
     job: Job
     spool: Spool
     buckets: int
 
-    def bucket(self, patient: str) -> int:
-        return xxh3_64_intdigest(patient.encode()) % self.buckets
+    def buckets_of(self, patients: Iterable[str]) -> Rows:
+        """Return each patient's bucket."""
+        return (hashed(patients) % np.uint64(self.buckets)).astype(np.intp)
 
     def scatter(self, portions: Sequence[Portion]) -> Scattered:
-        """Reads, and sorts what it has read into buckets by patient."""
-        found, held = Scattered(), 0
-        by_patient: defaultdict[str, list[Record]] = defaultdict(list)
+        """Read some of the input, and put its records in the spool by bucket."""
+        scattered = Scattered()
+        held: list[Record | ResultTable] = []
+        spooled = 0
         with uncollected():
-            for given in self.job.read(portions, found.report):
-                batch = list(each_record(given))
-                for record in batch:
-                    by_patient[record.patient].append(record)
-                found.report.records, held = found.report.records + len(batch), held + len(batch)
-                if held >= min(_PARCEL_RECORDS * self.buckets, _MOST_HELD):
-                    self._spill(by_patient, found)
-                    held = 0
-            self._spill(by_patient, found)
-        return found
+            for batch in self.job.read(portions, scattered.report):
+                held += batch
+                scattered.report.records += count_records(batch)
+                if scattered.report.records - spooled >= _MOST_HELD:
+                    self._spool_by_bucket(Parcel.of(held), scattered)
+                    held.clear()
+                    spooled = scattered.report.records
+            self._spool_by_bucket(Parcel.of(held), scattered)
+        return scattered
 
-    def _spill(self, by_patient: dict[str, list[Record]], found: Scattered) -> None:
-        by_bucket: defaultdict[int, list[Record]] = defaultdict(list)
-        for patient, records in by_patient.items():
-            by_bucket[self.bucket(patient)] += records
-        by_patient.clear()
-        ids, owners = array("Q"), array("H")
-        for bucket, records in by_bucket.items() if self.buckets > 1 else ():
-            results: Any = records
-            if set(map(type, records)) != {Result}:
-                found.merges.update((each.patient, other) for each in records for other in linked_patients(each))
-                results = [record for record in records if isinstance(record, Result)]
-                ids.extend(hashed(record.id for record in records if isinstance(record, Stay | Specimen)))
-            ids.extend(hashed(filter(None, map(attrgetter("id"), results))))
-            # A specimen may name no patient, so a bucket also claims those that its results refer to.
-            ids.extend(hashed(filter(None, set(map(attrgetter("specimen_id"), results)))))
-            owners += array("H", [bucket]) * (len(ids) - len(owners))
-        *tickets, of_ids = self.spool.put([*map(pack, by_bucket.values()), pickle.dumps((ids, owners))])
-        found.parcels += zip(by_bucket, map(len, by_bucket.values()), tickets, strict=True)
-        found.ids += [of_ids] if ids else []
-        found.id_count += len(ids)
+    def _spool_by_bucket(self, parcel: Parcel, scattered: Scattered) -> None:
+        results = parcel.results
+        bucket_of_row = self.buckets_of(each.patient for each in results.collections)[results.collection]
+        bucket_of_other = self.buckets_of(each.patient for each in parcel.others)
+        rows = _grouped(bucket_of_row, self.buckets)
+        others = _grouped(bucket_of_other, self.buckets)
+        buckets = np.union1d(bucket_of_row, bucket_of_other).tolist()
+        packed = [
+            Parcel(results.take(rows[bucket]), [parcel.others[each] for each in others[bucket].tolist()]).pack()
+            for bucket in buckets
+        ]
+        for bucket, ticket in zip(buckets, self.spool.put(packed), strict=True):
+            scattered.parcels.append(SpooledParcel(bucket, len(rows[bucket]), len(others[bucket]), ticket))
+        if self.buckets > 1:
+            self._spool_claims(parcel, bucket_of_row, scattered)
+            scattered.links.update((each.patient, other) for each in parcel.others for other in linked_patients(each))
 
-    def lend_versions(self, task: tuple[Part, Mapping[int, Sequence[int]]]) -> dict[int, Ticket]:
-        """A later version may name another patient, or none. The task has the parts that hold each such hashed id."""
+    def _spool_claims(self, parcel: Parcel, bucket_of_row: Rows, scattered: Scattered) -> None:
+        """Note the ids whose every version each bucket needs."""
+        claims = {(each.id, each.patient) for each in parcel.others if isinstance(each, Stay | Specimen)}
+        # A specimen may name no patient, so a bucket also claims those that its results refer to.
+        claims.update((each.specimen_id, each.patient) for each in parcel.results.collections if each.specimen_id)
+        has_id = np.fromiter(map(bool, parcel.results.ids), bool)
+        hashes = np.concatenate([hashed(filter(None, parcel.results.ids)), hashed(name for name, _ in claims)])
+        buckets = np.concatenate([bucket_of_row[has_id], self.buckets_of(patient for _, patient in claims)])
+        scattered.claims += self.spool.put([pickle.dumps((hashes, buckets.astype(np.uint16)))])
+        scattered.claim_count += len(hashes)
+
+    def lend_versions(self, task: tuple[Part, Mapping[int, Collection[int]]]) -> dict[int, Ticket]:
+        """Copy a part's versions of some hashed ids for the parts that hold each. Return a parcel for each of those."""
         part, holders = task
+        parcel = self._parcel_of(part)
+        rows = np.flatnonzero(np.isin(hashed(parcel.results.ids), np.fromiter(holders, np.uint64)))
+        versions: list[Result | Stay | Specimen] = [each for each in parcel.others if isinstance(each, Stay | Specimen)]
+        versions += parcel.results.take(rows).results()
         lent: defaultdict[int, list[Record]] = defaultdict(list)
-        for parcel in part.parcels:
-            records = [record for record in unpack(self.spool.get(parcel)) if isinstance(record, _VERSIONED)]
-            for record, name in zip(records, hashed(record.id for record in records), strict=True):
-                for holder in holders.get(name, ()):
-                    lent[holder].append(record)
-        return self._lent(part, lent)
+        for record, name in zip(versions, hashed(each.id for each in versions).tolist(), strict=True):
+            for holder in holders.get(name, ()):
+                lent[holder].append(record)
+        return self._spool_lent(part, lent)
 
-    def lend_merged(self, task: tuple[Part, Mapping[str, Sequence[int]]]) -> dict[int, Ticket]:
-        """The task has, for each linked patient, the parts that hold the others of their family."""
+    def lend_linked(self, task: tuple[Part, Mapping[str, Collection[int]]]) -> dict[int, Ticket]:
+        """Copy some patients' records for the parts that hold those linked to each. Return a parcel for each part."""
         part, holders = task
+        parcel = self._parcel_of(part)
         charts = self.job.charts()
+        charts.add([*parcel.others, _versions_for(parcel.results, holders)])
         specimens: defaultdict[str, list[Specimen]] = defaultdict(list)
-        for parcel in part.parcels:
-            records = list(unpack(self.spool.get(parcel)))
-            charts.add(records)
-            for record in records:
-                if isinstance(record, Specimen):
-                    specimens[record.id].append(record)
+        for record in parcel.others:
+            if isinstance(record, Specimen):
+                specimens[record.id].append(record)
         lent: defaultdict[int, list[Record]] = defaultdict(list)
         for patient, others in holders.items():
             records = charts.records_of(patient)
@@ -155,42 +196,73 @@ class Stages:
                 records += specimens.get(name, ())
             for holder in others:
                 lent[holder] += records
-        return self._lent(part, lent)
+        return self._spool_lent(part, lent)
 
-    def _lent(self, part: Part, lent: dict[int, list[Record]]) -> dict[int, Ticket]:
+    def _spool_lent(self, part: Part, lent: dict[int, list[Record]]) -> dict[int, Ticket]:
         lent.pop(part.number, None)
-        return dict(zip(lent, self.spool.put(list(map(pack, lent.values()))), strict=True))
+        tickets = self.spool.put([Parcel.of(records).pack() for records in lent.values()])
+        return dict(zip(lent, tickets, strict=True))
 
-    def work(self, part: Part) -> list[Ticket]:
-        """Bundles of pieces, in order of patient."""
+    def work(self, part: Part) -> Finished:
+        """Do the job for a part's own patients, and put its pieces of the output in the spool."""
         tickets = []
         with uncollected():
-            charts = self._charts(part)
-            own = (patient for patient in charts.patients() if self.bucket(patient) in part.buckets)
-            bundles = _bundles(self.job.work(part.number, charts.each(own)))
-            while some := list(islice(bundles, _BUNDLES_AT_ONCE)):
+            work = self.job.start(part.number)
+            pages = _pages(piece for batch in self._batches(part) for piece in work.pieces(batch))
+            while some := list(islice(pages, _PAGES_AT_ONCE)):
                 tickets += self.spool.put(some)
-        return tickets
+            return Finished(tickets, work.finish())
 
-    def _charts(self, part: Part) -> Charts:
+    def _parcel_of(self, part: Part) -> Parcel:
+        return Parcel.unpack(map(self.spool.get, part.parcels))
+
+    def _batches(self, part: Part) -> Iterator[ChartBatch]:
+        """Yield the charts of a part's own patients in order, some at a time. Others' records were only lent."""
+        parcel = self._parcel_of(part)
         charts = self.job.charts()
-        for parcel in part.parcels:
-            charts.add(unpack(self.spool.get(parcel)))
-        return charts
+        charts.add(parcel.others)
+        undisputed = charts.split(parcel.results)
+        named = sorted({*charts.patients(), *(each.patient for each in undisputed.collections)})
+        buckets = self.buckets_of(named).tolist()
+        patients = [patient for patient, bucket in zip(named, buckets, strict=True) if bucket in part.buckets]
+        positions = {patient: position for position, patient in enumerate(patients)}
+        owners = np.array([positions.get(each.patient, -1) for each in undisputed.collections], dtype=np.intp)
+        owner = owners[undisputed.collection]
+        size = max(1, ceil(len(patients) / (len(parcel.results) // _RESULTS_PER_BATCH + 1)))
+        for start in range(0, len(patients), size):
+            rows = np.flatnonzero((start <= owner) & (owner < start + size))
+            yield charts.batch(patients[start : start + size], undisputed.take(rows))
+            # A batch and its charts refer to each other, so only the collector frees them.
+            gc.collect(0)
 
 
-def _bundles(pieces: Iterator[tuple[str, Any]]) -> Iterator[bytes]:
-    bundle = io.BytesIO()
+def _grouped(labels: Rows, count: int) -> list[Rows]:
+    """Return the positions that have each label from 0 to `count`, in their order."""
+    order = np.argsort(labels.astype(np.uint16), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(labels, minlength=count))[:-1])
+
+
+def _versions_for(results: ResultTable, patients: Collection[str]) -> ResultTable:
+    """Return the results of some patients, and the versions of those that name someone else."""
+    is_theirs = np.array([each.patient in patients for each in results.collections], dtype=bool)[results.collection]
+    ids = {results.ids[row] for row in np.flatnonzero(is_theirs).tolist()} - {""}
+    is_version = np.array([name in ids for name in results.ids], dtype=bool)
+    return results.take(np.flatnonzero(is_theirs | is_version))
+
+
+def _pages(pieces: Iterator[tuple[str, Any]]) -> Iterator[bytes]:
+    page = io.BytesIO()
     for piece in pieces:
-        pickle.dump(piece, bundle, pickle.HIGHEST_PROTOCOL)
-        if bundle.tell() >= _BUNDLE_BYTES:
-            yield bundle.getvalue()
-            bundle = io.BytesIO()
-    if bundle.tell():
-        yield bundle.getvalue()
+        pickle.dump(piece, page, pickle.HIGHEST_PROTOCOL)
+        if page.tell() >= _PAGE_BYTES:
+            yield page.getvalue()
+            page = io.BytesIO()
+    if page.tell():
+        yield page.getvalue()
 
 
-def pieces_in(bundle: bytes) -> Iterator[tuple[str, Any]]:
-    stream = io.BytesIO(bundle)
-    while stream.tell() < len(bundle):
+def pieces_in(page: bytes) -> Iterator[tuple[str, Any]]:
+    """Yield the patients on a page, each with their piece of the output."""
+    stream = io.BytesIO(page)
+    while stream.tell() < len(page):
         yield pickle.load(stream)

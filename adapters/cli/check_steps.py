@@ -8,7 +8,7 @@ from itertools import islice
 
 from wardwatch.adapters.cli import terminal
 from wardwatch.adapters.cli.live_ward import ward_models, with_inputs_of
-from wardwatch.adapters.cli.summary import Summary, tally
+from wardwatch.adapters.cli.summary import Summary
 from wardwatch.adapters.fhir.auth import public_key_set
 from wardwatch.adapters.fhir.client import FhirClient
 from wardwatch.adapters.fhir.servers import polling_mode, roster
@@ -23,6 +23,7 @@ from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.web.cds.clients import read_keys
 from wardwatch.engine.errors import SettingsError, WardwatchError
 from wardwatch.engine.records import Result
+from wardwatch.engine.records.table import ResultTable
 from wardwatch.engine.timeline.validation import ResultValidator
 
 _SAMPLE_PAGES = 25
@@ -98,8 +99,7 @@ def _print_sample(client: FhirClient, searches: Iterator[dict[str, str]], settin
     # If a model cannot be used, its own step has said so, and the sample is still worth showing.
     with suppress(WardwatchError):
         settings = with_inputs_of(ward_models(settings), settings)
-    readings = ResultValidator(settings).read(results)
-    list(summary.adding([(None, tally(readings))]))
+    summary.tally.count_readings(ResultValidator(settings).check(ResultTable.of(results)))
     summary.print_unused(in_full=True, write=terminal.say)
 
 

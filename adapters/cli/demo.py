@@ -13,7 +13,7 @@ import typer
 
 from wardwatch.adapters import fhir
 from wardwatch.adapters.cli import terminal
-from wardwatch.adapters.cli.formats import Format, output_for
+from wardwatch.adapters.cli.formats import Format, print_assessments
 from wardwatch.adapters.cli.live_ward import require_serve_extra
 from wardwatch.adapters.cli.score import FormatOption, ModelOption
 from wardwatch.adapters.cli.serve import serve_until_stopped
@@ -52,8 +52,7 @@ def demo(
     # Only the table is for people. The other formats keep standard output for their data.
     tell = terminal.say if chosen is Format.TABLE else terminal.note
     tell(f"{_LABEL} wardwatch is not a certified medical device.")
-    output, charts = output_for(chosen, ward), ward.charts.each(ward.charts.patients())
-    output.print(output.piece(chart, ward.assess(chart)) for chart in charts)
+    print_assessments(chosen, ward)
 
 
 def _serve_synthetic_ward(model: str, port: int) -> None:

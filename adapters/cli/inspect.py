@@ -10,7 +10,7 @@ from wardwatch.adapters.batch.sources import read_files
 from wardwatch.adapters.batch.stages import uncollected
 from wardwatch.adapters.cli import reading, terminal
 from wardwatch.adapters.cli.site_map import draft_map
-from wardwatch.adapters.cli.summary import Summary, tally
+from wardwatch.adapters.cli.summary import Summary
 from wardwatch.adapters.files.opening import Portion, find_files
 from wardwatch.adapters.presentation.wording import iso_time
 from wardwatch.engine.records.batches import count_records
@@ -38,7 +38,8 @@ def inspect(
 ) -> None:
     """Show how each result is understood, and why any is not. Scores nothing."""
     site = reading.site_from(config, timezone)
-    charts, summary = Charts(site), Summary()
+    charts = Charts(site)
+    summary = Summary()
     options = reading.options_from(site, encoding, date_order, strict)
     report = summary.report
     with uncollected():
@@ -46,23 +47,26 @@ def inspect(
             report.records += count_records(batch)
             charts.add(batch)
     reading.stop_if_nothing_was_read(report)
-    pieces = summary.adding((chart.readings, tally(chart.readings)) for chart in charts.each(charts.patients()))
-    readings = [reading for piece in pieces for reading in piece if not reading.result.is_placeholder]
-    readings.sort(key=lambda reading: (reading.result.origin, reading.result.position))
+    table = charts.batch(charts.patients()).table
+    summary.tally.count_readings(table)
+    readings = [each for each in table.readings() if not each.result.is_placeholder]
+    readings.sort(key=lambda each: (each.result.origin, each.result.position))
     if output is Format.JSONL:
-        terminal.write(msgspec.json.encode(_fields(reading)) + b"\n" for reading in readings)
+        terminal.write(msgspec.json.encode(_fields(each)) + b"\n" for each in readings)
     elif output is Format.MAP:
-        terminal.write(f"{line}\n".encode() for line in draft_map(readings))
+        terminal.write(f"{line}\n".encode() for line in draft_map(readings, site))
     else:
         titles = ("Source", "Patient", "Time (UTC)", "Code", "Analyte", "Value", "Verdict", "Reason")
-        colours = ["red" if reading.verdict == "refused" else None for reading in readings]
-        terminal.table(titles, [_row(reading) for reading in readings], colours)
+        colours = ["red" if each.verdict == "refused" else None for each in readings]
+        terminal.table(titles, list(map(_row, readings)), colours)
     summary.print_unused(in_full=True)
     reading.finish(summary)
 
 
 def _fields(reading: Reading) -> dict[str, Any]:
-    result, analyte, value = reading.result, reading.analyte, reading.value
+    result = reading.result
+    analyte = reading.analyte
+    value = reading.value
     return {
         "source": result.source,
         "place": result.place.encode(errors="replace").decode(),
@@ -80,7 +84,8 @@ def _fields(reading: Reading) -> dict[str, Any]:
 
 
 def _row(reading: Reading) -> tuple[str, ...]:
-    result, analyte = reading.result, reading.analyte
+    result = reading.result
+    analyte = reading.analyte
     value = reading.comparator + analyte.show(reading.value) if analyte and reading.value is not None else ""
     code = show_code(result.code).replace("http://loinc.org|", "")
     when = iso_time(dated(reading.time))

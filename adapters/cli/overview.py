@@ -1,13 +1,14 @@
 """The table for people: each patient's latest risk, highest first."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from wardwatch.adapters.cli import terminal
 from wardwatch.adapters.presentation.patient_summary import summarize
-from wardwatch.adapters.presentation.wording import band_label, local_time, percent_range
+from wardwatch.adapters.presentation.wording import local_time, percent_range
 from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.assessment_table import AssessmentTable
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.timeline.charts import Chart
 
@@ -15,59 +16,75 @@ _COLOURS = {"moderate": "yellow", "high": "red", "very_high": "bright_red"}
 
 
 class _Line(NamedTuple):
-    # Of the last assessment that was scored.
+    """What is shown of one patient."""
+
+    name: str
+    # That of the last assessment that was scored.
     rank: tuple[int, float, float]
-    colour: str | None
-    # Only a name and a reason if the latest is not scored.
-    cells: tuple[str, ...]
-    remarks: str = ""
+    # Why the latest is not scored, or else what to take care of.
+    remarks: str
+    # The rest of the row. It is empty if the latest is not scored.
+    cells: tuple[str, ...] = ()
+    colour: str | None = None
 
 
 class Overview:
+    """The output `--format table`."""
+
     def __init__(self, model: Model, zone: tzinfo) -> None:
-        self._model, self._zone = model, zone
+        self._manifest = model.manifest
+        self._zone = zone
 
-    def piece(self, chart: Chart, assessments: list[PanelAssessment]) -> _Line | None:
-        if chart.merged_into or not chart.patient:
-            return None
-        seen = summarize(chart, assessments)
+    def pieces(self, table: AssessmentTable) -> Iterator[tuple[str, _Line]]:
+        """Yield a line for each patient, even one who has no assessment."""
+        for chart in table.batch:
+            if chart.patient and not chart.merged_into:
+                yield chart.patient, self._line(chart, list(map(table.assessment, table.rows_of(chart))))
+
+    def _line(self, chart: Chart, assessments: list[PanelAssessment]) -> _Line:
+        summary = summarize(chart, assessments)
         outcome = chart.stays.outcome(assessments[-1].encounter or "") if assessments else ""
-        name, risk = f"{chart.patient} ({outcome})" if outcome else chart.patient, seen.risk
-        remarks = [*seen.conflicts, *seen.remarks]
-        if seen.why_unscored or not risk:
+        name = f"{chart.patient} ({outcome})" if outcome else chart.patient
+        risk = summary.risk
+        remarks = [*summary.conflicts, *summary.remarks]
+        if summary.why_unscored or not risk:
             earlier = [f"last scored {risk.words} at {self._when(risk.time)}"] if risk else []
-            return _Line(seen.rank, None, (name, "; ".join((seen.why_unscored, *remarks, *earlier))))
-        figure = ("-" if risk.probability is None else risk.words) + "*" * bool(remarks)
-        interval = percent_range(seen.interval) if seen.interval else ""
-        cells = (name, figure, interval, band_label(risk.band), seen.trend, self._when(risk.time), seen.next_test)
-        return _Line(seen.rank, _COLOURS.get(risk.band), (*cells, seen.drivers), "; ".join(remarks))
+            return _Line(name, summary.rank, remarks="; ".join((summary.why_unscored, *remarks, *earlier)))
+        figure = "-" if risk.probability is None else risk.words
+        cells = (
+            f"{figure}*" if remarks else figure,
+            percent_range(summary.interval) if summary.interval else "",
+            self._manifest.band_label(risk.band),
+            summary.trend,
+            self._when(risk.time),
+            summary.next_test,
+            summary.drivers,
+        )
+        return _Line(name, summary.rank, remarks="; ".join(remarks), cells=cells, colour=_COLOURS.get(risk.band))
 
-    def print(self, pieces: Iterable[_Line | None]) -> None:
-        lines = sorted(filter(None, pieces), key=lambda line: line.rank, reverse=True)
-        manifest = self._model.manifest
-        terminal.say(f"Risk of death in hospital, by {manifest.name} {manifest.version}: {manifest.title}", bold=True)
+    def print(self, pieces: Iterable[_Line]) -> None:
+        """Print the scored patients, then those who cannot be scored, and then the remarks on the first."""
+        lines = sorted(pieces, key=lambda line: line.rank, reverse=True)
+        manifest = self._manifest
+        terminal.say(f"{manifest.risk_title}, by {manifest.name} {manifest.version}: {manifest.title}", bold=True)
         for caution in filter(None, (manifest.caution, *manifest.assumptions)):
             terminal.say(caution[0].upper() + caution[1:])
-        scored = [line for line in lines if len(line.cells) > 2]
-        titles = (
-            "Patient",
-            "Risk",
-            "Interval",
-            "Band",
-            "Trend",
-            f"Latest panel ({self._zone})",
-            "Next test",
-            "Main drivers",
+        scored = [line for line in lines if line.cells]
+        latest = f"Latest panel ({self._zone})"
+        _section(
+            titles=("Patient", "Risk", "Interval", "Band", "Trend", latest, "Next test", "Main drivers"),
+            rows=[(line.name, *line.cells) for line in scored],
+            colours=[line.colour for line in scored],
         )
-        for heads, rows, colours in (
-            (titles, [line.cells for line in scored], [line.colour for line in scored]),
-            (("Cannot score", "Because"), [line.cells for line in lines if len(line.cells) == 2], []),
-            (("* Take care", "Because"), [(line.cells[0], line.remarks) for line in scored if line.remarks], []),
-        ):
-            if rows:
-                terminal.say()
-                terminal.table(heads, rows, colours)
+        _section(("Cannot score", "Because"), [(line.name, line.remarks) for line in lines if not line.cells])
+        _section(("* Take care", "Because"), [(line.name, line.remarks) for line in scored if line.remarks])
         terminal.say()
 
     def _when(self, time: datetime | None) -> str:
         return local_time(time, self._zone) if time else "-"
+
+
+def _section(titles: Sequence[str], rows: Sequence[Sequence[str]], colours: Sequence[str | None] = ()) -> None:
+    if rows:
+        terminal.say()
+        terminal.table(titles, rows, colours)

@@ -12,7 +12,9 @@ from wardwatch.adapters.cli.terminal import note
 from wardwatch.adapters.files.report import Report, in_order
 from wardwatch.adapters.settings import Settings, checked_encoding
 
-PARTLY_READ, NOTHING_DONE = 1, 2
+# Exit statuses.
+PARTLY_READ = 1
+NOTHING_DONE = 2
 
 
 class Order(StrEnum):
@@ -39,6 +41,7 @@ Jobs = Annotated[
 
 
 def site_from(config: Path | None, timezone: str | None) -> Settings:
+    """Return the settings in a file, or the defaults, with any time zone that the command line gives."""
     fields = Settings.from_file(config).model_dump(exclude_unset=True) if config else {}
     if timezone:
         fields["timezone"] = timezone
@@ -46,11 +49,14 @@ def site_from(config: Path | None, timezone: str | None) -> Settings:
 
 
 def options_from(site: Settings, encoding: str | None, order: Order | None, strict: bool) -> ReadOptions:
+    """Return how to read files, from the settings and the command line."""
     hl7 = site.hl7.model_copy(update={"encoding": checked_encoding(encoding)}) if encoding else site.hl7
-    return ReadOptions(hl7, encoding or "utf-8", None if order is None else order is Order.DAY_FIRST, strict)
+    day_first = None if order is None else order is Order.DAY_FIRST
+    return ReadOptions(hl7=hl7, encoding=encoding or "utf-8", day_first=day_first, strict=strict)
 
 
 def stop_if_nothing_was_read(report: Report) -> None:
+    """End the command with the input's problems, if none of the input was understood."""
     if not (report.records or report.other_resources or (report.documents and not report.unreadable)):
         for problem in [*in_order(report.unreadable), *in_order(report.skipped)][:50]:
             note(str(problem))
@@ -59,4 +65,5 @@ def stop_if_nothing_was_read(report: Report) -> None:
 
 
 def finish(summary: Summary) -> None:
+    """End the command, with a status that says whether all of the input could be read."""
     raise typer.Exit(PARTLY_READ if summary.report.unreadable else 0)

@@ -1,73 +1,27 @@
 """`wardwatch score`."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack, closing, redirect_stdout
-from dataclasses import dataclass
-from functools import cached_property
 from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
 
 from wardwatch.adapters.batch.run import Run
-from wardwatch.adapters.batch.sources import ReadOptions, read_files
 from wardwatch.adapters.batch.workers import LocalWorkers, Workers
 from wardwatch.adapters.cli import reading, terminal
 from wardwatch.adapters.cli.formats import Format, Output, output_for
-from wardwatch.adapters.cli.summary import Summary, tally
+from wardwatch.adapters.cli.score_job import ScoreJob
+from wardwatch.adapters.cli.summary import Summary
 from wardwatch.adapters.files import urls
-from wardwatch.adapters.files.opening import Portion, find_files
+from wardwatch.adapters.files.opening import find_files
 from wardwatch.adapters.files.outputs import new_file, new_folder
-from wardwatch.adapters.files.report import Report
-from wardwatch.adapters.tables.writer import write_parquet
 from wardwatch.engine.errors import InputError, MissingExtraError
 from wardwatch.engine.models.folder import DEFAULT_MODEL, load
-from wardwatch.engine.models.model import Model
-from wardwatch.engine.records.batches import RecordBatch
-from wardwatch.engine.site import Site
-from wardwatch.engine.timeline.charts import Chart
-from wardwatch.engine.timeline.filing import Charts
-from wardwatch.engine.ward import Ward
 
 ModelOption = Annotated[str, typer.Option(help="A shipped model's name, or a model's folder")]
 FormatOption = Annotated[Format, typer.Option("--format", help="table: each patient's latest; the others: every panel")]
-
-
-@dataclass
-class _Scoring:
-    model: Model
-    site: Site
-    options: ReadOptions
-    chosen: Format
-    # Where the workers write Parquet.
-    folder: str | None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Scoring, (self.model, self.site, self.options, self.chosen, self.folder)
-
-    @cached_property
-    def ward(self) -> Ward:
-        return Ward(self.model, self.site)
-
-    def charts(self) -> Charts:
-        return self.ward.charts.emptied()
-
-    def read(self, portions: Sequence[Portion], report: Report) -> Iterator[RecordBatch]:
-        return read_files(portions, report, self.site, self.options)
-
-    def work(self, part: int, charts: Iterator[Chart]) -> Iterator[tuple[str, Any]]:
-        output, rows = output_for(self.chosen, self.ward), list[Any]()
-        for chart in charts:
-            assessments = self.ward.assess(chart)
-            piece = output.piece(chart, assessments)
-            if self.chosen is Format.PARQUET:
-                rows += piece
-                piece = None
-            yield chart.patient, (piece, tally(chart.readings, assessments))
-        if self.chosen is Format.PARQUET:
-            with urls.opened(f"{self.folder}/part-{part:05}.parquet", "wb") as file:
-                write_parquet(rows, self.model.inputs, file)
 
 
 def score(
@@ -98,13 +52,19 @@ def score(
     with ExitStack() as stack:
         folder = stack.enter_context(new_folder(out)) if out and chosen is Format.PARQUET else None
         workers = stack.enter_context(closing(_dask(cluster, out) if cluster and out else LocalWorkers(jobs)))
-        job = _Scoring(scored_by, site, options, chosen, folder)
+        job = ScoreJob(model=scored_by, site=site, options=options, chosen=chosen, folder=folder)
+        # It is made before any worker is forked, so that they all share it.
+        ward = job.ward
         run = Run(job, files, workers, terminal.Progress().show, eager=bool(jobs))
         run.read(summary.report)
         reading.stop_if_nothing_was_read(summary.report)
-        # An empty file marks a folder of Parquet as whole.
-        target = f"{folder}/_SUCCESS" if folder else out
-        _print(output_for(chosen, job.ward), summary.adding(run.pieces()), target)
+        for tally in run.work():
+            summary.tally.add(tally)
+        if folder:
+            # An empty file marks a folder of Parquet as whole.
+            stack.enter_context(new_file(f"{folder}/_SUCCESS"))
+        else:
+            _print(output_for(chosen, ward), run.pieces(), out)
     summary.print_scored(job.model.name)
     summary.print_unused()
     reading.finish(summary)

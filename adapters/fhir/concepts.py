@@ -52,6 +52,7 @@ def terms(element: shapes.Concepts) -> frozenset[str]:
 
 
 def decode(raw: bytes) -> shapes.Concepts:
+    """Decode a coded element that was left as JSON. One that is absent gives None."""
     element: shapes.Concepts = _decode(raw) if raw else None
     return element
 

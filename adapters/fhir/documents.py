@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from hashlib import blake2b
 
@@ -17,6 +17,7 @@ from wardwatch.adapters.fhir.withdrawals import deletion, placeholder
 from wardwatch.adapters.files.report import Report
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import WITHDRAWN, Record, Registration, Result, Specimen, place
+from wardwatch.engine.records.table import ResultRow
 
 MAX_NESTING = 32
 
@@ -35,6 +36,8 @@ _EVERYWHERE = Scope()
 
 @dataclass(slots=True)
 class _Found:
+    """A decoded resource, with where it was read."""
+
     resource: shapes.Known | shapes.Other
     raw: bytes | Raw
     origin: str
@@ -64,11 +67,17 @@ class _Found:
 
 
 def is_json(data: bytes) -> bool:
+    """Say whether some bytes are one whole JSON value."""
     try:
         _ANY.decode(data)
     except _MALFORMED:
         return False
     return True
+
+
+def as_objects(records: Iterable[Record | ResultRow]) -> list[Record]:
+    """Return some records in their order, with each row as a `Result`."""
+    return [each.result() if isinstance(each, ResultRow) else each for each in records]
 
 
 def _why(error: Exception) -> str:
@@ -81,7 +90,8 @@ class Documents:
     """Turns documents into `records`. `check` gives the reason to refuse a resource, if there is one."""
 
     def __init__(self, report: Report, check: Callable[[str, bytes], str | None] | None = None) -> None:
-        self.records: list[Record] = []
+        # An Observation's results are rows, so that a large export makes no object for each.
+        self.records: list[Record | ResultRow] = []
         self._subjects = Subjects(lambda registration: self.records.append(registration))
         self._observations = Observations(self._subjects)
         # The specimens that the reports of the Bundle in hand name, by the id of each result that they list.
@@ -90,9 +100,11 @@ class Documents:
         self._check = check
 
     def read(self, data: bytes, origin: str, position: int = 0) -> None:
+        """Translate one document."""
         self.read_lines([data], origin, position)
 
     def read_lines(self, lines: list[bytes], origin: str, first: int) -> None:
+        """Translate a document on each line. `first` is the number of the first line."""
         add_results = self._observations.add_results
         for position, data in enumerate(lines, first):
             try:
@@ -106,7 +118,7 @@ class Documents:
                 self._read_irregular(data, origin, position)
 
     def _read_irregular(self, data: bytes, origin: str, position: int) -> None:
-        """Another type of resource, a wrapper, several documents in a row, or something broken."""
+        """Read another type of resource, a wrapper, several documents in a row, or something broken."""
         try:
             documents = _ANY.decode_lines(_NOT_A_NUMBER.sub(rb"\1null", data.removeprefix(codecs.BOM_UTF8)))
         except _MALFORMED as error:
@@ -117,7 +129,7 @@ class Documents:
                 self._report.cannot_read(place(origin, position), "JSON that holds no FHIR resource")
 
     def _unwrap(self, raw: Raw, origin: str, position: int, depth: int) -> bool:
-        """Takes a resource, or those inside a capture, prefetch or array. False if there was nothing to speak of."""
+        """Take a resource, or those inside a capture, prefetch or array. Say whether anything was taken or reported."""
         where = place(origin, position)
         try:
             value = _WRAPPER.decode(raw)
@@ -224,7 +236,7 @@ class Documents:
         if not links.specimen:
             return
         sample = specimens.referred_to(links.specimen, scope)
-        self.records[first_record:] = map(sample.given_to, self.records[first_record:])
+        self.records[first_record:] = map(sample.given_to, as_objects(self.records[first_record:]))
         for reference in links.result or ():
             if name := scope.id_of(reference, "Observation"):
                 self._reported_samples[name] = sample
@@ -261,13 +273,14 @@ class Documents:
                     continue
                 members.append(found)
         members.reverse()
-        while members:  # each is freed as soon as it is translated
+        # Each is freed as soon as it is translated.
+        while members:
             self._take(members.pop(), scope, depth)
         if self._reported_samples and depth == 1:
             self._give_reported_samples(first_record)
 
     def _give_reported_samples(self, first_record: int) -> None:
-        for index, record in enumerate(self.records[first_record:], first_record):
+        for index, record in enumerate(as_objects(self.records[first_record:]), first_record):
             if isinstance(record, Result):
                 name = record.id.removeprefix("Observation/").removeprefix("urn:uuid:")
                 if sample := self._reported_samples.get(name):
@@ -325,8 +338,8 @@ class Documents:
         for part, found in members:
             start = len(records)
             self._take(found, scope, depth)
-            for index in range(start, len(records)):
-                if isinstance(result := records[index], Result):
+            for index, result in enumerate(as_objects(records[start:]), start):
+                if isinstance(result, Result):
                     status = _status(container) if _status(container) in WITHDRAWN else result.status
                     records[index] = replace(
                         result, id=owner, part=part, status=status, version=version, updated=updated

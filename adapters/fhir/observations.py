@@ -1,13 +1,17 @@
 """From an Observation to its results: one of its own, and one for each component."""
 
 from functools import lru_cache
+from math import nan
 
 from msgspec.structs import replace
 
 from wardwatch.adapters.fhir import concepts, shapes, specimens
 from wardwatch.adapters.fhir.references import Scope, Subjects
 from wardwatch.engine.records import Codes, Record, Result
+from wardwatch.engine.records.table import ResultRow
 from wardwatch.engine.terminology.codes import coded_answer
+from wardwatch.engine.terminology.specimens import fluid_named_in
+from wardwatch.engine.times import Moment
 
 MODIFIED = "a modifier extension may change its meaning"
 _FOCUS = "it is about its focus, not the patient"
@@ -16,6 +20,8 @@ _ABSENT = "the sender marks its value as absent"
 _HARMLESS_ABSENCES = frozenset(("as-text", "not-applicable"))
 # The interpretations that stand for a value where none is given.
 _ANSWERS = frozenset(("pos", "det", "positive", "detected", "neg", "nd", "negative", "not-detected"))
+# A server exports the results of a panel close together.
+_RECENT_COLLECTIONS = 1024
 _NO_META = shapes.Meta()
 _NO_SAMPLE = specimens.Sample()
 
@@ -23,11 +29,15 @@ _Holder = shapes.Observation | shapes.Component
 
 
 class Observations:
-    """Translates Observations. They are nearly all of a feed, so whatever repeats is decoded once and shared."""
+    """Translates Observations into the rows of a table.
+
+    They are nearly all of a feed, so each distinct test and collection is built once, and shared by its rows.
+    """
 
     def __init__(self, subjects: Subjects) -> None:
         self._subjects = subjects
-        self._last_time: str | None = None
+        # Collections name patients, so they are kept only as long as this reader is.
+        self._collection = lru_cache(maxsize=_RECENT_COLLECTIONS)(_collection)
 
     def needs_no_scope(self, resource: shapes.Observation) -> bool:
         """Return whether it can be translated before the rest of its Bundle has been seen."""
@@ -36,17 +46,27 @@ class Observations:
         return self._subjects.needs_no_scope(resource.subject) and self._subjects.needs_no_scope(resource.encounter)
 
     def add_results(
-        self, records: list[Record], resource: shapes.Observation, name: str, scope: Scope, origin: str, position: int
+        self,
+        records: list[Record | ResultRow],
+        resource: shapes.Observation,
+        name: str,
+        scope: Scope,
+        origin: str,
+        position: int,
     ) -> None:
-        patient = self._subjects.patient(resource.subject, scope)
-        encounter = self._subjects.encounter(resource.encounter, scope)
+        """Append an Observation's results to `records`, under the id `name`."""
         meta = resource.meta or _NO_META
-        time = resource.effective_date_time or _other_time(resource)
-        # The results of a panel share one copy of their time.
-        if time == self._last_time:
-            time = self._last_time
-        self._last_time = time
         sample = specimens.referred_to(resource.specimen, scope) if resource.specimen else _NO_SAMPLE
+        # The cached functions take their arguments by position, since keywords would double the cost of a look-up.
+        collection = self._collection(
+            self._subjects.patient(resource.subject, scope),
+            self._subjects.encounter(resource.encounter, scope),
+            resource.effective_date_time or _other_time(resource) or sample.collected,
+            resource.issued,
+            meta.version_id,
+            sample.id,
+            origin,
+        )
         specimen = sample.kind
         if resource.body_site or resource.method:
             specimen += _said(bytes(resource.body_site), bytes(resource.method))
@@ -54,44 +74,77 @@ class Observations:
             quantity = holder.value_quantity or _other_value(holder)
             if holder.interpretation:
                 quantity = _interpreted(quantity, bytes(holder.interpretation))
-            codes, label, status, unit, unit_text = _kind_of_result(
-                bytes(holder.code), resource.status, quantity.system == shapes.UCUM, quantity.code, quantity.unit
-            )
             is_doubtful = resource.modifier_extension or holder.modifier_extension or holder.data_absent_reason
-            result = Result(
-                patient=patient,
-                time=time or sample.collected,
-                code=codes,
-                value=quantity.value,
-                unit=unit,
-                id=name,
-                status=status,
-                encounter=encounter,
-                version=str(meta.version_id or ""),
-                updated=meta.last_updated,
-                issued=resource.issued,
-                comparator=quantity.comparator or "",
-                unit_text=unit_text,
-                origin=origin,
-                position=position,
-                fault=sample.fault or (_fault(resource, holder) if is_doubtful or resource.focus else ""),
-                label=label,
-                specimen=specimen,
-                specimen_id=sample.id,
+            test = _test(
+                bytes(holder.code),
+                resource.status,
+                quantity.system == shapes.UCUM,
+                quantity.code,
+                quantity.unit,
+                quantity.comparator,
+                specimen,
+                sample.fault or (_fault(resource, holder) if is_doubtful or resource.focus else ""),
             )
-            records.append(result)
+            value = quantity.value
+            if type(value) is not float:
+                test = replace(test, value=value)
+                value = nan
+            records.append(ResultRow(test, collection, name, value, position, meta.last_updated))
+
+
+def _collection(
+    patient: str,
+    encounter: str,
+    time: Moment | None,
+    issued: str | None,
+    version: str | int | None,
+    specimen_id: str,
+    origin: str,
+) -> Result:
+    """Return what the results of one panel share."""
+    return Result(
+        patient=patient,
+        time=time,
+        code=(),
+        value=None,
+        encounter=encounter,
+        version=str(version or ""),
+        issued=issued,
+        specimen_id=specimen_id,
+        origin=origin,
+    )
 
 
 @lru_cache(maxsize=20_000)
-def _kind_of_result(
-    concept: bytes, status: str | None, is_ucum: bool, unit_code: str | None, unit_text: str | None
-) -> tuple[Codes, str, str, str, str]:
-    """Return a result's codes, name, status, unit and restated unit."""
+def _test(
+    concept: bytes,
+    status: str | None,
+    is_ucum: bool,
+    unit_code: str | None,
+    unit_text: str | None,
+    comparator: str | None,
+    specimen: Codes,
+    fault: str,
+) -> Result:
+    """Return what the results of one test share, whoever's they are."""
     codes, label = concepts.code_and_label(concept)
     # A unit's code from another system says less than its text.
     unit = unit_code if is_ucum else unit_text
     restated = unit_text if is_ucum else unit_code
-    return codes, label, status or "unknown", unit or "", restated or ""
+    return Result(
+        patient="",
+        time=None,
+        code=codes,
+        value=None,
+        unit=unit or "",
+        unit_text=restated or "",
+        status=status or "unknown",
+        comparator=comparator or "",
+        fault=fault,
+        label=label,
+        # A laboratory may send a fluid's result under the code for blood, and say so only in its name.
+        specimen=specimen + fluid_named_in(label),
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -5,11 +5,11 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
-from wardwatch.adapters.fhir.documents import Documents, is_json
+from wardwatch.adapters.fhir.documents import Documents, as_objects, is_json
 from wardwatch.adapters.fhir.json_limits import JsonStream, json_excess
 from wardwatch.adapters.fhir.validation import invalidity
 from wardwatch.adapters.files import opening
@@ -17,42 +17,57 @@ from wardwatch.adapters.files.opening import Portion, Source
 from wardwatch.adapters.files.report import Received, Report, UnreadableError, block_origin
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.records import Record
+from wardwatch.engine.records.batches import RecordBatch
+from wardwatch.engine.records.table import ResultRow, ResultTable
 
 _BATCH = 4096
 _BLOCK = 2**18
 _XML = "FHIR XML is not supported; ask the server for JSON (Accept: application/fhir+json, or _format=json)"
 _ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda value: value.item())
 
+_Batch: TypeAlias = list[Record | ResultRow]
+
 log = logging.getLogger(__name__)
 
 
 class FhirReader:
+    """Translates FHIR JSON into records, and notes in a report what it cannot read."""
+
     def __init__(self, report: Report, strict: bool = False) -> None:
         self._report = report
         self._documents = Documents(report, invalidity if strict else None)
 
     def stream(self, source: Source) -> Iterator[list[Record]]:
-        """One document, or NDJSON of any length, in batches."""
-        try:
-            yield from self._stream(source)
-        except Exception:
-            yield self._collect()  # what was read before the file broke still counts
-            raise
-        yield self._collect()
+        """Yield the records of one document, or of NDJSON of any length, in batches."""
+        return map(as_objects, self._batches(source))
+
+    def stream_tables(self, source: Source) -> Iterator[RecordBatch]:
+        """Yield what `stream` does, but with each batch's Observations as one table. It is much quicker."""
+        return map(_with_table, self._batches(source))
 
     def document(self, data: bytes, name: str) -> list[Record]:
+        """Return the records of one JSON document. Problems are reported under `name`."""
         if reason := json_excess(data):
             self._report.cannot_read(name, reason)
             return []
         self._documents.read(data, name)
-        return self._collect()
+        return as_objects(self._collect())
 
-    def _collect(self) -> list[Record]:
+    def _batches(self, source: Source) -> Iterator[_Batch]:
+        try:
+            yield from self._stream(source)
+        except Exception:
+            # What was read before the file broke still counts.
+            yield self._collect()
+            raise
+        yield self._collect()
+
+    def _collect(self) -> _Batch:
         records = self._documents.records
         self._documents.records = []
         return records
 
-    def _stream(self, source: Source) -> Iterator[list[Record]]:
+    def _stream(self, source: Source) -> Iterator[_Batch]:
         if source.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise UnreadableError("it is UTF-16, and FHIR JSON must be UTF-8; save it as UTF-8")
         if source.head.startswith(codecs.BOM_UTF8):
@@ -72,15 +87,16 @@ class FhirReader:
         if len(opening) == 2:
             yield from self._blocks(source, json_stream, lines_before=opening[-1][0])
 
-    def _in_batches(self, document: bytes, origin: str, position: int) -> Iterator[list[Record]]:
+    def _in_batches(self, document: bytes, origin: str, position: int) -> Iterator[_Batch]:
         self._documents.read(document, origin, position)
         records = self._collect()
-        while records:  # so that each can be let go of
+        # Each batch is let go of once it has been given.
+        while records:
             yield records[:_BATCH]
             del records[:_BATCH]
 
-    def _blocks(self, source: Source, json_stream: JsonStream, lines_before: int) -> Iterator[list[Record]]:
-        """The rest of an NDJSON file. A line belongs to the block that it starts in."""
+    def _blocks(self, source: Source, json_stream: JsonStream, lines_before: int) -> Iterator[_Batch]:
+        """Read the rest of an NDJSON file. A line belongs to the block that it starts in."""
         stream = source.stream
         portion = source.portion
         is_striped = portion.stripes > 1
@@ -94,7 +110,9 @@ class FhirReader:
                 if stream.tell() < start:
                     stream.seek(start - 1)
                     stream.readline(_BLOCK + 1)
-                room, origin, lines_before = start + _BLOCK - stream.tell(), block_origin(source.name, block + 1), 0
+                room = start + _BLOCK - stream.tell()
+                origin = block_origin(source.name, block + 1)
+                lines_before = 0
                 if room <= 0:
                     continue
             lines, fault = json_stream.lines(room)
@@ -108,17 +126,27 @@ class FhirReader:
             lines_before += len(lines)
 
 
+def _with_table(batch: _Batch) -> RecordBatch:
+    rows = [each for each in batch if type(each) is ResultRow]
+    others = [each for each in batch if not isinstance(each, ResultRow)] if len(rows) < len(batch) else []
+    return [*others, ResultTable.from_rows(rows)] if rows else others
+
+
 def _is_ndjson(source: Source, first: bytes, second: bytes) -> bool:
-    """Goes by content, allowing for a broken first line and for an indented document under an NDJSON name."""
+    """Judge by content, allowing for a broken first line and for an indented document under an NDJSON name."""
     if first == b"[" or (first == b"{" and not is_json(second)):
         return False
     return source.suffix in opening.NDJSON_SUFFIXES or is_json(first) or (is_json(second) and not first.endswith(b"["))
 
 
 def read(source: Any, *, strict: bool = False) -> Received:
-    """Reads a dict, a `fhir.resources` object, JSON or NDJSON as bytes or text, a `Path`, or any number of those.
+    """Translate FHIR into the records that `Ward.add` takes.
 
+    `source` is a dict, a `fhir.resources` object, JSON or NDJSON as bytes or text, a `Path`, or any number of those.
     With `strict`, a resource that `fhir.resources` finds invalid is refused.
+
+    Returns the records, and the problems of whatever could not be read.
+    Raises InputError if `source` is of any other type.
     """
     report = Report()
     records = list(_records(source, FhirReader(report, strict), report, "resource"))

@@ -16,6 +16,8 @@ _MOST_KNOWN = 20_000
 
 
 class Address(Struct, frozen=True, gc=False):
+    """The resource that a reference points at."""
+
     type: str
     id: str
     # The server, if the reference names one.
@@ -24,18 +26,19 @@ class Address(Struct, frozen=True, gc=False):
 
 
 def address(url: str) -> Address | None:
-    """Parses `Patient/1`, with or without a server before it and a version after it."""
+    """Parse `Patient/1`, with or without a server before it and a version after it."""
     match = _RESTFUL.fullmatch(url) if len(url) < 4096 else None
     return match and Address(match[2], match[3], (match[1] or "").split("://")[-1].lower(), match[4] or "")
 
 
 def plain_id(reference: Reference | None, kind: str) -> str:
-    """Of `Patient/1`, which is nearly every reference, and means the same everywhere. Empty for any other form."""
+    """Return the id in a reference like `Patient/1`, which means the same everywhere. Any other form gives none."""
     before, _, name = ((reference and reference.reference) or "").partition("/")
     return name if before == kind and not ("/" in name or "?" in name or "#" in name) else ""
 
 
 def identifier_key(identifier: Identifier) -> str:
+    """Return an identifier as `system|value`. It is empty if there is no value."""
     return f"{identifier.system or ''}|{identifier.value}" if identifier.value else ""
 
 
@@ -49,6 +52,7 @@ class Scope:
     details: dict[str, Specimen | Location] = field(default_factory=dict)
 
     def detail(self, reference: Reference) -> Specimen | Location | None:
+        """Return the contained specimen or location that a reference points at, if any."""
         return self.details.get(reference.reference or "") or (self.parent.detail(reference) if self.parent else None)
 
     def id_of(self, reference: Reference | None, expected: str) -> str:
@@ -57,10 +61,11 @@ class Scope:
         return found.id if found else ""
 
     def find(self, key: str) -> Address | None:
+        """Return the target that this scope, or one around it, has under a key."""
         return self.targets.get(key) or (self.parent.find(key) if self.parent else None)
 
     def resolve(self, reference: Reference, expected: str) -> Address | None:
-        """None unless the reference is to the `expected` type, or does not say."""
+        """Return a reference's target, or None if it is said to be of another type than `expected`."""
         text = reference.reference or ""
         if "?" in text and (conditional := _CONDITIONAL.fullmatch(text)):
             key = unquote(conditional[2])
@@ -88,17 +93,20 @@ class Subjects:
         self._encounters: dict[str | None, str] = {}
 
     def patient(self, reference: Reference | None, scope: Scope) -> str:
+        """Return the id of the patient that a reference points at, or an empty string."""
         if reference is None:
             return ""
         return self._patients.get(reference.reference) or self._resolve(reference, "Patient", self._patients, scope)
 
     def encounter(self, reference: Reference | None, scope: Scope) -> str:
+        """Return the id of the encounter that a reference points at, or an empty string."""
         if reference is None:
             return ""
         known = self._encounters
         return known.get(reference.reference) or self._resolve(reference, "Encounter", known, scope)
 
     def needs_no_scope(self, reference: Reference | None) -> bool:
+        """Say whether a reference means the same in any Bundle."""
         if reference is None or reference.reference in self._patients or reference.reference in self._encounters:
             return True
         return address(reference.reference or "") is not None

@@ -35,18 +35,21 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Portion:
-    """A file, or one of several interleaved stripes of its blocks, messages or rows."""
+    """A file, or one of several interleaved stripes of its blocks or messages."""
 
     path: str
     stripe: int = 0
     stripes: int = 1
 
     def holds(self, number: int) -> bool:
+        """Say whether the block or message of some number is in this stripe."""
         return number % self.stripes == self.stripe
 
 
 @dataclass(frozen=True)
 class Source:
+    """A portion of the input, open and unpacked."""
+
     portion: Portion
     stream: io.BufferedReader
 
@@ -60,10 +63,12 @@ class Source:
 
     @property
     def head(self) -> bytes:
+        """The next bytes, which stay unread."""
         return self.stream.peek(1024)[:1024]
 
 
 def blocks_of(stream: IO[bytes]) -> Iterator[bytes]:
+    """Return the rest of a stream, a block at a time."""
     return iter(partial(stream.read, BLOCK_BYTES), b"")
 
 
@@ -84,16 +89,18 @@ def gather(blocks: Iterable[bytes], check: Callable[[bytes], None] = lambda _: N
 
 
 def too_large() -> str:
+    """Return the reason to refuse what is over MAX_BYTES."""
     return f"over the limit of {MAX_BYTES // 2**20} MiB; split it, or send FHIR as NDJSON, a resource a line"
 
 
 def suffix_of(name: str) -> str:
+    """Return the suffix that names a file's format, such as `.csv` for `labs.CSV.gz`."""
     path = PurePath(name.lower())
     return path.with_suffix("").suffix if path.suffix in PACKED_SUFFIXES else path.suffix
 
 
 def find_files(paths: Iterable[str | os.PathLike[str]], report: Report) -> Iterator[str]:
-    """The paths, with each folder replaced by the data files below it."""
+    """Yield the paths, with each folder replaced by the data files below it."""
     for path in (os.fspath(path) for path in paths):
         if is_url(path):
             yield from _at_url(path, report)
@@ -118,7 +125,7 @@ def _at_url(url: str, report: Report) -> list[str]:
 def read_portions(
     portions: Iterable[Portion], read: Callable[[Source], Iterable[Item]], report: Report
 ) -> Iterator[Item]:
-    """Applies `read` to each. A file that breaks is reported, and the others go on."""
+    """Apply `read` to each portion. A file that breaks is reported, and the others go on."""
     for portion in portions:
         if portion.path == "-":
             yield from _read(Portion("standard input"), partial(io.FileIO, 0, closefd=False), read, report)
@@ -127,6 +134,7 @@ def read_portions(
 
 
 def read_bytes(data: bytes, name: str, read: Callable[[Source], Iterable[Item]], report: Report) -> Iterator[Item]:
+    """Apply `read` to bytes in memory, as `read_portions` does to a file."""
     return _read(Portion(name), partial(io.BytesIO, data), read, report)
 
 

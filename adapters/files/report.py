@@ -19,7 +19,7 @@ _IN_BLOCK = re.compile(r"(.*) line\0(\d+) (\d+)(.*)", re.DOTALL)
 
 
 def block_origin(name: str, block: int) -> str:
-    """For lines that are counted from the start of a block, since those before it are another reader's."""
+    """Return the origin of lines that are counted from the start of a block, since another reader has the rest."""
     return f"{name} line\0{block:010}"
 
 
@@ -33,6 +33,8 @@ class TooManyProblemsError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Problem:
+    """Something in the input that was not used: where it is, and why not."""
+
     place: str
     reason: str
 
@@ -42,7 +44,9 @@ class Problem:
 
 @dataclass
 class Report:
-    # Could have held an input.
+    """What one or more readers have read, and what they could not."""
+
+    # Each of these could have held an input.
     unreadable: list[Problem] = field(default_factory=list)
     # Files, sheets and columns that hold nothing that wardwatch knows.
     skipped: list[Problem] = field(default_factory=list)
@@ -73,6 +77,7 @@ class Report:
             self._problems_in_a_row = None
 
     def cannot_read(self, place: str, reason: object) -> None:
+        """Note something that could have held an input."""
         self._note(self.unreadable, Problem(place, str(reason)))
 
     def cannot_finish(self, name: str, reason: object) -> None:
@@ -80,12 +85,13 @@ class Report:
         self.unreadable.append(Problem(name, str(reason)))
 
     def skip(self, place: str, reason: str) -> None:
+        """Note something that holds nothing that wardwatch knows."""
         self._note(self.skipped, Problem(place, reason))
 
     def _note(self, problems: list[Problem], problem: Problem) -> None:
         if len(problems) >= self.most:
             self.is_cut_short = True
-        elif problem not in self._noted:  # a table is gone through twice
+        elif problem not in self._noted:
             self._noted.add(problem)
             problems.append(problem)
         if self._problems_in_a_row is None:
@@ -98,6 +104,7 @@ class Report:
             )
 
     def absorb(self, others: Iterable["Report"]) -> None:
+        """Add the reports of the readers that shared the input."""
         for other in others:
             self.unreadable += other.unreadable
             self.skipped += other.skipped
@@ -107,23 +114,23 @@ class Report:
             self.other_resources += other.other_resources
             for name, counts in other.block_lines.items():
                 self.block_lines.setdefault(name, {}).update(counts)
-        self.unreadable, self.skipped = (
-            [Problem(self.located(p.place), p.reason) for p in each] for each in (self.unreadable, self.skipped)
-        )
+        self.unreadable = [Problem(self.located(each.place), each.reason) for each in self.unreadable]
+        self.skipped = [Problem(self.located(each.place), each.reason) for each in self.skipped]
 
     def located(self, place: str) -> str:
-        """With any line of a block as a line of its file."""
+        """Return a place, with any line of a block given as a line of its file."""
         if not (match := _IN_BLOCK.fullmatch(place)):
             return place
-        if match[1] not in self._lines_before:
-            counts = self.block_lines[match[1]]
-            self._lines_before[match[1]] = [0, *accumulate(counts.get(block, 0) for block in range(max(counts) + 1))]
-        return f"{match[1]} line {self._lines_before[match[1]][int(match[2])] + int(match[3])}{match[4]}"
+        name, block, line, rest = match.groups()
+        if name not in self._lines_before:
+            counts = self.block_lines[name]
+            self._lines_before[name] = [0, *accumulate(counts.get(each, 0) for each in range(max(counts) + 1))]
+        return f"{name} line {self._lines_before[name][int(block)] + int(line)}{rest}"
 
 
 @dataclass(frozen=True)
 class Received:
-    """Pass it to `Ward.add`."""
+    """The records that were read from some input, and its problems. Pass it to `Ward.add`."""
 
     records: list[Record]
     # What could not be read. The rest is in `records`.
@@ -134,5 +141,9 @@ class Received:
 
 
 def in_order(problems: Iterable[Problem]) -> list[Problem]:
-    """Each once, by file and line."""
-    return sorted(dict.fromkeys(problems), key=lambda p: re.sub(r"\d+", lambda digits: digits[0].zfill(12), p.place))
+    """Return each problem once, by file and line."""
+    return sorted(dict.fromkeys(problems), key=_sortable_place)
+
+
+def _sortable_place(problem: Problem) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), problem.place)

@@ -11,15 +11,17 @@ from wardwatch.engine.errors import InputError, MissingExtraError
 
 
 def is_url(location: str) -> bool:
+    """Say whether a location starts with a scheme, such as `s3://`."""
     return bool(re.match(r"(?:\w+::)*[A-Za-z][\w+.-]+://", location))
 
 
 def absolute(location: str) -> str:
-    """As another process can find it."""
+    """Return a location as another process can find it."""
     return location.rstrip("/") if is_url(location) else str(Path(location).absolute())
 
 
 def filesystem(location: str) -> tuple[Any, str]:
+    """Return a URL's fsspec file system, and its path there. Raises InputError if none serves its scheme."""
     try:
         import fsspec
     except ImportError:
@@ -28,7 +30,8 @@ def filesystem(location: str) -> tuple[Any, str]:
         storage, path = fsspec.core.url_to_fs(location)
     except (ImportError, ValueError) as error:
         raise InputError(f"cannot open this kind of URL: {error}") from None
-    storage.invalidate_cache()  # a worker outlives a run, and an old size would cut a file short
+    # A cluster's worker outlives a run, and an old size would cut a file short.
+    storage.invalidate_cache()
     return storage, path
 
 
@@ -41,13 +44,13 @@ def local_path(location: str) -> Path | None:
 
 
 def _owner_only(path: str, flags: int) -> int:
-    """An opener for `open`. A file that it creates is for its owner only."""
+    """Open a file on behalf of `open`. A file that it creates is for its owner only."""
     return os.open(path, flags, 0o600)
 
 
 @contextmanager
 def opened(location: str, mode: str) -> Iterator[IO[bytes]]:
-    """On a disk, a new file is for its owner only."""
+    """Open a path or URL. On a disk, a new file is for its owner only."""
     if path := local_path(location):
         with open(path, mode, buffering=0 if mode == "rb" else -1, opener=_owner_only) as file:
             yield file
@@ -58,7 +61,7 @@ def opened(location: str, mode: str) -> Iterator[IO[bytes]]:
 
 
 def is_taken(location: str) -> bool:
-    """An empty folder is not taken, and a link that leads nowhere is."""
+    """Say whether something is at a location. An empty folder is not, and a link that leads nowhere is."""
     if path := local_path(location):
         return any(path.iterdir()) if path.is_dir() else os.path.lexists(path)
     storage, inner = filesystem(location)
@@ -66,7 +69,7 @@ def is_taken(location: str) -> bool:
 
 
 def make_folder(location: str) -> None:
-    """On a disk, it is for its owner only."""
+    """Make a folder and those above it. On a disk, it is for its owner only."""
     if path := local_path(location):
         path.mkdir(0o700, parents=True, exist_ok=True)
     else:

@@ -178,7 +178,10 @@ class Charts:
         withdrawals = np.array([test.whole_order for test in table.tests], dtype=bool)[table.test]
         entangled = {table.collections[each].patient for each in table.collection[withdrawals].tolist()}
         entangled.update(self._links, self._results.by_patient)
-        by_collection = [each.patient in entangled or bool(each.specimen_id) for each in table.collections]
+        by_collection = [
+            each.patient in entangled or bool(each.specimen_id and self._specimens.versions_of(each.specimen_id))
+            for each in table.collections
+        ]
         is_disputed = np.array(by_collection, dtype=bool)[table.collection]
         is_disputed |= np.array([bool(test.states) for test in table.tests], dtype=bool)[table.test]
         if len(set(ids)) < len(ids) or self._results.by_patient:

@@ -24,6 +24,7 @@ from wardwatch.adapters.cli.formats import Format, output_for
 from wardwatch.adapters.files.opening import Portion
 from wardwatch.adapters.files.report import Report
 from wardwatch.adapters.settings import Settings
+from wardwatch.adapters.tables.writer import as_arrow
 from wardwatch.engine import SettingsError, Ward
 
 ROW = {"patient": "p", "time": "2020-03-01 08:00", "birth date": "15/01/1950", **VALUES}
@@ -110,8 +111,10 @@ def test_a_damaged_file_is_scored_or_reported(tmp_path_factory, name, edits):
     for chart in map(ward.charts.chart, ward.charts.patients()):
         assessments = ward.assess(chart)
         assert all(each.probability is None or 0 <= each.probability <= 1 for each in assessments)
-        for chosen in Format:
-            output_for(chosen, ward).piece(chart, assessments)
+        table = ward.table(chart.batch)
+        assert as_arrow(table).num_rows == len(assessments)
+        for chosen in set(Format) - {Format.PARQUET}:
+            list(output_for(chosen, ward).pieces(table))
 
 
 @settings(max_examples=200)

@@ -49,8 +49,14 @@ class Verdicts:
     def read(self, portions, report):
         yield self.records
 
-    def work(self, part, charts):
-        return verdicts(charts)
+    def start(self, part):
+        return self
+
+    def pieces(self, batch):
+        return verdicts(batch)
+
+    def finish(self):
+        return None
 
 
 @settings(max_examples=200)
@@ -60,8 +66,9 @@ def test_the_smallest_parts_give_what_one_ward_gives(records):
     charts.add(records)
     expected = [piece for _, piece in verdicts(map(charts.chart, charts.patients()))]
     with pytest.MonkeyPatch.context() as patch, closing(LocalWorkers(1)) as workers:
-        patch.setattr(run, "_RECORDS_PER_PART", 1)
-        patch.setattr(run, "_USUAL_BUCKETS", 32)
+        patch.setattr(run, "_MOST_RESULTS_PER_PART", 1)
+        patch.setattr(run, "_BUCKETS_FOR_A_PIPE", 32)
         batch = run.Run(Verdicts(records), ["-"], workers, lambda _: None)
         batch.read(Report())
+        batch.work()
         assert list(batch.pieces()) == expected

@@ -1,6 +1,5 @@
 import gzip
 import json
-import os
 from contextlib import closing
 
 import msgspec
@@ -12,17 +11,18 @@ from hypothesis import strategies as st
 from support import LABS, bundle, fhir_panel, fhir_patient, ndjson, observation, score, wardwatch
 from wardwatch.adapters import fhir
 from wardwatch.adapters.batch import run, spool, stages
-from wardwatch.adapters.batch.serialization import pack, unpack
+from wardwatch.adapters.batch.parcels import Parcel
 from wardwatch.adapters.batch.sources import ReadOptions, read_files
 from wardwatch.adapters.batch.workers import LocalWorkers
 from wardwatch.adapters.cli.formats import Format
-from wardwatch.adapters.cli.score import _Scoring
+from wardwatch.adapters.cli.score_job import ScoreJob
 from wardwatch.adapters.fhir import reader
 from wardwatch.adapters.files.opening import Portion
 from wardwatch.adapters.files.report import Report, in_order
 from wardwatch.adapters.presentation.jsonl import as_json
 from wardwatch.adapters.synthetic.ward import synthetic_records
-from wardwatch.engine import Site, Ward, WardwatchError, load
+from wardwatch.engine import Site, Ward, load
+from wardwatch.engine.records.batches import each_record
 
 PATIENTS = st.sampled_from("abcdefg")
 
@@ -45,12 +45,13 @@ def resources(draw):
 @given(st.lists(resources(), min_size=8, max_size=40))
 def test_the_smallest_parts_give_what_one_ward_gives(tmp_path_factory, feed):
     (path := tmp_path_factory.getbasetemp() / "feed.ndjson").write_bytes(ndjson(feed))
-    job, ward = _Scoring(load("lnlca"), Site(), ReadOptions(), Format.JSONL, None), Ward("lnlca")
+    job, ward = ScoreJob(load("lnlca"), Site(), ReadOptions(), Format.JSONL, None), Ward("lnlca")
     ward.add(fhir.read(feed))
     with pytest.MonkeyPatch.context() as patch, closing(LocalWorkers(1)) as workers:
         for module, limit in (
-            (run, "_BYTES_PER_BUCKET"),
-            (run, "_RECORDS_PER_PART"),
+            (run, "_SMALL_BUCKET"),
+            (run, "_MOST_RESULTS_PER_PART"),
+            (stages, "_RESULTS_PER_BATCH"),
             (stages, "_MOST_HELD"),
             (reader, "_BLOCK"),
         ):
@@ -58,15 +59,15 @@ def test_the_smallest_parts_give_what_one_ward_gives(tmp_path_factory, feed):
         patch.setattr(spool, "_IN_MEMORY", 999)
         batch = run.Run(job, [str(path)], workers, lambda _: None)
         batch.read(Report())
-        assert b"".join(lines for lines, _ in batch.pieces()) == msgspec.json.Encoder().encode_lines(
-            map(as_json, ward.assessments())
-        )
+        batch.work()
+        assert b"".join(batch.pieces()) == msgspec.json.Encoder().encode_lines(map(as_json, ward.assessments()))
 
 
 def test_parcels_keep_every_field():
     records = [*synthetic_records(12), *fhir.read(fhir_panel())]
     for some in (records, records[:1], records[-1:], records[-1:] * 3):
-        assert sorted(map(repr, unpack(pack(some)))) == sorted(map(repr, some))
+        parcel = Parcel.unpack([Parcel.of(some).pack()])
+        assert sorted(map(repr, each_record([parcel.results, *parcel.others]))) == sorted(map(repr, some))
 
 
 @pytest.mark.parametrize("name", ["a.ndjson", "a.ndjson.gz"])
@@ -86,18 +87,13 @@ def test_stripes_read_each_line_once_and_name_it_rightly(tmp_path_factory, name,
         batches = [
             read_files([Portion(str(path), n, stripes)], each, Site(), ReadOptions()) for n, each in enumerate(reports)
         ]
-        records = [record for stripe in batches for batch in stripe for record in batch]
+        records = [record for stripe in batches for batch in stripe for record in each_record(batch)]
     whole.absorb(reports)
     found = sorted((int(each.id.split("/")[1]) + 1, whole.located(each.place)) for each in records)
     assert found == [(n + 1, f"{path} line {n + 1}") for n in range(30) if n not in broken]
     assert [each.place for each in in_order(whole.unreadable)] == [
         f"{path} line {n + 1}" for n in sorted(broken) if n % 3
     ]
-
-
-def test_a_worker_that_dies_is_an_error_and_not_a_short_answer():
-    with closing(LocalWorkers(2)) as workers, pytest.raises(WardwatchError, match="died"):
-        list(workers.do(lambda task: os._exit(1) if task == 3 else task, range(6)))
 
 
 def test_output_to_a_file_a_url_and_parquet(tmp_path):

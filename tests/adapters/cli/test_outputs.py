@@ -17,17 +17,24 @@ from wardwatch.engine import InputError
 # Runs the command, which sends itself a signal once it has made some of its output.
 INTERRUPTED = """
 import os, sys
-from wardwatch.adapters.cli import app, summary
+from wardwatch.adapters.batch.run import Run
+from wardwatch.adapters.cli import app
 
-adding, number = summary.Summary.adding, int(sys.argv.pop())
+work, pieces, number = Run.work, Run.pieces, int(sys.argv.pop())
 
-def interrupted(self, pieces):
-    for count, piece in enumerate(adding(self, pieces)):
+def interrupted_after_work(run):
+    work(run)
+    os.kill(os.getpid(), number)
+
+def interrupted_in_printing(run):
+    for count, piece in enumerate(pieces(run)):
         if count == 150:
             os.kill(os.getpid(), number)
         yield piece
 
-summary.Summary.adding = interrupted
+Run.pieces = interrupted_in_printing
+if "parquet" in sys.argv:
+    Run.work = interrupted_after_work
 app.main()
 """
 

@@ -248,3 +248,11 @@ def test_a_conditions_status_and_end(elements, reason, until):
 def test_a_condition_counts_from_its_recording_and_keeps_its_onset(onset):
     covid = reading(condition(recordedDate=LATER, **onset))
     assert (covid.time, covid.result.onset) == (at(1), "2019-02")
+
+
+@pytest.mark.parametrize(("name", "ldh"), [("LDH pleural fluid", 420), ("LDH, serum", 1900)])
+def test_a_fluid_that_only_the_name_states_is_not_used_as_blood(name, ldh):
+    later = later_ldh()
+    later["code"] = later["code"] | {"text": name}
+    (answer,) = ward_of(PANEL, later).assessments()
+    assert answer.probability == equation_9(ldh=ldh)

@@ -1,0 +1,62 @@
+"""Results are the same as a table as they are one by one."""
+
+from datetime import datetime
+from math import nan
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support import at
+from wardwatch.engine.records import Patient, Result, Specimen
+from wardwatch.engine.records.table import ResultTable
+from wardwatch.engine.timeline.filing import Charts
+
+PATIENTS = st.sampled_from(["a", "b", "c", ""])
+RESULTS = st.builds(
+    Result,
+    patient=PATIENTS,
+    time=st.sampled_from([at(0), at(5), "2020-03-01", datetime(2020, 10, 25, 2, 30, fold=1), None]),
+    code=st.sampled_from(["ldh", "crp", (("", "unknown"),), ()]),
+    value=st.sampled_from([40.0, 300.0, 1e9, nan, ">160", None]),
+    id=st.sampled_from(["", "", *"123456789"]),
+    status=st.sampled_from(["final", "final", "corrected", "entered-in-error"]),
+    version=st.sampled_from(["", "1", "2"]),
+    updated=st.sampled_from([None, "2020-01-01T00:00:00Z", "2021-01-01T00:00:00.5+01:00", "2021", "never"]),
+    specimen_id=st.sampled_from(["", "", "s1", "s2"]),
+    filler_number=st.sampled_from(["", "f1"]),
+    recurs=st.booleans(),
+    whole_order=st.sampled_from([False] * 9 + [True]),
+    position=st.integers(0, 9),
+)
+OTHERS = st.builds(Patient, st.sampled_from("abc"), replaced_by=PATIENTS) | st.builds(
+    Specimen, st.just("s1"), PATIENTS, st.just((("", "pleural fluid"),))
+)
+
+
+def as_columns(results):
+    return ResultTable.of(results).take(np.arange(len(results)))
+
+
+@given(st.lists(st.lists(RESULTS, max_size=5), min_size=1, max_size=4))
+def test_joined_tables_give_back_every_field(lists):
+    table = ResultTable.joined(list(map(as_columns, lists)))
+    results = [result for each in lists for result in each]
+    assert repr(table.results()) == repr(results)
+    assert table.is_placeholder().tolist() == [result.is_placeholder for result in results]
+
+
+def verdicts(batch):
+    return [sorted(map(repr, chart.readings)) for chart in batch]
+
+
+@settings(max_examples=300)
+@given(st.lists(RESULTS, max_size=12), st.lists(OTHERS, max_size=2))
+def test_a_split_table_gives_the_charts_that_filing_every_result_gives(results, others):
+    patients = ["", "a", "b", "c"]
+    filed = Charts()
+    filed.add([*others, *results])
+    split = Charts()
+    split.add(others)
+    undisputed = split.split(as_columns(results))
+    assert verdicts(split.batch(patients, undisputed)) == verdicts(filed.batch(patients))
