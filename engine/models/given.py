@@ -26,6 +26,8 @@ def read_value(analyte: Analyte, given: Any, warnings: list[str]) -> float | Non
     """
     if type(given) in _PLAIN_NUMBERS and analyte.low <= given <= analyte.high and not analyte.choices:
         return float(given)
+    if type(given) is str and given in analyte.spellings:
+        return float(analyte.spellings[given])
     is_paired = isinstance(given, tuple | list) and len(given) == 2
     value, unit = given if is_paired else (given, None)
     try:

@@ -38,8 +38,8 @@ class Condition(Threshold):
     @property
     def highest(self) -> float:
         """The largest number that passes."""
-        limits = self.limits
-        return min(limits.get("at_most", inf), nextafter(limits.get("below", inf), -inf))
+        at_most = inf if self.at_most is None else self.at_most
+        return at_most if self.below is None else min(at_most, nextafter(self.below, -inf))
 
     def check_against(self, analyte: Analyte) -> None:
         """Raise `ValueError` unless it is the right kind of test for its input."""

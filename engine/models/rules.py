@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import nan
+from functools import lru_cache
+from math import inf, nan
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wardwatch.engine.models.manifest import Manifest
@@ -11,24 +12,34 @@ from wardwatch.engine.models.rule_sets import Answer, Condition, Node, RuleSet, 
 from wardwatch.engine.models.scorer import Attribution, Attributions, Prediction, Predictions, Rule, Scorer
 
 if TYPE_CHECKING:
-    from wardwatch.engine.records.table import Floats, Rows
+    from numpy.typing import NDArray
+
+    from wardwatch.engine.records.table import Floats
 
 # The position of no rule.
 _NONE = -1
+_TESTS_REMEMBERED = 64
 
 
 class _Test(NamedTuple):
     """A condition as it applies to a row."""
 
     slot: int
-    ranges: list[tuple[float, float]]
+    ranges: tuple[tuple[float, float], ...]
 
     def passes(self, values: Any) -> Any:
         """Say whether a row passes, or, given a column for each input, which rows do. A missing value never does."""
         value = values[self.slot]
-        passes = False
+        passes = None
         for low, high in self.ranges:
-            passes = passes | ((value >= low) & (value <= high))
+            # Most ranges are open at one end, which saves a pass over a column.
+            if low == -inf:
+                is_within = value <= high
+            elif high == inf:
+                is_within = value >= low
+            else:
+                is_within = (value >= low) & (value <= high)
+            passes = is_within if passes is None else passes | is_within
         return passes
 
 
@@ -72,7 +83,7 @@ class RuleScorer(Scorer):
             slot = self._slot(condition.input)
             analyte = self._catalog[condition.input]
             condition.check_against(analyte)
-            tests.append(_Test(slot, condition.ranges(analyte)))
+            tests.append(_Test(slot, tuple(condition.ranges(analyte))))
         if self.manifest.banded_by == "rule":
             if answer.band not in [band.name for band in self.manifest.bands]:
                 raise ValueError("each rule must name one of the manifest's bands")
@@ -117,16 +128,19 @@ class RuleScorer(Scorer):
                 return position
         return _NONE
 
-    def _first_fits(self, rows: Floats) -> Rows:
+    def _first_fits(self, rows: Floats) -> NDArray[Any]:
         import numpy as np
 
-        fired = np.full(len(rows), _NONE)
+        # The paths of a tree share their first tests.
+        passing = lru_cache(maxsize=_TESTS_REMEMBERED)(lambda test: test.passes(rows.T))
+        fired = np.full(len(rows), _NONE, dtype=np.int32)
         is_unanswered = np.ones(len(rows), dtype=bool)
         for position, tests in enumerate(self._tests):
             fits = is_unanswered.copy()
             for test in tests:
-                fits &= test.passes(rows.T)
-            fired[np.flatnonzero(fits)] = position
+                fits &= passing(test)
+            # A row fits one rule at most. Adding is much quicker than assigning through a mask.
+            fired += fits * np.int32(position - _NONE)
             is_unanswered &= ~fits
         return fired
 
@@ -142,7 +156,7 @@ class RuleScorer(Scorer):
 
         fired = self._first_fits(rows)
         probabilities = np.array([*(rule.probability for rule in self.rules), nan], dtype=np.float64)
-        return Predictions(probabilities[fired], rule=fired)
+        return Predictions(probabilities.take(fired), rule=fired)
 
     def attribute(self, row: Sequence[float]) -> Attribution | None:
         position = self._first_fit(row)
