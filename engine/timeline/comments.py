@@ -1,16 +1,15 @@
 """Tells a result from the comments that laboratories send under its code."""
 
 import re
+from collections.abc import Callable
 from enum import IntEnum
 from functools import lru_cache
+from typing import TypeAlias
 
-from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import STAGES, WITHDRAWN, Result
 from wardwatch.engine.records.results import COMMENT
 from wardwatch.engine.terminology.answers import covid_finding
-from wardwatch.engine.terminology.units import fold
-from wardwatch.engine.terminology.values import KNOWN_UNITS
-from wardwatch.engine.terminology.written import parse
+from wardwatch.engine.terminology.values import KNOWN_UNITS, is_quantity
 
 _DIGITS = re.compile(r"[<>=≤≥\s+-]*\d[\d.,\s]*")
 # An answer such as "SARS-CoV-2 RNA not detected" is at most this many words long.
@@ -26,10 +25,14 @@ class Content(IntEnum):
     NUMBER = 3
 
 
+# How much a result says by the words and units of its own input. A site's validator knows those.
+KnownContent: TypeAlias = Callable[[Result], Content]
+
+
 @lru_cache(maxsize=4096)
 def content_of(text: str) -> Content:
     """Return whether a value that came as text is a number, a test's answer, or only words."""
-    if _is_number(text):
+    if _DIGITS.fullmatch(text) or is_quantity(text, KNOWN_UNITS):
         return Content.NUMBER
     finding = covid_finding(text)
     words = len(text.split())
@@ -38,21 +41,20 @@ def content_of(text: str) -> Content:
     return Content.ANSWER if words <= _ANSWER_WORDS else Content.PROSE_WITH_FINDING
 
 
-def _is_number(text: str) -> bool:
-    if _DIGITS.fullmatch(text):
-        return True
-    try:
-        unit = parse(text, KNOWN_UNITS).unit
-    except InvalidValueError:
-        return False
-    return not unit or fold(unit) in KNOWN_UNITS
+def no_known_content(result: Result) -> Content:
+    """Stand in for a site's knowledge of its inputs' own words and units, where there is none."""
+    return Content.PROSE
 
 
-def comments_among(versions: list[Result]) -> set[Result]:
+def comments_among(versions: list[Result], known_content: KnownContent) -> set[Result]:
     """Return the versions of one id that are comments, or that withdraw only a comment."""
     if not any(each.fault == COMMENT or isinstance(each.value, str) for each in versions):
         return set()
-    reported = {each: _content(each) for each in versions if each.status not in WITHDRAWN and each.value is not None}
+    reported = {
+        each: _content(each, known_content)
+        for each in versions
+        if each.status not in WITHDRAWN and each.value is not None
+    }
     most = max(reported.values(), default=Content.PROSE)
     comments = {each for each, content in reported.items() if content < most and not each.fault}
     comments.update(each for each in versions if each.fault == COMMENT)
@@ -61,7 +63,7 @@ def comments_among(versions: list[Result]) -> set[Result]:
     comment_texts = {each.value for each in comments} - {None}
     for each in versions:
         if each.status in WITHDRAWN:
-            is_text = each.value is not None and _content(each) < most
+            is_text = each.value is not None and _content(each, known_content) < most
             is_numbered_apart = each.sub_id not in ("", *value_sub_ids) and not (
                 each.sub_id == "1" and "" in value_sub_ids
             )
@@ -71,10 +73,10 @@ def comments_among(versions: list[Result]) -> set[Result]:
     return comments
 
 
-def _content(result: Result) -> Content:
+def _content(result: Result, known_content: KnownContent) -> Content:
     if not isinstance(result.value, str):
         return Content.NUMBER
-    content = content_of(result.value)
+    content = max(content_of(result.value), known_content(result))
     # A correction often explains itself, and its finding still counts.
     is_correction = STAGES.get(result.status) == STAGES["corrected"]
     return Content.ANSWER if is_correction and content is Content.PROSE_WITH_FINDING else content

@@ -58,7 +58,7 @@ class Charts:
         self.site = site or Site()
         self._validator = validator or ResultValidator(self.site)
         self._classes = PatientClasses(self.site.patient_classes)
-        self._results = Versions[Result]()
+        self._results = Versions[Result](self._validator.known_content)
         self._specimens = Versions[Specimen]()
         self._patients = Versions[Patient]()
         self._stays = Versions[Stay]()

@@ -17,7 +17,7 @@ from wardwatch.engine.records import PRELIMINARY, STAGES, WITHDRAWN, Codes, Resu
 from wardwatch.engine.records.results import COMMENT
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.specimens import wrong_specimen
-from wardwatch.engine.timeline.comments import comments_among
+from wardwatch.engine.timeline.comments import KnownContent, comments_among
 from wardwatch.engine.timeline.recency import instant, latest, sent_by, stage, stated_time
 from wardwatch.engine.times import UNDATED, Moment
 
@@ -78,9 +78,11 @@ class WithdrawalIndex:
         return [each for number in _order_numbers(result) for each in self._by_number.get(number, ())]
 
 
-def standing(versions: list[Result], withdrawals: WithdrawalIndex) -> dict[Result, tuple[int, Result]]:
+def standing(
+    versions: list[Result], withdrawals: WithdrawalIndex, known_content: KnownContent
+) -> dict[Result, tuple[int, Result]]:
     """Return each version of one id that stands, with a number for its result and with its gaps filled."""
-    comments = comments_among(versions)
+    comments = comments_among(versions, known_content)
     by_time: defaultdict[Moment | None, list[Result]] = defaultdict(list)
     for each in versions:
         if each not in comments:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from wardwatch.engine.records import WITHDRAWN, Location, Patient, Result, Specimen, Stay
 from wardwatch.engine.timeline import orders
+from wardwatch.engine.timeline.comments import KnownContent, no_known_content
 from wardwatch.engine.timeline.recency import latest as latest
 
 Versioned = TypeVar("Versioned", Result, Specimen, Patient, Stay, Location)
@@ -17,7 +18,8 @@ Versioned = TypeVar("Versioned", Result, Specimen, Patient, Stay, Location)
 class Versions(Generic[Versioned]):
     """Every distinct version of one kind of record. A later version may belong to another patient."""
 
-    def __init__(self) -> None:
+    def __init__(self, known_content: KnownContent = no_known_content) -> None:
+        self._known_content = known_content
         self._first: dict[str, Versioned] = {}
         # Only for ids that came more than once, keyed by content.
         self._rivals: dict[str, dict[Versioned, Versioned]] = {}
@@ -74,7 +76,7 @@ class Versions(Generic[Versioned]):
                 undisputed.append(record)
                 continue
             if record.id not in self._winners:
-                self._winners[record.id] = _standing(list(self.versions_of(record.id)), index)
+                self._winners[record.id] = _standing(list(self.versions_of(record.id)), index, self._known_content)
             if winner := self._winners[record.id].get(record):
                 number, completed = winner
                 ties[record.id, number].append(completed)
@@ -97,11 +99,13 @@ def _content(record: Versioned) -> Versioned:
     return record
 
 
-def _standing(versions: list[Any], withdrawals: orders.WithdrawalIndex) -> dict[Any, tuple[int, Any]]:
+def _standing(
+    versions: list[Any], withdrawals: orders.WithdrawalIndex, known_content: KnownContent
+) -> dict[Any, tuple[int, Any]]:
     """Return the versions of one id that stand, in the form of `Versions._winners`."""
     if not any(isinstance(each, Result) and each.recurs for each in versions):
         return {each: (0, _completed(each, versions)) for each in latest(versions)}
-    return orders.standing(versions, withdrawals)
+    return orders.standing(versions, withdrawals, known_content)
 
 
 def _completed(record: Any, versions: Collection[Any]) -> Any:

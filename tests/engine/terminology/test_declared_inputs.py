@@ -177,3 +177,22 @@ class TestWithAModelsInputs:
     def test_a_disagreement_is_an_error(self, ours, message):
         with pytest.raises(SettingsError, match=message):
             Site(inputs=[ours]).with_inputs(SITE.inputs)
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "expected"),
+    [
+        ("protein", "negative", "large", "large"),
+        ("protein", "large", "negative", "negative"),
+        ("protein", "large", "ward informed", "large"),
+        ("osmolality", 280.0, "310 mosm/kg", 310),
+    ],
+)
+def test_a_correction_in_an_inputs_own_words_is_no_comment(name, first, second, expected):
+    protein = {"name": "protein", "kind": "lab", "choices": ["negative", "trace", "large"]}
+    osmolality = {"name": "osmolality", "kind": "lab", "unit": "mosm/kg", "limits": [150, 500]}
+    charts = Charts(Site(inputs=[protein, osmolality]))
+    charts.add([Result("p", at(0), name, first, id="order", recurs=True, version="1")])
+    charts.add([Result("p", at(0), name, second, id="order", recurs=True, version="2", status="corrected")])
+    (panel,) = Timeline([name], charts.site).panels(charts.chart("p"))
+    assert panel.inputs[name].value == expected
