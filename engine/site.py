@@ -6,14 +6,14 @@ from datetime import UTC, tzinfo
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from wardwatch.engine.errors import SettingsError, UnknownInputError
 from wardwatch.engine.schema import Schema, describe
-from wardwatch.engine.terminology.analytes import Analyte, analyte_named
+from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.terminology.catalog import BUILT_IN, Catalog
 from wardwatch.engine.terminology.declarations import Hours, InputCode, InputDeclaration
 from wardwatch.engine.terminology.values import scale
@@ -24,9 +24,6 @@ def _zone(name: str) -> tzinfo:
         return UTC if name == "UTC" else ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         raise ValueError(f"unknown time zone {name!r}; use a name such as 'Europe/Madrid' or 'UTC'") from None
-
-
-InputName = Annotated[str, AfterValidator(lambda name: analyte_named(name).name)]
 
 
 class Windows(Schema):

@@ -60,7 +60,3 @@ def microseconds(instant: datetime) -> int:
 def dated(instant: datetime) -> datetime | None:
     """Return an instant, or None if it only stands for data without a time."""
     return None if instant == UNDATED else instant
-
-
-def completed_years(start: date, end: date) -> int:
-    return end.year - start.year - ((end.month, end.day) < (start.month, start.day))

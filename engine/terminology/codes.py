@@ -51,6 +51,8 @@ Form: TypeAlias = Literal["", "pair", "named"]
 
 
 class Meaning(Struct, frozen=True):
+    """What a code says of the input named `analyte`."""
+
     analyte: str
     # `variant`: the analyte by a method that the models were not built on. `other`: a look-alike, such as urine sodium.
     relation: Literal["same", "variant", "other"] = "same"
@@ -77,6 +79,12 @@ def meaning(system: str, code: str) -> Meaning | None:
     if uri == ICD10 or has_yearly_oid or (uri not in _SYSTEM_NAMES and _COVID_CODE.match(code)):
         return _icd10_meaning(code, german=bool(_GERMAN_ICD10.search(system)))
     return _other_codes().get((uri, code))
+
+
+def most_specific(meanings: list[Meaning]) -> list[Meaning]:
+    """Leave out a general code, such as saturation in any blood, where another code says what it leaves open."""
+    certain = {each.analyte for each in meanings if each.relation == "same"}
+    return [each for each in meanings if certain.isdisjoint(_general_codes().get(each, ()))]
 
 
 def required_form(meanings: Iterable[Meaning]) -> Form:
@@ -108,7 +116,14 @@ def standard_code(name: str) -> tuple[str, str]:
 
 @cache
 def loinc_codes() -> dict[str, Meaning]:
+    """Return the meaning of each LOINC code that is known."""
     return {row["code"]: msgspec.convert(row, Meaning) for row in _table("loinc.csv")}
+
+
+@cache
+def _general_codes() -> dict[Meaning, list[str]]:
+    """Return the meaning of each general code, with the inputs that it gives way to."""
+    return {loinc_codes()[row["loinc"]]: row["gives_way_to"].split() for row in _table("general_codes.csv")}
 
 
 @cache
@@ -136,22 +151,24 @@ def _table(name: str) -> list[dict[str, str]]:
 
 
 def _icd10_meaning(text: str, *, german: bool) -> Meaning | None:
+    # A condition that decides who is watched comes first, although it is often the second code of a pair.
     meanings = [
-        _with_certainty(row["name"], diagnosis)
+        (_with_certainty(row, diagnosis), bool(row["decides_watch"]))
         for diagnosis in diagnoses(text, german=german)
         for row in _table("conditions.csv")
         if diagnosis.lies_in(row["icd10"].split()) and not diagnosis.lies_in(row["icd10_except"].split())
     ]
-    # COVID-19 is often the second code of a pair, and it decides who is watched.
-    return min(meanings, key=lambda found: (found.relation != "same", found.analyte != "covid"), default=None)
+    certain = [pair for pair in meanings if pair[0].relation == "same"] or meanings
+    return max(certain, key=lambda pair: pair[1])[0] if certain else None
 
 
-def _with_certainty(condition: str, diagnosis: Diagnosis) -> Meaning:
+def _with_certainty(row: dict[str, str], diagnosis: Diagnosis) -> Meaning:
+    condition = row["name"]
     if diagnosis.excluded:
         return Meaning(condition, "other", name="an excluded diagnosis")
     if diagnosis.past:
         return Meaning(condition, "other", name="a past diagnosis")
-    # Suspected COVID-19 counts, as U07.2 does, because the patient should be watched until it is excluded.
-    if diagnosis.suspected and condition != "covid":
+    # A suspicion of COVID-19 counts, as U07.2 does, because the patient should be watched until it is excluded.
+    if diagnosis.suspected and not row["decides_watch"]:
         return Meaning(condition, "other", name="a suspected diagnosis")
     return Meaning(condition)

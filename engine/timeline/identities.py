@@ -1,17 +1,19 @@
 """What a result's codes and units say that it is, at one site."""
 
-import csv
-from functools import cache
-from pathlib import Path
-
 from msgspec import Struct
 
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import Codes
 from wardwatch.engine.site import LocalCode, Site
-from wardwatch.engine.terminology import codes as terminology
 from wardwatch.engine.terminology.analytes import ANALYTES, Analyte
-from wardwatch.engine.terminology.codes import Form, Meaning, code_system, loinc_codes, meaning, required_form
+from wardwatch.engine.terminology.codes import (
+    Form,
+    Meaning,
+    code_system,
+    meaning,
+    most_specific,
+    required_form,
+)
 from wardwatch.engine.terminology.derivations import DERIVATIONS
 from wardwatch.engine.terminology.values import Scale, scale
 
@@ -55,7 +57,7 @@ class Identifier:
             unmapped = (coding for coding, entry in entries.items() if not self._replaces_standard(entry))
             standard = [known for coding in unmapped if (known := meaning(*coding))]
         # The site's map overrides whatever the standard codes say about the same subject.
-        subjects = self._by_subject(_most_specific(standard))
+        subjects = self._by_subject(most_specific(standard))
         subjects |= self._by_subject([Meaning(entry.input) for entry in local])
         if not subjects:
             return (Identity(None, refusal="unmapped code" if codings else "no code"),)
@@ -103,16 +105,3 @@ class Identifier:
         except InvalidValueError:
             # It is not refused yet, because a text value may bring its own unit.
             return Identity(analyte, unit)
-
-
-def _most_specific(meanings: list[Meaning]) -> list[Meaning]:
-    """Leave out a general code, such as saturation in any blood, where another code says what it leaves open."""
-    certain = {each.analyte for each in meanings if each.relation == "same"}
-    return [each for each in meanings if certain.isdisjoint(_general_codes().get(each, ()))]
-
-
-@cache
-def _general_codes() -> dict[Meaning, list[str]]:
-    """Return the meaning of each general code, with the analytes that it gives way to."""
-    with Path(terminology.__file__).with_name("general_codes.csv").open(encoding="utf-8", newline="") as file:
-        return {loinc_codes()[row["loinc"]]: row["gives_way_to"].split() for row in csv.DictReader(file)}

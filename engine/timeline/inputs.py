@@ -59,11 +59,6 @@ def _choice(position: float, fields: tuple[Any, ...]) -> Input:
     return choice
 
 
-def is_abnormal(name: str, given: Input) -> bool:
-    """Say whether a built-in input is an abnormal lab or vital sign."""
-    return ANALYTES[name].is_abnormal(given.number, given.comparator)
-
-
 def stated(
     analyte: Analyte,
     value: float,

@@ -16,8 +16,8 @@ from wardwatch.engine.alerts import Alert, AlertPolicy, Course, review
 from wardwatch.engine.alerts.state import AlertState, Context
 from wardwatch.engine.alerts.step import step
 from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.engine.terminology.normal_ranges import NORMAL_RANGES
 
+NORMAL_RANGES = {name: analyte.normal for name, analyte in ANALYTES.items() if analyte.normal}
 MODELS = {
     name: load(name)
     for name in ("lnlca", "covid-pooled", "yan-tree", "cart", "cart-hamadan", "gnam", "dnn", "blood5", "isaric-4c")
