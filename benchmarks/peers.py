@@ -130,13 +130,13 @@ def mllp():
 
     keep = _store()
 
-    async def converse(reader, writer):
+    async def answer_messages(reader, writer):
         while True:
             keep(str(message := await reader.readmessage()))
             writer.writemessage(message.create_ack())
 
     async def run():
-        await (await hl7.mllp.start_hl7_server(converse, sock=_listening())).serve_forever()
+        await (await hl7.mllp.start_hl7_server(answer_messages, sock=_listening())).serve_forever()
 
     asyncio.run(run())
 

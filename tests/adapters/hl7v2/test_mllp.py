@@ -201,8 +201,8 @@ def without_source_ids(row):
     return row | {"inputs": inputs, "encounter": (row["encounter"] or "").rpartition(":")[2], "stale": None}
 
 
-@pytest.mark.parametrize("door", ["mllp", "fhir"])
-def test_tongji_through_each_door_equals_score(tongji_fhir, tmp_path, door):
+@pytest.mark.parametrize("interface", ["mllp", "fhir"])
+def test_tongji_through_each_interface_equals_score(tongji_fhir, tmp_path, interface):
     if not os.environ.get("WARDWATCH_NODE_TOOLS"):
         skip_or_fail("set WARDWATCH_NODE_TOOLS")
     charts = defaultdict(lambda: defaultdict(list))
@@ -213,7 +213,7 @@ def test_tongji_through_each_door_equals_score(tongji_fhir, tmp_path, door):
             )
     expected = score(tongji_fhir / "serial", "--timezone", "Asia/Shanghai", model="covid-pooled").rows
     with serving(configure(tmp_path, {"model": "covid-pooled"}, timezone="Asia/Shanghai")) as (_, client, port):
-        if door == "mllp":
+        if interface == "mllp":
             news = sorted((each for chart in charts.values() for each in as_messages(chart)), key=lambda each: each[1])
             messages = [message(*each, control=number) for number, each in enumerate(news)]
             command = ["node", "--experimental-websocket", ROOT / "tests" / "mllp_client.mjs", str(port)]
@@ -230,6 +230,6 @@ def test_tongji_through_each_door_equals_score(tongji_fhir, tmp_path, door):
     print(len(stored), "assessments")
     assert len(expected) > 1000
     assert [each | {"stale": None} for each in stored] == [
-        each | {"stale": None} for each in (from_file.rows if door == "mllp" else expected)
+        each | {"stale": None} for each in (from_file.rows if interface == "mllp" else expected)
     ]
     assert list(map(without_source_ids, stored)) == list(map(without_source_ids, expected))

@@ -212,7 +212,7 @@ def test_host_and_form_checks(client):
         {"mllp": {"client_ca": "a.pem"}},
     ],
 )
-def test_an_unprotected_door_is_refused(settings):
+def test_an_unprotected_listener_is_refused(settings):
     with pytest.raises(SettingsError):
         Settings(**settings)
 
