@@ -29,6 +29,7 @@ from wardwatch.engine.timeline.filing import Charts
 
 # A reader puts its records in the spool whenever it holds this many.
 _MOST_HELD = 100_000
+_MOST_REMEMBERED = 50_000
 # Enough for the work on columns to outweigh the cost of starting it, and few enough to stay small in memory.
 _RESULTS_PER_BATCH = 40_000
 # One page from every part is in memory while the output is put in order.
@@ -127,15 +128,16 @@ class Stages:
         scattered = Scattered()
         held: list[Record | ResultTable] = []
         spooled = 0
+        recent: set[Record] = set()
         with uncollected():
             for batch in self.job.read(portions, scattered.report):
                 held += batch
                 scattered.report.records += count_records(batch)
                 if scattered.report.records - spooled >= _MOST_HELD:
-                    self._spool_by_bucket(Parcel.of(held), scattered)
+                    self._spool_by_bucket(_without_repeats(Parcel.of(held), recent), scattered)
                     held.clear()
                     spooled = scattered.report.records
-            self._spool_by_bucket(Parcel.of(held), scattered)
+            self._spool_by_bucket(_without_repeats(Parcel.of(held), recent), scattered)
         return scattered
 
     def _spool_by_bucket(self, parcel: Parcel, scattered: Scattered) -> None:
@@ -234,6 +236,15 @@ class Stages:
             yield charts.batch(patients[start : start + size], undisputed.take(rows))
             # A batch and its charts refer to each other, so only the collector frees them.
             gc.collect(0)
+
+
+def _without_repeats(parcel: Parcel, recent: set[Record]) -> Parcel:
+    """Drop the other records that are in `recent`, and add the rest to it. A feed repeats a patient with each panel."""
+    if len(recent) > _MOST_REMEMBERED:
+        recent.clear()
+    others = [record for record in dict.fromkeys(parcel.others) if record not in recent]
+    recent.update(others)
+    return Parcel(parcel.results, others)
 
 
 def _grouped(labels: Rows, count: int) -> list[Rows]:

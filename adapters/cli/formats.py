@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Protocol
 
 import msgspec
 
 from wardwatch.adapters.cli import terminal
+from wardwatch.adapters.cli.explained import explained
 from wardwatch.adapters.cli.overview import Overview
 from wardwatch.adapters.fhir.risk_assessment import batch_bundle, bundle_entry
 from wardwatch.adapters.presentation.jsonl import as_json
@@ -44,8 +45,9 @@ def _by_patient(table: AssessmentTable) -> Iterator[tuple[str, range]]:
 class _JsonLines:
     def pieces(self, table: AssessmentTable) -> Iterator[tuple[str, bytes]]:
         encode = msgspec.json.Encoder().encode_lines
+        assessments = explained(table)
         for patient, rows in _by_patient(table):
-            yield patient, encode(map(as_json, map(table.assessment, rows)))
+            yield patient, encode(map(as_json, islice(assessments, len(rows))))
 
     def print(self, pieces: Iterable[bytes]) -> None:
         terminal.write(pieces)
@@ -66,8 +68,9 @@ class _Csv:
 
 class _Fhir:
     def pieces(self, table: AssessmentTable) -> Iterator[tuple[str, list[bytes]]]:
+        assessments = explained(table)
         for patient, rows in _by_patient(table):
-            yield patient, [bundle_entry(table.assessment(row)) for row in rows]
+            yield patient, list(map(bundle_entry, islice(assessments, len(rows))))
 
     def print(self, pieces: Iterable[list[bytes]]) -> None:
         terminal.write(batch_bundle(chain.from_iterable(pieces)))

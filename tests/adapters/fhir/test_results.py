@@ -89,7 +89,7 @@ def ways_to_send(sample):
         (specimen(SERUM, status="unsatisfactory"), 420, at(1)),
         (specimen(SERUM, status="entered-in-error"), 420, at(1)),
         (specimen(SERUM, subject={"reference": "Device/analyser"}), 420, at(1)),
-        (specimen(SERUM, extension=[{"url": "urn:reject-reason", "valueString": "Clotted"}]), 420, at(1)),
+        (specimen(SERUM, extension=[{"url": "urn:reject-reason", "valueString": "Hemolyzed"}]), 420, at(1)),
     ],
 )
 def test_the_specimen_decides_however_it_is_sent(way, sample, ldh, time):
