@@ -20,7 +20,7 @@ class Parcel:
         """Return a parcel of records and tables of any kind."""
         tables = []
         results = []
-        others = []
+        others: list[Record] = []
         for record in records:
             if isinstance(record, Result):
                 results.append(record)

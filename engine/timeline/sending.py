@@ -33,7 +33,8 @@ def collected_after_sending(results: ResultTable, collected: NDArray[np.int64], 
         sent = _last_instants(issued, zone)[results.collection]
     if any(results.updated):
         sent = np.fmax(sent, _last_instants(results.updated, zone))
-    return collected[results.collection] > sent + _CLOCK_ERROR
+    is_after: Mask = collected[results.collection] > sent + _CLOCK_ERROR
+    return is_after
 
 
 def _last_instants(moments: Sequence[Moment | None], zone: tzinfo) -> Floats:
