@@ -42,7 +42,7 @@ class Overview:
                 yield chart.patient, self._line(chart, list(map(table.assessment, table.rows_of(chart))))
 
     def _line(self, chart: Chart, assessments: list[PanelAssessment]) -> _Line:
-        summary = summarize(chart, assessments)
+        summary = summarize(chart, assessments, trigger=self._manifest.trigger)
         outcome = chart.stays.outcome(assessments[-1].encounter or "") if assessments else ""
         name = f"{chart.patient} ({outcome})" if outcome else chart.patient
         risk = summary.risk
