@@ -37,6 +37,7 @@ class Column(Generic[Value]):
 
     @staticmethod
     def constant(value: Other, rows: int) -> "Column[Other]":
+        """Return a column with one value in every row."""
         return Column([value], np.zeros(rows, np.intp))
 
     @staticmethod

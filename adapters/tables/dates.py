@@ -34,10 +34,12 @@ def days_in_doubt(texts: Iterable[str]) -> set[str]:
 
 
 def has_clock(text: str) -> bool:
+    """Say whether a text gives a time of day."""
     return bool(_ISO.fullmatch(text) or _day_and_clock(text)[1])
 
 
 def has_day(text: str) -> bool:
+    """Say whether a text gives more than a time of day."""
     return bool(_ISO.fullmatch(text) or _day_and_clock(text)[0])
 
 
@@ -48,7 +50,7 @@ class Dates:
     """
 
     def __init__(self, days: Iterable[str], day_first: bool | None) -> None:
-        self._day_first = _shows_day_first(days) if day_first is None else day_first
+        self.day_first = _shows_day_first(days) if day_first is None else day_first
         self._day_once = lru_cache(maxsize=2**16)(self._read_day)
 
     def read(self, text: str, *, birth: bool = False) -> str:
@@ -69,8 +71,8 @@ class Dates:
         if match := _YEAR_FIRST.fullmatch(text):
             return date(*(int(part) for part in match.groups() if part)).isoformat()
         if match := _YEAR_LAST.fullmatch(text):
-            day = int(match[1] if self._day_first else match[3])
-            month = int(match[3] if self._day_first else match[1])
+            day = int(match[1] if self.day_first else match[3])
+            month = int(match[3] if self.day_first else match[1])
             year = match[4]
         elif match := _DAY_THEN_NAME.fullmatch(text) or _NAME_THEN_DAY.fullmatch(text):
             day = int(match["day"])

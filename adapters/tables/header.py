@@ -56,6 +56,8 @@ class InputColumn:
 
 @dataclass(frozen=True)
 class Header:
+    """What a table's titles say about its columns."""
+
     # The position of each role's column.
     roles: dict[str, int]
     inputs: list[InputColumn]

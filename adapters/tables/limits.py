@@ -14,14 +14,17 @@ MAX_RESULTS_PER_PATIENT = 1_000_000
 
 
 def too_many_cells() -> UnreadableError:
+    """Return the error for a table that is past MAX_CELLS."""
     return UnreadableError(f"over the limit of {MAX_CELLS:,} cells; split it")
 
 
 def too_many_columns() -> UnreadableError:
+    """Return the error for a table that is past MAX_COLUMNS."""
     return UnreadableError(f"over the limit of {MAX_COLUMNS:,} columns")
 
 
 def too_repetitive(what: str) -> UnreadableError:
+    """Return the error for a file that holds far more of something than real data of its size would."""
     return UnreadableError(f"over the limit on {what} for a file of its size; if it is real data, save it as CSV")
 
 

@@ -66,9 +66,9 @@ class Numbers:
     def __init__(self, marks: Iterable[str], default_mark: str | None) -> None:
         shown = set(marks) - {""}
         # The mark of an ambiguous number, or None if it cannot be known.
-        self._table_mark = None if shown else default_mark
+        self.table_mark = None if shown else default_mark
         if len(shown) == 1:
-            self._table_mark = shown.pop()
+            self.table_mark = shown.pop()
 
     def read(self, text: str) -> float | str:
         """Return a number, or else text for the engine to judge, with any number in it written plainly.
@@ -94,5 +94,5 @@ class Numbers:
 
     def _mark_of(self, digits: str) -> str:
         if _AMBIGUOUS.fullmatch(digits):
-            return self._table_mark or ""
+            return self.table_mark or ""
         return next(iter(_possible_marks(digits)), "")

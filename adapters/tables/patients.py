@@ -3,23 +3,27 @@
 import re
 from collections.abc import Collection
 from functools import lru_cache
-from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
 
 from wardwatch.adapters.tables.body import BodyPart
 from wardwatch.adapters.tables.cells import BLANKS, clean
-from wardwatch.adapters.tables.columns import Column, combine
+from wardwatch.adapters.tables.columns import Column, combine, first_rows
 from wardwatch.adapters.tables.dates import Dates
 from wardwatch.adapters.tables.died import read_died
 from wardwatch.adapters.tables.header import LIFE_DATES, Header
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import Outcome, Patient, Record, Stay
+from wardwatch.engine.records.table import Mask
 from wardwatch.engine.timeline.index_stay import StayOutcome
 
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 _DIED_AS_TEXT = {True: "1", False: "0", None: ""}
+_MOST_RECORDS_REMEMBERED = 100_000
 
 
-class RowPatient(NamedTuple):
+class RowPatient(Struct, frozen=True, gc=False):
     """Whose a row is."""
 
     # It is empty if the row cannot be used.
@@ -39,9 +43,21 @@ class PatientReader:
         self._dates = dates
         self._readmitted = readmitted
         self._read_once = lru_cache(maxsize=2**16)(self._read_row)
+        self._given: set[Record] = set()
 
     def read(self, part: BodyPart) -> Column[RowPatient]:
+        """Return the patient of each row."""
         return combine(self._read_once, *(part.roles[role] for role in ("patient", *self._roles)))
+
+    def new_records(self, patients: Column[RowPatient], is_usable: Mask) -> list[Record]:
+        """Return the records of the usable rows in their order, apart from those that were given lately."""
+        if len(self._given) > _MOST_RECORDS_REMEMBERED:
+            self._given.clear()
+        usable = patients.at(np.flatnonzero(is_usable))
+        distinct = usable.at(np.sort(first_rows(usable)[0])).cells()
+        records = [record for patient in distinct for record in patient.records if record not in self._given]
+        self._given.update(records)
+        return records
 
     def _read_row(self, patient: str, *texts: str) -> RowPatient:
         if patient.lower() in BLANKS:

@@ -8,16 +8,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wardwatch.adapters.files.opening import Portion, Source, blocks_of, gather
+from wardwatch.adapters.files.opening import Source, blocks_of, gather
 from wardwatch.adapters.files.report import Report, UnreadableError
 from wardwatch.adapters.tables.body import BodyPart, body_parts
-from wardwatch.adapters.tables.columns import first_rows
+from wardwatch.adapters.tables.csv_rows import TextFile
 from wardwatch.adapters.tables.dates import Dates
 from wardwatch.adapters.tables.delimited import CsvSheet, TextLimits
 from wardwatch.adapters.tables.excel import excel_sheets
@@ -28,8 +29,9 @@ from wardwatch.adapters.tables.numbers import Numbers
 from wardwatch.adapters.tables.parquet import ParquetSheet
 from wardwatch.adapters.tables.patients import PatientReader
 from wardwatch.adapters.tables.results import ResultReader, RowContext
-from wardwatch.adapters.tables.sheets import Row, Sheet, counted_in
-from wardwatch.adapters.tables.spooling import spooled_file, spooled_items
+from wardwatch.adapters.tables.sheets import Sheet, counted_in
+from wardwatch.adapters.tables.spooling import seekable_file, spooled_items
+from wardwatch.adapters.tables.stripes import TableRules
 from wardwatch.adapters.tables.survey import Survey
 from wardwatch.adapters.tables.times import TimeReader
 from wardwatch.engine.records.batches import RecordBatch
@@ -41,6 +43,13 @@ _NO_HEADER = (
 )
 
 
+class _Heading(NamedTuple):
+    titles: Sequence[Any]
+    # The row of units under the titles, if there is one.
+    units: Sequence[Any]
+    last_number: int
+
+
 def read_table(
     source: Source, site: Site, report: Report, encoding: str, day_first: bool | None
 ) -> Iterator[RecordBatch]:
@@ -48,7 +57,7 @@ def read_table(
 
     `encoding` is that of a text file. `day_first` is the order of its dates, or None to let the dates show it.
     The rows, columns and sheets that cannot be used are noted in `report`. Raises UnreadableError if the file cannot
-    be opened as a table or has no header.
+    be opened as a table or has no header. What one stripe of a file gives counts only if `stripes.agree`.
     """
     names = Names(site)
     with _sheets(source, names, report, encoding) as sheets:
@@ -61,7 +70,7 @@ def read_table(
                 continue
             try:
                 yield from _read_sheet(
-                    sheet, heading, names=names, report=report, day_first=day_first, portion=source.portion
+                    sheet, heading, names=names, report=report, day_first=day_first, stripes=source.portion.stripes
                 )
                 report.documents += 1
             except UnreadableError as error:
@@ -73,34 +82,35 @@ def _sheets(source: Source, names: Names, report: Report, encoding: str) -> Iter
     if source.head.startswith(b"PK\x03\x04"):
         yield excel_sheets(source.name, gather(blocks_of(source.stream)), report)
     elif source.head.startswith(b"PAR1"):
-        with spooled_file(source.stream) as file:
+        with seekable_file(source.stream) as file:
             yield [ParquetSheet(source.name, file)]
     else:
-        with spooled_file(source.stream, TextLimits().check) as file:
-            yield [CsvSheet(source.name, file, encoding, lambda cells: is_header(cells, names), report)]
+        with seekable_file(source.stream, TextLimits().check) as file:
+            yield [CsvSheet(source.portion, TextFile(file, encoding), partial(is_header, names=names), report)]
 
 
-def _heading(sheet: Sheet, names: Names) -> list[Row]:
-    """Return the row of titles and any row of units under it, or nothing if the sheet has no header."""
+def _heading(sheet: Sheet, names: Names) -> _Heading | None:
+    """Return the row of titles and any row of units under it, or None if the sheet has no header."""
     rows = sheet.rows
     for number, titles in islice(rows, MAX_TITLE_ROWS):
         if is_header(titles, names):
             below = next(rows, None)
             if below and is_unit_row(below[1], titles, names):
-                return [(number, titles), below]
-            return [(number, titles)]
-    return []
+                return _Heading(titles, units=below[1], last_number=below[0])
+            return _Heading(titles, units=(), last_number=number)
+    return None
 
 
 def _read_sheet(
-    sheet: Sheet, heading: list[Row], *, names: Names, report: Report, day_first: bool | None, portion: Portion
+    sheet: Sheet, heading: _Heading, *, names: Names, report: Report, day_first: bool | None, stripes: int
 ) -> Iterator[RecordBatch]:
-    titles: Sequence[Any] = heading[0][1]
-    header = read_header(titles, names, units=heading[1][1] if len(heading) > 1 else ())
-    check_header(header, titles)
-    survey = Survey(header)
+    header = read_header(heading.titles, names, heading.units)
+    check_header(header, heading.titles)
+    if stripes > 1 and not (sheet.delimiter and header.is_timed):
+        raise UnreadableError("only text with times can be read in stripes")
+    survey = Survey(header, stripes)
     origin = f"{sheet.name} {counted_in(sheet)}"
-    with spooled_items(map(survey.add, body_parts(sheet, header, titles, after=heading[-1][0]))) as parts:
+    with spooled_items(map(survey.add, body_parts(sheet, header, heading.titles, after=heading.last_number))) as parts:
         for title, key in header.ignored:
             report.skip(f"{sheet.name} column {title[:60]!r}", names.why_unknown(key))
         # Where commas divide the cells, or the file is no text, a point is the likelier decimal mark.
@@ -110,11 +120,12 @@ def _read_sheet(
         patients = PatientReader(header, dates, survey.readmitted)
         times = TimeReader(header, dates)
         results = ResultReader(header, names, numbers, origin=origin, has_statuses=survey.has_result_statuses)
-        for part in islice(parts, portion.stripe, None, portion.stripes):
+        for part in parts:
             batch, problems = _read_part(part, patients, times, results)
             for row, reason in sorted(problems, key=itemgetter(0)):
                 report.cannot_read(f"{origin} {part.numbers[row]}", reason)
             yield batch
+    report.table_rules = TableRules(numbers.table_mark, dates.day_first, survey.has_result_statuses)
 
 
 def _read_part(
@@ -133,7 +144,5 @@ def _read_part(
     problems += [(row, times[row].problem) for row in np.flatnonzero(has_bad_time).tolist()]
     problems += value_problems
 
-    # The records keep the order of the rows that first gave them.
-    usable = patients.at(np.flatnonzero(is_usable))
-    records = [record for patient in usable.at(np.sort(first_rows(usable)[0])).cells() for record in patient.records]
+    records = patient_reader.new_records(patients, is_usable)
     return [*records, table] if table else records, problems

@@ -62,6 +62,7 @@ def counted_in(sheet: Sheet) -> str:
 
 
 def rows_per_block(width: int) -> int:
+    """Return how many rows of a width make a block."""
     return max(_BLOCK_CELLS // max(width, 1), _FEWEST_BLOCK_ROWS)
 
 

@@ -1,5 +1,6 @@
 """Where a table waits while it is read: in memory while it is small, and then in a temporary file without a name."""
 
+import io
 import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -15,20 +16,23 @@ _BYTES_IN_MEMORY = 16 * 2**20
 
 
 @contextmanager
-def spooled_file(stream: IO[bytes], check: Callable[[bytes], None] | None = None) -> Iterator[IO[bytes]]:
-    """Give a copy of a stream that can be read in any order. `check` sees all its bytes first, some at a time.
+def seekable_file(stream: io.BufferedReader, check: Callable[[bytes], None] = lambda _: None) -> Iterator[IO[bytes]]:
+    """Give a stream's bytes as a file that can be read in any order. `check` sees them all first, some at a time.
 
     Raises UnreadableError past the limit on a file's size.
     """
-    with tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY) as file:
+    # What is packed, piped or remote needs a copy.
+    is_plain_file = isinstance(stream.raw, io.FileIO) and stream.seekable() and stream.tell() == 0
+    with tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY) as copy:
+        size = 0
         for data in opening.blocks_of(stream):
-            if file.tell() + len(data) > opening.MAX_BYTES:
+            size += len(data)
+            if size > opening.MAX_BYTES:
                 raise UnreadableError(opening.too_large())
-            if check:
-                check(data)
-            file.write(data)
-        file.seek(0)
-        yield file
+            check(data)
+            if not is_plain_file:
+                copy.write(data)
+        yield stream if is_plain_file else copy
 
 
 @contextmanager

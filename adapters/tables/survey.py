@@ -50,10 +50,14 @@ class _Extent:
 
 
 class Survey:
-    """Takes each part of a table with `add`. Then `check` says whether the table can be read."""
+    """Takes each part of a table with `add`. Then `check` says whether the table can be read.
 
-    def __init__(self, header: Header) -> None:
+    Where it sees only one of several `stripes`, it refuses whatever the others might make a reason to refuse.
+    """
+
+    def __init__(self, header: Header, stripes: int) -> None:
         self._header = header
+        self._stripes = stripes
         # The decimal marks that numbers show, and the dates that may have either the day or the month first.
         self.marks: set[str] = set()
         self.days: set[str] = set()
@@ -98,7 +102,8 @@ class Survey:
         for column in self._unitless:
             highest, count = self._extents[column.index].highest_and_count(numbers)
             # One low count is a sick patient. A neutrophil share under 1%, or a column of such shares, is a doubt.
-            if count >= (1 if column.code == "neutrophils_pct" else 3) and 0 < highest <= 1:
+            fewest = 1 if column.code == "neutrophils_pct" or self._stripes > 1 else 3
+            if count >= fewest and 0 < highest <= 1:
                 raise UnreadableError(
                     f"the column {column.title!r} has no value above 1; name it '{column.code} (fraction)' "
                     f"if it holds fractions, or '{column.code} (%)' if they are percentages"
@@ -113,7 +118,8 @@ class Survey:
         del self._row_counts[""]
         # In a table with a row for each panel, most cells may be empty, so only a few columns count.
         results_per_row = min(max(len(part.values), 1), 4)
-        if max(map(self._row_counts.__getitem__, patients.values)) * results_per_row > MAX_RESULTS_PER_PATIENT:
+        most_rows = max(map(self._row_counts.__getitem__, patients.values))
+        if most_rows * results_per_row * self._stripes > MAX_RESULTS_PER_PATIENT:
             raise UnreadableError(f"over the limit of {MAX_RESULTS_PER_PATIENT:,} results for one patient")
 
     def _note_stays(self, part: BodyPart) -> None:

@@ -2,7 +2,8 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from wardwatch.adapters.tables.body import BodyPart
 from wardwatch.adapters.tables.cells import BLANKS
@@ -15,7 +16,9 @@ from wardwatch.engine.times import UNDATED, Moment
 _WITH_ZONE = re.compile(r"T.*[-+Z]")
 
 
-class RowTime(NamedTuple):
+class RowTime(Struct, frozen=True, gc=False):
+    """A row's time of collection."""
+
     # It is None where the cells are blank.
     moment: Moment | None
     # Why the row cannot be used.
@@ -31,6 +34,7 @@ class TimeReader:
         self._read_once = lru_cache(maxsize=2**16)(self._read_row)
 
     def read(self, part: BodyPart) -> Column[RowTime]:
+        """Return the time of each row."""
         if not self._header.is_timed:
             return Column.constant(RowTime(UNDATED), len(part.numbers))
         return combine(self._read_once, part.role("date"), part.role("time"))

@@ -36,6 +36,7 @@ class Values(NamedTuple):
     text: Column[TextValue]
 
     def is_present(self) -> Mask:
+        """Say for each row whether it has a value."""
         is_present: Mask = ~np.isnan(self.number) | (self.text.index != 0)
         return is_present
 
@@ -52,6 +53,7 @@ class ValueCells:
 
     @classmethod
     def of(cls, column: Column[Any]) -> "ValueCells":
+        """Read what can be read of a column of cells from any format."""
         kinds = set(map(type, column.values))
         if kinds <= {float, int, NoneType}:
             return cls(np.array(column.values, np.float64)[column.index], Column.constant("", len(column)), set())

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from wardwatch.adapters.batch.sources import ReadOptions, read_files
 from wardwatch.adapters.files.opening import Portion
 from wardwatch.adapters.files.report import Report, in_order
-from wardwatch.adapters.tables import delimited, sheets, spooling
+from wardwatch.adapters.tables import csv_rows, sheets, spooling
 from wardwatch.adapters.tables.cells import clean
 from wardwatch.adapters.tables.columns import Column, combine
 from wardwatch.adapters.tables.numbers import Numbers, mark_shown
@@ -51,7 +51,7 @@ def saved(folder, text):
 
 @pytest.fixture
 def tiny_blocks(monkeypatch):
-    monkeypatch.setattr(delimited, "_CHUNK_CHARACTERS", 1)
+    monkeypatch.setattr(csv_rows, "_CHUNK_CHARACTERS", 1)
     monkeypatch.setattr(sheets, "_BLOCK_CELLS", 1)
     monkeypatch.setattr(sheets, "_FEWEST_BLOCK_ROWS", 1)
 
@@ -99,7 +99,7 @@ def test_quoted_line_breaks_keep_rows_whole_and_lines_numbered(tmp_path_factory,
         expected.append((len(text.getvalue().splitlines()) + 1, value))
         csv.writer(text, lineterminator=ending, quoting=csv.QUOTE_ALL).writerow(["p", WHEN, note, value])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "_CHUNK_CHARACTERS", characters)
+        patch.setattr(csv_rows, "_CHUNK_CHARACTERS", characters)
         results, problems = read(saved(tmp_path_factory.getbasetemp(), text.getvalue()))
     assert [(result.position, result.value) for result in results] == expected
     assert problems == []
