@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from wardwatch.adapters.batch.contested_ids import Hashes, contested_ids
-from wardwatch.adapters.batch.shares import effort, share_out, size_of
+from wardwatch.adapters.batch.shares import effort, is_plain_text_table, share_out, size_of
 from wardwatch.adapters.batch.spool import Ticket
 from wardwatch.adapters.batch.stages import Finished, Job, Part, Scattered, SpooledParcel, Stages, pieces_in
 from wardwatch.adapters.batch.workers import Outcome, Task, Workers
+from wardwatch.adapters.files.opening import Portion
 from wardwatch.adapters.files.report import Report
+from wardwatch.adapters.tables.stripes import agree
 from wardwatch.engine.records.table import Rows
 
 # Buckets are small until there are enough to keep every core busy. Their sizes are in bytes of FHIR.
@@ -52,6 +54,7 @@ class Run:
     def read(self, report: Report) -> None:
         """Read all the input into the spool, and add its problems to a report."""
         self._scattered = self._do("Reading", self._stages.scatter, self._shares)
+        self._mend_striped_tables()
         report.absorb([each.report for each in self._scattered])
 
     def work(self) -> list[Any]:
@@ -72,6 +75,18 @@ class Run:
 
     def _do(self, doing: str, work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
         return self._workers.do(work, tasks, lambda done: self._progress(f"{doing}: {done / len(tasks):.0%}"))
+
+    def _mend_striped_tables(self) -> None:
+        """Read again, whole, each table whose stripes do not agree, and put that in their place."""
+        firsts = [number for number, (portion, *_) in enumerate(self._shares) if _starts_striped_table(portion)]
+        tasks_of_tables = [slice(first, first + self._shares[first][0].stripes) for first in firsts]
+        in_doubt = [tasks for tasks in tasks_of_tables if not agree([each.report for each in self._scattered[tasks]])]
+        if not in_doubt:
+            return
+        whole_files = [[Portion(self._shares[tasks.start][0].path)] for tasks in in_doubt]
+        read_again = self._do("Reading again", self._stages.scatter, whole_files)
+        for tasks, whole in reversed(list(zip(in_doubt, read_again, strict=True))):
+            self._scattered[tasks] = [whole]
 
     def _parts(self) -> list[Part]:
         by_bucket: defaultdict[int, list[SpooledParcel]] = defaultdict(list)
@@ -126,6 +141,10 @@ class Run:
         for patient in sorted(group_of):
             wanted[part_of[patient]][patient] = {part_of[other] for other in group_of[patient]}
         return wanted
+
+
+def _starts_striped_table(portion: Portion) -> bool:
+    return portion.stripes > 1 and portion.stripe == 0 and is_plain_text_table(portion.path)
 
 
 def _count_buckets(sizes: Mapping[str, int]) -> int:

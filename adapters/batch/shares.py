@@ -16,8 +16,9 @@ from wardwatch.adapters.files.urls import filesystem, is_url
 # The sizes of tasks are in bytes of FHIR.
 _BYTES_PER_TASK = 96 * 2**20
 _WORTH_SHARING = _BYTES_PER_TASK // 10
-# A table must be seen whole before any of it is read, so it goes to one reader.
 _STRIPED = NDJSON_SUFFIXES | {".hl7"}
+# Each stripe of a table passes over the text before it, so more of them gain little.
+_MOST_STRIPES_OF_A_TABLE = 8
 # How many times more results a byte of each format holds than a byte of FHIR.
 _DENSITY = dict.fromkeys(JSON_SUFFIXES, 1) | dict.fromkeys(TABLE_SUFFIXES, 60) | {".parquet": 200}
 _DENSITY_OF_OTHERS = 10
@@ -64,10 +65,19 @@ def share_out(sized_paths: Iterable[tuple[str, int]], workers: int, eager: bool 
     return [*tasks, gathered] if gathered else tasks
 
 
+def is_plain_text_table(path: str) -> bool:
+    """Say whether a file is a table that can be cut into stripes without a copy of it for each."""
+    return path.lower().endswith((".csv", ".tsv")) and not is_url(path)
+
+
 def _count_stripes(path: str, size: int, workers: int, eager: bool) -> int:
     suffix = suffix_of(path)
     load = effort(path, size)
-    if suffix not in _STRIPED or not size or not (eager or load > _WORTH_SHARING):
+    if is_plain_text_table(path):
+        workers = min(workers, _MOST_STRIPES_OF_A_TABLE)
+    elif suffix not in _STRIPED:
+        return 1
+    if not size or not (eager or load > _WORTH_SHARING):
         return 1
     # Only in plain NDJSON can a reader jump over the others' stripes, so only there do more stripes cost nothing.
     if suffix in NDJSON_SUFFIXES and not path.lower().endswith(PACKED_SUFFIXES):

@@ -35,7 +35,7 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Portion:
-    """A file, or one of several interleaved stripes of its blocks or messages."""
+    """A file, or one of several stripes of it. Blocks and messages are interleaved, and a table's rows are not."""
 
     path: str
     stripe: int = 0

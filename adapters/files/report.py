@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import TypeVar
@@ -57,6 +57,8 @@ class Report:
     other_resources: Counter[str] = field(default_factory=Counter)
     # For each file that was read in blocks: the lines in each.
     block_lines: dict[str, dict[int, int]] = field(default_factory=dict)
+    # How the last table was read, if to its end. The stripes of one table must agree on it.
+    table_rules: Hashable = None
     # How many problems of each kind are kept, and whether there were more.
     most: int = MAX_PROBLEMS_KEPT
     is_cut_short: bool = False
