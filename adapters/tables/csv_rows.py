@@ -44,6 +44,9 @@ class TextFile:
         self._text = io.TextIOWrapper(file, encoding, newline="")
         self._encoding = encoding
 
+    def close(self) -> None:
+        self._text.close()
+
     def lines(self) -> Lines:
         """Return all the lines. Going through them raises UnreadableError if the encoding is wrong."""
         return Lines(self._lists())

@@ -7,7 +7,7 @@
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import islice
 from operator import attrgetter, itemgetter
@@ -85,8 +85,8 @@ def _sheets(source: Source, names: Names, report: Report, encoding: str) -> Iter
         with seekable_file(source.stream) as file:
             yield [ParquetSheet(source.name, file)]
     else:
-        with seekable_file(source.stream, TextLimits().check) as file:
-            yield [CsvSheet(source.portion, TextFile(file, encoding), partial(is_header, names=names), report)]
+        with seekable_file(source.stream, TextLimits().check) as file, closing(TextFile(file, encoding)) as text:
+            yield [CsvSheet(source.portion, text, partial(is_header, names=names), report)]
 
 
 def _heading(sheet: Sheet, names: Names) -> _Heading | None:

@@ -66,7 +66,7 @@ class ValueCells:
             texts = [cell if isinstance(cell, str) else "" for cell in cells]
         patterns = Column.of(patterns_of(texts))
         is_unread = _read_bare_numbers(texts, patterns, _WITHOUT_TABLE, into=numbers)
-        unread = Column.of(["", *compress(texts, is_unread.tolist())]).at(np.cumsum(is_unread) * is_unread)
+        unread = Column.of(["", *compress(texts, is_unread.tolist())]).at(np.where(is_unread, np.cumsum(is_unread), 0))
         return cls(numbers[column.index], unread.at(column.index), set(map(mark_shown, patterns.values)))
 
     def read(self, reader: Numbers) -> Values:
