@@ -50,7 +50,7 @@ def excess(analyte: Analyte, given: Input | None) -> float:
 def _effect(assessment: PanelAssessment, names: Collection[str]) -> float:
     """Return how much lower the level would be if these inputs were normal. Where nobody can say, they count."""
     analytes = assessment.scored_by.analytes
-    typical = {name: normal.typical for name in names if (normal := analytes[name].normal)}
+    typical = {name: analytes[name].written(normal.typical) for name in names if (normal := analytes[name].normal)}
     if len(typical) < len(names):
         return _LEAST_EFFECT
     values = {name: given.value for name, given in assessment.inputs.items()}

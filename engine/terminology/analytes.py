@@ -80,6 +80,10 @@ class Analyte(Struct, frozen=True, eq=False):
         """Return the position of one of its choices. A number is returned as it is."""
         return float(self.spellings[value.lower()] if isinstance(value, str) else value)
 
+    def written(self, number: float) -> float | str:
+        """Return a canonical value as a model is given it: a choice as its word, and a quantity as it is."""
+        return self.show(number) if self.choices else number
+
     def show(self, value: float) -> str:
         """Return a canonical value as a clinician would write it. Between two choices, the nearer is shown."""
         if self.choices:

@@ -76,6 +76,11 @@ def test_a_choice_keeps_its_number_and_is_written_as_its_word():
     assert msgspec.to_builtins(given) == {"value": "exhausted", "unit": "", "time": None, "source": "chart"}
 
 
+def test_a_normal_value_is_written_as_a_model_takes_it():
+    analytes = (SITE.analytes["supar"], SITE.analytes["breathing_effort"])
+    assert [each.written(each.normal.typical) for each in analytes] == [2.5, "easy"]
+
+
 def test_what_is_abnormal():
     supar = SITE.analytes["supar"]
     effort = SITE.analytes["breathing_effort"]
