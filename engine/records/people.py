@@ -28,6 +28,11 @@ VisitEvent = Literal[
 
 
 class Patient(Struct, frozen=True, gc=False):
+    """One version of who a patient is. `sex` is `male` or `female`, and `died` is when they died.
+
+    Raises `InvalidValueError` if a time is not a date, a datetime or text in ISO 8601.
+    """
+
     id: str
     birth_date: Moment | None = None
     sex: str | None = None
@@ -58,6 +63,11 @@ class Patient(Struct, frozen=True, gc=False):
 
 
 class Stay(Struct, frozen=True, gc=False):
+    """One version of a patient's time in hospital, or of a visit. Results name it by its `id`, as their `encounter`.
+
+    Raises `InvalidValueError` if a time is not a date, a datetime or text in ISO 8601.
+    """
+
     id: str
     patient: str
     start: Moment | None = None
