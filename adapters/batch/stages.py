@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from math import ceil
 from typing import Any, NamedTuple, Protocol
 
@@ -210,7 +210,8 @@ class Stages:
         tickets = []
         with uncollected():
             work = self.job.start(part.number)
-            pages = _pages(piece for batch in self._batches(part) for piece in work.pieces(batch))
+            # No name holds a batch here, so that each can be collected before the next is made.
+            pages = _pages(chain.from_iterable(map(work.pieces, self._batches(part))))
             while some := list(islice(pages, _PAGES_AT_ONCE)):
                 tickets += self.spool.put(some)
             return Finished(tickets, work.finish())

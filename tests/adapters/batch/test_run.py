@@ -1,5 +1,6 @@
 import gzip
 import json
+import weakref
 from contextlib import closing
 
 import msgspec
@@ -17,12 +18,14 @@ from wardwatch.adapters.batch.workers import LocalWorkers
 from wardwatch.adapters.cli.formats import Format
 from wardwatch.adapters.cli.score_job import ScoreJob
 from wardwatch.adapters.fhir import reader
+from wardwatch.adapters.fhir.export import resource, write_ndjson
 from wardwatch.adapters.files.opening import Portion
 from wardwatch.adapters.files.report import Report, in_order
 from wardwatch.adapters.presentation.jsonl import as_json
 from wardwatch.adapters.synthetic.ward import synthetic_records
 from wardwatch.engine import Site, Ward, load
 from wardwatch.engine.records.batches import each_record
+from wardwatch.engine.timeline.filing import Charts
 
 PATIENTS = st.sampled_from("abcdefg")
 
@@ -109,3 +112,27 @@ def test_output_to_a_file_a_url_and_parquet(tmp_path):
     table = pyarrow.parquet.read_table(tmp_path / "table", columns=columns)
     assert table.to_pylist() == [{name: row[name] for name in columns} for row in expected.rows]
     assert (tmp_path / "table" / "_SUCCESS").exists()
+
+
+def test_each_batch_of_charts_is_freed_before_the_next_is_made(tmp_path, monkeypatch):
+    write_ndjson(map(resource, synthetic_records(12)), tmp_path)
+    monkeypatch.setattr(stages, "_RESULTS_PER_BATCH", 200)
+    made = []
+    still_held = []
+    make_batch = Charts.batch
+
+    def watched_batch(*arguments):
+        still_held.extend(reference for reference in made if reference())
+        batch = make_batch(*arguments)
+        made.append(weakref.ref(batch))
+        return batch
+
+    monkeypatch.setattr(Charts, "batch", watched_batch)
+    job = ScoreJob(load("lnlca"), Site(), ReadOptions(), Format.JSONL)
+    with closing(LocalWorkers(1)) as workers:
+        scoring = run.Run(job, list(map(str, tmp_path.iterdir())), workers, lambda _: None)
+        scoring.read(Report())
+        scoring.work()
+    assert len(made) > 2
+    assert not still_held
+    assert not made[-1]()
