@@ -33,7 +33,7 @@ def replay(
     """Play past stays through the alert policy: how many alerts, how early, and which deaths are missed."""
     settings = report_settings(config, timezone)
     destination = report_destination(out, "replay")
-    from wardwatch.training.local.replay_report import replay_report
+    from wardwatch.training.replay.report import replay_report
 
     replayed_model = load(model or settings.ward.model)
     settings = with_inputs_of([replayed_model], settings)

@@ -13,7 +13,7 @@ from wardwatch.engine.errors import MissingExtraError
 
 if TYPE_CHECKING:
     from wardwatch.training.data.history import History
-    from wardwatch.training.local.report import Report
+    from wardwatch.training.report.local_report import Report
 
 REPORT_PAGE = "report.html"
 

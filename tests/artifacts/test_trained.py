@@ -14,7 +14,7 @@ from wardwatch.engine import load
 from wardwatch.engine.models.conformance import made_up_patients
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.training.data.arrays import logit
-from wardwatch.training.data.dataset import INPUTS, labs_among
+from wardwatch.training.data.dataset import INPUTS
 from wardwatch.training.evaluation.metrics import performance
 from wardwatch.training.report.card import risks
 from wardwatch.training.run.ship import TRAINED, comparison
@@ -80,7 +80,7 @@ class TestCovidPooled:
     def test_dropping_any_two_labs_costs_little_on_average(self, divine, pooled):
         for data in (divine, pooled.take(pooled.site == "stonybrook")):
             whole, losses = risks(POOLED, data), []
-            for pair in combinations(labs_among(data.measured(POOLED.inputs)), 2):
+            for pair in combinations(data.labs_among(data.measured(POOLED.inputs)), 2):
                 risk = risks(POOLED, data.with_columns(pair, np.nan))
                 died = data.died[risk == risk]
                 losses.append(roc_auc_score(died, whole[risk == risk]) - roc_auc_score(died, risk[risk == risk]))

@@ -10,7 +10,7 @@ from wardwatch.engine import load
 from wardwatch.training.data.admissions import admissions
 from wardwatch.training.data.dataset import TrainingError
 from wardwatch.training.data.history import load_history
-from wardwatch.training.local.panels import Panels
+from wardwatch.training.local.scores import score_cohort
 
 STAYS = """patient,encounter,admission_time,discharge_time,died
 p1,e1,2020-03-01 08:00,2020-03-05 08:00,0
@@ -39,8 +39,11 @@ def counted(folder, *tables):
     history = load_history(str(folder))
     dataset = admissions(history, "local")
     trained_on = list(zip(dataset.column("crp"), dataset.died, strict=True))
-    panels = Panels(history, [load()])
-    assert list(zip(panels.column("crp")[panels.firsts(panels.at(None))], panels.died, strict=True)) == trained_on
+    (scores,) = score_cohort(history, [load()])
+    assert (
+        list(zip(scores.column("crp")[scores.first_panels(scores.at(None))], scores.patients.died, strict=True))
+        == trained_on
+    )
     return trained_on
 
 

@@ -20,6 +20,8 @@ class PublicCohort:
     # On GitHub: owner, repository, commit and path.
     copy: str | None
     validation_only: bool = False
+    # The condition that all its patients have.
+    condition: str | None = "covid"
 
 
 _YAN = "HAIRLAB/Pre_Surv_COVID_19/c5befb16fd9a7e5fc9d92a9afba83c3c3148600f/data"

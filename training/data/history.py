@@ -1,8 +1,9 @@
 """A cohort's charts and outcomes, from a public cohort, from files, or from the live ward's store."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
 from wardwatch.adapters.batch.sources import ReadOptions, read_files
@@ -14,7 +15,7 @@ from wardwatch.engine.errors import MissingExtraError
 from wardwatch.engine.records import Record, Stay
 from wardwatch.engine.records.table import ResultTable
 from wardwatch.engine.site import Site
-from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.charts import Chart, ChartBatch
 from wardwatch.engine.timeline.filing import Charts
 from wardwatch.engine.timeline.index_stay import IndexStay
 from wardwatch.training.cohorts import PUBLIC, load_cohort
@@ -27,17 +28,26 @@ _STORES = ("postgresql://", "postgres://", "postgresql+psycopg://", "sqlite:///"
 
 @dataclass(frozen=True)
 class History:
+    """All the records of some patients."""
+
     charts: Charts
     patients: Sequence[str]
+    # These two are by patient, where the cohort has them.
     hospitals: Mapping[str, str] = field(default_factory=dict)
     age_bands: Mapping[str, AgeBand] = field(default_factory=dict)
     credit: str = ""
     notes: tuple[str, ...] = ()
     # False where its times are stand-ins.
     is_timed: bool = True
+    # A condition that its publisher says all its patients have, whether or not their records do.
+    condition: str | None = None
+
+    def batches(self) -> Iterator[ChartBatch]:
+        """Yield the patients' charts, a batch at a time."""
+        return (batch for batch, _ in groupby(self.charts.each(self.patients), key=lambda chart: chart.batch))
 
     def died(self, chart: Chart, stay: IndexStay) -> bool | None:
-        """Return None for a patient who is still in hospital, or whose outcome is not known."""
+        """Return whether a stay ended in death. It is None if the stay goes on, or its outcome is not known."""
         stated = self.charts.outcomes.get(chart.patient, ())
         return died_in(stay, chart, stated, gives_discharges=bool(stated) and self._gives_discharges)
 
@@ -49,19 +59,39 @@ class History:
 def load_history(
     cohort: str, data: Path | None = None, site: Site | None = None, options: ReadOptions | None = None
 ) -> History:
+    """Read a cohort: a public one's name, a file, a folder or a store. `data` is the folder of the public ones.
+
+    Raises `TrainingError` if it is none of these, or if any part of it cannot be read.
+    """
+    site = site or Site()
     if cohort in PUBLIC:
-        public = load_cohort(cohort, data)
-        charts, everyone = _charts(None, [public.records()]), [patient.id for patient in public.patients]
-        return History(charts, everyone, public.hospitals, public.age_bands, public.credit, is_timed=public.is_timed)
+        return _from_public(cohort, data, site)
     names_secret = cohort.startswith(("env:", "file:")) and not is_url(cohort)
     if cohort.startswith(_STORES) or names_secret or _is_sqlite(Path(cohort)):
         return _from_store(cohort, site)
     if cohort != "-" and not is_url(cohort) and not Path(cohort).exists():
         raise TrainingError(f"{cohort} is neither a file, a folder, a store, nor a public cohort ({', '.join(PUBLIC)})")
-    report, site = Report(), site or Site()
-    charts = _charts(
-        site, read_files(map(Portion, find_files([cohort], report)), report, site, options or ReadOptions())
+    return _from_files(cohort, site, options or ReadOptions())
+
+
+def _from_public(name: str, data: Path | None, site: Site) -> History:
+    cohort = load_cohort(name, data)
+    # The site's codes, units and windows are not this cohort's. Its inputs are needed for pooling and for its models.
+    charts = _charts(Site().with_inputs(site.inputs), [cohort.records()])
+    return History(
+        charts=charts,
+        patients=[patient.id for patient in cohort.patients],
+        hospitals=cohort.hospitals,
+        age_bands=cohort.age_bands,
+        credit=cohort.credit,
+        is_timed=cohort.is_timed,
+        condition=PUBLIC[name].condition,
     )
+
+
+def _from_files(where: str, site: Site, options: ReadOptions) -> History:
+    report = Report()
+    charts = _charts(site, read_files(map(Portion, find_files([where], report)), report, site, options))
     # A figure from part of a cohort would look like one from all of it.
     if problems := in_order(report.unreadable):
         more = f" (and {len(problems) - 1:,} more; `wardwatch inspect` lists all)" if len(problems) > 1 else ""
@@ -76,7 +106,7 @@ def _everyone(charts: Charts) -> list[str]:
     return sorted({*charts.patients(), *charts.admitted(), *charts.outcomes} - {""})
 
 
-def _charts(site: Site | None, batches: Iterable[Iterable[Record | ResultTable]]) -> Charts:
+def _charts(site: Site, batches: Iterable[Iterable[Record | ResultTable]]) -> Charts:
     charts = Charts(site)
     with uncollected():
         for batch in batches:
@@ -91,7 +121,7 @@ def _is_sqlite(path: Path) -> bool:
         return file.read(15) == b"SQLite format 3"
 
 
-def _from_store(where: str, site: Site | None) -> History:
+def _from_store(where: str, site: Site) -> History:
     try:
         from wardwatch.adapters.store.database import Database
         from wardwatch.adapters.store.queries import watched_records

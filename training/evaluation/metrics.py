@@ -6,7 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from wardwatch.training.data.arrays import Floats, Mask, expit, logit
+from wardwatch.training.data.arrays import Floats, Mask, expit, logit, smaller_class
+
+# A 95% interval reaches this many standard errors to each side.
+Z_95 = 1.959964
+_NEWTON_STEPS = 50
+_BISECTIONS = 45
 
 
 def _ratio(part: float, whole: float) -> float:
@@ -14,129 +19,158 @@ def _ratio(part: float, whole: float) -> float:
 
 
 def share_below(values: Floats, others: Floats) -> Floats:
-    """For each value, the share of the others that are lower, with ties counting half."""
+    """Return, for each value, the share of the others that are lower. A tie counts half."""
     others = np.sort(others)
-    return np.asarray(
-        (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / (2 * len(others))
-    )
+    lower = np.searchsorted(others, values, "left")
+    lower_or_equal = np.searchsorted(others, values, "right")
+    return np.asarray((lower + lower_or_equal) / (2 * len(others)))
 
 
 def auroc(died: Mask, score: Floats) -> float:
-    return float(share_below(score[died], score[~died]).mean()) if 0 < died.sum() < len(died) else nan
+    """Return the chance that a patient who died has a higher score than one who survived."""
+    if not smaller_class(died):
+        return nan
+    return float(share_below(score[died], score[~died]).mean())
 
 
 def auroc_interval(died: Mask, score: Floats) -> tuple[float, float]:
-    """DeLong's, at 95%."""
-    deaths, survivors = score[died], score[~died]
-    if min(len(deaths), len(survivors)) < 2:
+    """Return the 95% interval of the AUROC, by DeLong's method."""
+    if smaller_class(died) < 2:
         return nan, nan
-    placements = share_below(deaths, survivors), share_below(survivors, deaths)
-    area, margin = auroc(died, score), 1.959964 * sqrt(sum(each.var(ddof=1) / len(each) for each in placements))
+    deaths = score[died]
+    survivors = score[~died]
+    placements = (share_below(deaths, survivors), share_below(survivors, deaths))
+    margin = Z_95 * sqrt(sum(each.var(ddof=1) / len(each) for each in placements))
+    area = auroc(died, score)
     return max(area - margin, 0), min(area + margin, 1)
 
 
+def _count_below(score: Floats, thresholds: Floats) -> Any:
+    return np.searchsorted(np.sort(score), thresholds)
+
+
 def roc(died: Mask, score: Floats) -> tuple[Floats, Floats, Floats]:
-    """Rising thresholds, and the sensitivity and specificity of calling each and above a death."""
+    """Return rising thresholds, with the sensitivity and specificity of predicting death from each one up."""
     thresholds = np.unique(score)
-    missed, cleared = (np.searchsorted(np.sort(score[group]), thresholds) / group.sum() for group in (died, ~died))
-    return thresholds, 1 - missed, cleared
+    sensitivity = 1 - _count_below(score[died], thresholds) / died.sum()
+    specificity = _count_below(score[~died], thresholds) / (~died).sum()
+    return thresholds, sensitivity, specificity
 
 
 def best_threshold(died: Mask, score: Floats, sensitivity_weight: float = 1.0) -> float:
-    """At a weight of 1, Youden's."""
-    if not 0 < died.sum() < len(died):
+    """Return the threshold with the highest weighted accuracy. At a weight of 1, that is Youden's."""
+    if not smaller_class(died):
         return 0.5
     thresholds, sensitivity, specificity = roc(died, score)
     return float(thresholds[(sensitivity_weight * sensitivity + specificity).argmax()])
 
 
-def recalibration(died: Mask, risk: Floats, weights: Floats | None = None) -> tuple[float, float]:
-    """The intercept and slope of a logistic regression of the outcome on the predicted log-odds."""
+def calibration_line(died: Mask, risk: Floats, weights: Floats | None = None) -> tuple[float, float]:
+    """Return the intercept and slope of a logistic regression of the outcome on the predicted log-odds."""
     (intercept, slope), _ = logistic_line(died, logit(risk), weights)
     return float(intercept), float(slope)
 
 
 def logistic_line(died: Mask, log_odds: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
-    """The intercept and slope, and their standard errors."""
-    design = np.column_stack([np.ones(len(log_odds)), log_odds])
-    if not 0 < died.sum() < len(died) or np.ptp(log_odds) < 1e-9:
+    """Fit the outcome on some log-odds by Newton's method. Return the intercept and slope, and their errors."""
+    if not smaller_class(died) or np.ptp(log_odds) < 1e-9:
         return np.full(2, nan), np.full(2, nan)
-    weights, fit = np.ones(len(log_odds)) if weights is None else weights, np.zeros(2)
-    for _ in range(50):
-        expected = expit(design @ fit)
-        curvature = design.T * (weights * expected * (1 - expected)) @ design + 1e-9 * np.eye(2)
-        step = np.linalg.solve(curvature, design.T @ (weights * (died - expected)))
-        fit += step
+    if weights is None:
+        weights = np.ones(len(log_odds))
+    design = np.column_stack([np.ones(len(log_odds)), log_odds])
+    coefficients = np.zeros(2)
+    for _ in range(_NEWTON_STEPS):
+        expected = expit(design @ coefficients)
+        information = design.T * (weights * expected * (1 - expected)) @ design + 1e-9 * np.eye(2)
+        step = np.linalg.solve(information, design.T @ (weights * (died - expected)))
+        coefficients += step
         if np.abs(step).max() < 1e-9:
             break
-    return fit, np.sqrt(np.abs(np.linalg.inv(curvature).diagonal()))
+    standard_errors = np.sqrt(np.abs(np.linalg.inv(information).diagonal()))
+    return coefficients, standard_errors
 
 
-def level(log_odds: Floats, died: Mask, weights: Floats, shrink: Floats | float = 1.0) -> float:
-    """What to add to the log-odds so that as many deaths are expected as were seen."""
-    low, high = -30.0, 30.0
-    for _ in range(45):
+def calibration_intercept(log_odds: Floats, died: Mask, weights: Floats, shrinkage: Floats | float = 1.0) -> float:
+    """Return what to add to the log-odds so that as many deaths are expected as were seen."""
+    low = -30.0
+    high = 30.0
+    for _ in range(_BISECTIONS):
         middle = (low + high) / 2
-        low, high = (middle, high) if weights @ (expit(shrink * (log_odds + middle)) - died) < 0 else (low, middle)
+        excess_deaths = weights @ (expit(shrinkage * (log_odds + middle)) - died)
+        if excess_deaths < 0:
+            low = middle
+        else:
+            high = middle
     return low
 
 
 def wilson(share: Any, count: Any) -> tuple[Any, Any]:
-    """A share's 95% interval, which stays wide where nobody died."""
+    """Return Wilson's 95% interval of a share, which stays wide where nobody died."""
     centre = (share + 1.92 / count) / (1 + 3.84 / count)
     margin = 1.96 * np.sqrt(share * (1 - share) / count + 0.96 / count**2) / (1 + 3.84 / count)
     return centre - margin, centre + margin
 
 
 def net_benefit(died: Mask, risk: Floats, thresholds: Floats) -> Floats:
-    """Deaths found per patient, less false alarms at the exchange rate that each threshold implies."""
-    found, false = (group.sum() - np.searchsorted(np.sort(risk[group]), thresholds) for group in (died, ~died))
-    return np.asarray((found - false * thresholds / (1 - thresholds)) / len(died))
+    """Return the true positives per patient, less the false positives weighed by the odds of each threshold."""
+    true_positives = died.sum() - _count_below(risk[died], thresholds)
+    false_positives = (~died).sum() - _count_below(risk[~died], thresholds)
+    return np.asarray((true_positives - false_positives * thresholds / (1 - thresholds)) / len(died))
 
 
 @dataclass(frozen=True)
 class Confusion:
-    found: int
-    missed: int
-    false_alarms: int
-    cleared: int
+    """A confusion matrix."""
+
+    true_positives: int
+    false_negatives: int
+    false_positives: int
+    true_negatives: int
 
     @property
     def sensitivity(self) -> float:
-        return _ratio(self.found, self.found + self.missed)
+        return _ratio(self.true_positives, self.true_positives + self.false_negatives)
 
     @property
     def specificity(self) -> float:
-        return _ratio(self.cleared, self.cleared + self.false_alarms)
+        return _ratio(self.true_negatives, self.true_negatives + self.false_positives)
 
     def weighted_accuracy(self, sensitivity_weight: float = 1.0) -> float:
-        """At a weight of 1, balanced accuracy."""
+        """Return the weighted mean of sensitivity and specificity. At a weight of 1, it is the balanced accuracy."""
         return (sensitivity_weight * self.sensitivity + self.specificity) / (sensitivity_weight + 1)
 
     def measures(self) -> dict[str, float]:
-        errors = self.missed + self.false_alarms
+        """Return every measure that follows from the matrix, by its title in a report."""
+        right = self.true_positives + self.true_negatives
+        wrong = self.false_negatives + self.false_positives
         return {
             "Sensitivity": self.sensitivity,
             "Specificity": self.specificity,
-            "PPV": _ratio(self.found, self.found + self.false_alarms),
-            "NPV": _ratio(self.cleared, self.cleared + self.missed),
-            "F1": _ratio(2 * self.found, 2 * self.found + errors),
+            "PPV": _ratio(self.true_positives, self.true_positives + self.false_positives),
+            "NPV": _ratio(self.true_negatives, self.true_negatives + self.false_negatives),
+            "F1": _ratio(2 * self.true_positives, 2 * self.true_positives + wrong),
             "LR+": _ratio(self.sensitivity, 1 - self.specificity),
             "LR-": _ratio(1 - self.sensitivity, self.specificity),
-            "Accuracy": _ratio(self.found + self.cleared, self.found + self.cleared + errors),
+            "Accuracy": _ratio(right, right + wrong),
             "Balanced accuracy": self.weighted_accuracy(),
             "Weighted accuracy": self.weighted_accuracy(2),
         }
 
 
 def at_threshold(died: Mask, risk: Floats, threshold: Floats | float) -> Confusion:
-    called = risk >= threshold
-    return Confusion(*(int(cell.sum()) for cell in (called & died, ~called & died, called & ~died, ~called & ~died)))
+    """Return the confusion matrix of predicting death from a threshold up."""
+    is_positive = risk >= threshold
+    return Confusion(
+        true_positives=int((is_positive & died).sum()),
+        false_negatives=int((~is_positive & died).sum()),
+        false_positives=int((is_positive & ~died).sum()),
+        true_negatives=int((~is_positive & ~died).sum()),
+    )
 
 
 @dataclass(frozen=True)
 class Performance:
-    """On the patients who were scored."""
+    """How well some risks did. All but `patients` are about those who were scored."""
 
     patients: int
     scored: int
@@ -151,18 +185,21 @@ class Performance:
 
 
 def performance(died: Mask, risk: Floats, age: Floats) -> Performance:
-    """`risk` is NaN for a patient who was not scored."""
-    scored = ~np.isnan(risk)
-    died, risk, age = died[scored], risk[scored], age[scored]
-    aged = ~np.isnan(age)
+    """Return the discrimination and calibration of some risks. `risk` is NaN for a patient who was not scored."""
+    is_scored = ~np.isnan(risk)
+    died = died[is_scored]
+    risk = risk[is_scored]
+    age = age[is_scored]
+    has_age = ~np.isnan(age)
+    _, slope = calibration_line(died, risk)
     return Performance(
-        len(scored),
-        len(died),
-        int(died.sum()),
-        auroc(died, risk),
-        auroc_interval(died, risk),
-        auroc(died[aged], age[aged]),
-        _ratio(float(((risk - died) ** 2).sum()), len(died)),
-        recalibration(died, risk)[1],
-        _ratio(int(died.sum()), float(risk.sum())),
+        patients=len(is_scored),
+        scored=len(died),
+        deaths=int(died.sum()),
+        auroc=auroc(died, risk),
+        interval=auroc_interval(died, risk),
+        age_alone=auroc(died[has_age], age[has_age]),
+        brier=_ratio(float(((risk - died) ** 2).sum()), len(died)),
+        slope=slope,
+        observed_over_expected=_ratio(int(died.sum()), float(risk.sum())),
     )

@@ -14,40 +14,57 @@ _SAMPLE = 1000
 
 
 def similarity(training: Floats, external: Floats, seed: int) -> float:
-    """From 0 to 1. It compares how far new and training patients lie from their nearest training patient.
+    """Return, from 0 to 1, how alike two sets of standardised rows without gaps are.
 
-    This is one minus the Kolmogorov-Smirnov distance between the two, on standardised rows without gaps.
+    It takes how far external and training patients lie from their nearest training patient, and gives one minus the
+    Kolmogorov-Smirnov distance between the two distributions.
     """
     random = np.random.default_rng(seed)
-    training, external = (random.permutation(rows)[:_SAMPLE] for rows in (training, external))
+    training = random.permutation(training)[:_SAMPLE]
+    external = random.permutation(external)[:_SAMPLE]
     index = NearestNeighbors(n_neighbors=1).fit(training)
-    return float(
-        1 - ks_2samp(index.kneighbors()[0][:, 0], index.kneighbors(external)[0][:, 0], method="asymp").statistic
-    )
+    training_distances, _ = index.kneighbors()
+    external_distances, _ = index.kneighbors(external)
+    return float(1 - ks_2samp(training_distances[:, 0], external_distances[:, 0], method="asymp").statistic)
 
 
 @dataclass(frozen=True)
-class Estimate:
+class ExternalEstimate:
+    """A measure on external patients."""
+
     value: float
-    # Patients needed for a 95% interval 0.1 wide (AUROC), 0.2 wide (net benefit) or 0.05 wide (Brier score).
+    # The patients needed for a 95% interval 0.1 wide (AUROC), 0.2 wide (net benefit) or 0.05 wide (Brier score).
     needed: int
 
 
-def external_estimates(died: Mask, risk: Floats, threshold: float) -> dict[str, Estimate]:
-    def needed(variance_per_patient: float, width: float) -> int:
-        return ceil(variance_per_patient * (2 * 1.96 / width) ** 2)
-
+def external_estimates(died: Mask, risk: Floats, threshold: float) -> dict[str, ExternalEstimate]:
+    """Return the AUROC, the standardised net benefit at a threshold, and the Brier score, by their titles."""
     low, high = auroc_interval(died, risk)
-    share, counts = float(died.mean()), at_threshold(died, risk, threshold)
-    rate = (1 - share) / share * threshold / (1 - threshold)
-    sensitivity, specificity = counts.sensitivity, counts.specificity
-    # Riley et al., Stat Med 2021, for the standardised net benefit.
-    variance = sensitivity * (1 - sensitivity) / share + rate**2 * specificity * (1 - specificity) / (1 - share)
-    variance += rate**2 * (1 - specificity) ** 2 / (share * (1 - share))
-    benefit = float(net_benefit(died, risk, np.array([threshold]))[0]) / share
-    squared = (risk - died) ** 2
+    auroc_variance = len(died) * ((high - low) / 3.92) ** 2
+    benefit = float(net_benefit(died, risk, np.array([threshold]))[0]) / float(died.mean())
+    benefit_variance = _variance_of_net_benefit(died, risk, threshold)
+    squared_errors = (risk - died) ** 2
+    brier_variance = float(squared_errors.var())
     return {
-        "AUROC": Estimate(auroc(died, risk), needed(len(died) * ((high - low) / 3.92) ** 2, 0.1)),
-        "Standardised net benefit": Estimate(benefit, needed(variance, 0.2)),
-        "Brier score": Estimate(float(squared.mean()), needed(float(squared.var()), 0.05)),
+        "AUROC": ExternalEstimate(auroc(died, risk), _patients_needed(auroc_variance, width=0.1)),
+        "Standardised net benefit": ExternalEstimate(benefit, _patients_needed(benefit_variance, width=0.2)),
+        "Brier score": ExternalEstimate(float(squared_errors.mean()), _patients_needed(brier_variance, width=0.05)),
     }
+
+
+def _patients_needed(variance_per_patient: float, width: float) -> int:
+    return ceil(variance_per_patient * (2 * 1.96 / width) ** 2)
+
+
+def _variance_of_net_benefit(died: Mask, risk: Floats, threshold: float) -> float:
+    """Return the variance per patient of the standardised net benefit, from Riley et al., Stat Med 2021."""
+    prevalence = float(died.mean())
+    confusion = at_threshold(died, risk, threshold)
+    sensitivity = confusion.sensitivity
+    specificity = confusion.specificity
+    weight = (1 - prevalence) / prevalence * threshold / (1 - threshold)
+    return (
+        sensitivity * (1 - sensitivity) / prevalence
+        + weight**2 * specificity * (1 - specificity) / (1 - prevalence)
+        + weight**2 * (1 - specificity) ** 2 / (prevalence * (1 - prevalence))
+    )

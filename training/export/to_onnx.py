@@ -33,15 +33,16 @@ def prepared(graph: Graph, fitted: Fitted) -> str:
     preparation, rows = fitted.preparation, _features(graph, fitted)
     if preparation.missing == "knn":
         raise TrainingError("KNN imputation cannot be exported: the model would hold the training patients' rows")
-    if preparation.alike.any():
-        low, high = preparation.alike
+    if preparation.merged_high.any():
+        low = preparation.merged_low
+        high = preparation.merged_high
         beyond = graph("Sub", rows, _between(graph, rows, low, high))
         rows = graph("Add", graph("Where", graph("And", graph("IsNaN", rows), high > 0), 0.0, beyond), (low + high) / 2)
     gaps = graph("IsNaN", rows) if preparation.missing not in ("native", "complete") else None
     if preparation.scale == "standard":
-        rows = _between(graph, rows, preparation.low, preparation.high)
-        if preparation.logged.any():
-            rows = graph("Where", preparation.logged, graph("Log", graph("Add", rows, preparation.shift)), rows)
+        rows = _between(graph, rows, preparation.lower_bound, preparation.upper_bound)
+        if preparation.is_logged.any():
+            rows = graph("Where", preparation.is_logged, graph("Log", graph("Add", rows, preparation.shift)), rows)
     if preparation.scale != "raw":
         rows = graph("Div", graph("Sub", rows, preparation.centre), preparation.spread)
     if gaps is None:
@@ -85,7 +86,7 @@ def _chained(graph: Graph, rows: str, gaps: str, preparation: Preparation) -> st
         rows = graph(
             "Where", own_gaps[step.feat_idx], graph("Gemm", rows, slopes, [float(step.estimator.intercept_)]), rows
         )
-    return graph("Where", gaps, _between(graph, rows, preparation.least, preparation.most), rows)
+    return graph("Where", gaps, _between(graph, rows, preparation.scaled_min, preparation.scaled_max), rows)
 
 
 def _log_odds(graph: Graph, rows: str, fitted: Fitted) -> str:
@@ -109,7 +110,10 @@ def _log_odds(graph: Graph, rows: str, fitted: Fitted) -> str:
 def _folded(graph: Graph, rows: str, fitted: Fitted, learner: Additive) -> bytes:
     """An additive learner is one curve per input, so the graph looks each up in a table and runs no network."""
     preparation = fitted.preparation
-    low, high = np.minimum(preparation.least, preparation.fill), np.maximum(preparation.most, preparation.least + 1e-3)
+    low, high = (
+        np.minimum(preparation.scaled_min, preparation.fill),
+        np.maximum(preparation.scaled_max, preparation.scaled_min + 1e-3),
+    )
     curves = fitted.slope * learner.terms(np.linspace(low, high, _KNOTS))
     position = graph("Clip", graph("Mul", graph("Sub", rows, low), (_KNOTS - 1) / (high - low)), 0.0, _KNOTS - 1.0)
     knot = graph("Floor", position)

@@ -1,21 +1,30 @@
-"""Learners, behind one small interface. Each is made from a seed."""
+"""Learners, behind one small interface."""
 
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable
+from typing import Protocol, TypeAlias, runtime_checkable
 
 from wardwatch.training.data.arrays import Floats, Mask
 
 
 class Learner(Protocol):
-    def fit(self, rows: Floats, died: Mask, weights: Floats) -> None: ...
+    """Anything that learns the risk of death from a matrix with a row for each patient."""
+
+    def fit(self, rows: Floats, died: Mask, weights: Floats) -> None:
+        """Learn from some patients, each of whom counts as much as their weight."""
 
     def predict(self, rows: Floats) -> Floats:
-        """The probability of death."""
+        """Return each row's probability of death."""
+
+
+# It makes an unfitted learner from a seed.
+LearnerFactory: TypeAlias = Callable[[int], Learner]
 
 
 @runtime_checkable
 class Additive(Protocol):
-    """Its log-odds are `bias` plus one term per column."""
+    """A learner whose log-odds are `bias` plus one term for each column."""
 
     bias: float
 
-    def terms(self, rows: Floats) -> Floats: ...
+    def terms(self, rows: Floats) -> Floats:
+        """Return the term of each value of `rows`."""

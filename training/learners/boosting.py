@@ -1,7 +1,7 @@
 """LightGBM."""
 
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import lightgbm
 import numpy as np
@@ -9,39 +9,61 @@ import numpy as np
 from wardwatch.training.data.arrays import Floats, Mask
 from wardwatch.training.evaluation.metrics import at_threshold, best_threshold
 
-LEAVES, SMALLEST_LEAF = (3, 6, 12), (20, 80)
+# The grid that tuning searches.
+LEAVES = (3, 6, 12)
+SMALLEST_LEAF = (20, 80)
+
+
+class _TreeShape(NamedTuple):
+    leaves: int = 4
+    smallest_leaf: int = 20
 
 
 class LightGbm:
-    """With `tune_for`, it searches a grid for the best accuracy at that weight of sensitivity to specificity."""
+    """Boosted trees. With `tune_for`, their shape is tuned for accuracy at that weight of sensitivity."""
 
     def __init__(self, seed: int, trees: int = 150, rate: float = 0.03, tune_for: float | None = None) -> None:
-        self._seed, self._trees, self._rate, self._tune_for = seed, trees, rate, tune_for
-        self.shape = (4, 20)
-
-    def _train(self, shape: tuple[int, int], rows: Floats, died: Mask, weights: Floats) -> Any:
-        settings = {"objective": "binary", "num_leaves": shape[0], "min_data_in_leaf": shape[1], "lambda_l2": 5}
-        settings |= {"learning_rate": self._rate, "seed": self._seed, "num_threads": 1, "deterministic": True}
-        table = lightgbm.Dataset(rows, died.astype(int), weight=weights)
-        return lightgbm.train(settings | {"max_bin": 63, "force_col_wise": True, "verbose": -1}, table, self._trees)
+        self._seed = seed
+        self._trees = trees
+        self._rate = rate
+        self._tune_for = tune_for
 
     def fit(self, rows: Floats, died: Mask, weights: Floats) -> None:
-        if self._tune_for:
-            # Every third pair of rows. A patient's masked copy is the next row, and so falls on the same side.
-            outside = np.arange(len(rows)) // 2 % 3 == 0
-            inside = ~outside
-
-            def merit(shape: tuple[int, int], weight: float = self._tune_for) -> float:
-                risk = self._train(shape, rows[inside], died[inside], weights[inside]).predict(rows[outside])
-                threshold = best_threshold(died[outside], risk, weight)
-                return at_threshold(died[outside], risk, threshold).weighted_accuracy(weight)
-
-            self.shape = max(product(LEAVES, SMALLEST_LEAF), key=merit)
-        self.booster = self._train(self.shape, rows, died, weights)
+        shape = self._best_shape(rows, died, weights, self._tune_for) if self._tune_for else _TreeShape()
+        self.booster = self._train(shape, rows, died, weights)
 
     def predict(self, rows: Floats) -> Floats:
         return np.asarray(self.booster.predict(rows))
 
     def shap(self, rows: Floats) -> Floats:
-        """Exact tree SHAP values, in log-odds."""
+        """Return exact tree SHAP values, in log-odds."""
         return np.asarray(self.booster.predict(rows, pred_contrib=True)[:, :-1])
+
+    def _best_shape(self, rows: Floats, died: Mask, weights: Floats, sensitivity_weight: float) -> _TreeShape:
+        # Every third pair of rows is held out. A patient's masked copy is the next row, and so falls on the same side.
+        test = np.arange(len(rows)) // 2 % 3 == 0
+        training = ~test
+
+        def accuracy(shape: _TreeShape) -> float:
+            risk = self._train(shape, rows[training], died[training], weights[training]).predict(rows[test])
+            threshold = best_threshold(died[test], risk, sensitivity_weight)
+            return at_threshold(died[test], risk, threshold).weighted_accuracy(sensitivity_weight)
+
+        return max(map(_TreeShape._make, product(LEAVES, SMALLEST_LEAF)), key=accuracy)
+
+    def _train(self, shape: _TreeShape, rows: Floats, died: Mask, weights: Floats) -> Any:
+        settings = {
+            "objective": "binary",
+            "num_leaves": shape.leaves,
+            "min_data_in_leaf": shape.smallest_leaf,
+            "lambda_l2": 5,
+            "learning_rate": self._rate,
+            "seed": self._seed,
+            "num_threads": 1,
+            "deterministic": True,
+            "max_bin": 63,
+            "force_col_wise": True,
+            "verbose": -1,
+        }
+        table = lightgbm.Dataset(rows, died.astype(int), weight=weights)
+        return lightgbm.train(settings, table, num_boost_round=self._trees)

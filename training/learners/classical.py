@@ -15,6 +15,8 @@ from wardwatch.training.data.arrays import Floats, Mask, expit
 
 @dataclass
 class Estimator:
+    """A scikit-learn classifier as a learner."""
+
     estimator: Any
 
     def fit(self, rows: Floats, died: Mask, weights: Floats) -> None:
@@ -25,30 +27,34 @@ class Estimator:
 
     @property
     def trees(self) -> list[Any]:
+        """The trees of an ensemble. Any other estimator has none."""
         return list(np.ravel(getattr(self.estimator, "estimators_", [])))
 
     def predict(self, rows: Floats) -> Floats:
         return np.asarray(self.estimator.predict_proba(rows)[:, 1])
 
 
-def logistic(seed: int, strength: float = 1.0) -> Estimator:
-    """A large `strength` is all but unpenalised, yet stays finite if the classes separate."""
-    return Estimator(LogisticRegression(C=strength, max_iter=2000, random_state=seed))
+def logistic(seed: int, c: float = 1.0) -> Estimator:
+    """Return a logistic regression. With a large `c` it is all but unpenalised, yet finite if the classes separate."""
+    return Estimator(LogisticRegression(C=c, max_iter=2000, random_state=seed))
 
 
 def forest(seed: int, trees: int = 100, depth: int | None = None) -> Estimator:
+    """Return a random forest."""
     return Estimator(RandomForestClassifier(trees, max_depth=depth, random_state=seed))
 
 
 def gbdt(seed: int, trees: int = 100, rate: float = 0.1) -> Estimator:
+    """Return gradient-boosted decision trees."""
     return Estimator(GradientBoostingClassifier(n_estimators=trees, learning_rate=rate, random_state=seed))
 
 
 def bootstrap_coefficients(
     template: Estimator, rows: Floats, died: Mask, weights: Floats, repeats: int, seed: int
 ) -> Floats:
-    """A row per resample: the logistic coefficients, then the intercept."""
-    random, draws = np.random.default_rng(seed), []
+    """Refit a logistic regression on resampled rows. Return a row of coefficients for each, the intercept last."""
+    random = np.random.default_rng(seed)
+    draws = []
     for _ in range(repeats):
         counts = np.bincount(random.integers(len(rows), size=len(rows)), minlength=len(rows))
         fitted = LogisticRegression(**template.estimator.get_params()).fit(rows, died, weights * counts)
@@ -57,16 +63,16 @@ def bootstrap_coefficients(
 
 
 class Svm:
-    """An RBF kernel, with Platt's scaling fitted on a fifth of the rows that the machine does not see."""
+    """A support vector machine with an RBF kernel. Platt's scaling is fitted on a fifth of the rows, held out."""
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
 
     def fit(self, rows: Floats, died: Mask, weights: Floats) -> None:
         order = np.lexsort((np.random.default_rng(self._seed).random(len(rows)), died))
-        aside = np.isin(np.arange(len(rows)), order[::5])
-        self._machine = SVC().fit(rows[~aside], died[~aside], weights[~aside])
-        self._platt = LogisticRegression().fit(self._margins(rows[aside]), died[aside], weights[aside])
+        held_out = np.isin(np.arange(len(rows)), order[::5])
+        self._machine = SVC().fit(rows[~held_out], died[~held_out], weights[~held_out])
+        self._platt = LogisticRegression().fit(self._margins(rows[held_out]), died[held_out], weights[held_out])
 
     def _margins(self, rows: Floats) -> Any:
         return self._machine.decision_function(rows)[:, None]
@@ -83,7 +89,8 @@ class Neighbours:
 
     def fit(self, rows: Floats, died: Mask, weights: Floats) -> None:
         self._index.fit(rows)
-        self._died, self._weights = died, weights
+        self._died = died
+        self._weights = weights
 
     def predict(self, rows: Floats) -> Floats:
         nearest = self._index.kneighbors(rows, return_distance=False)
@@ -91,7 +98,7 @@ class Neighbours:
 
 
 class SplineGam:
-    """Cubic splines with a ridge penalty."""
+    """A generalised additive model of cubic splines, with a ridge penalty."""
 
     def __init__(self, seed: int) -> None:
         self._splines = SplineTransformer(n_knots=6, extrapolation="constant")
@@ -101,10 +108,12 @@ class SplineGam:
         # Two more rows give even a constant column a span for its knots.
         self._splines.fit(np.vstack([rows, rows.min(axis=0) - 1e-3, rows.max(axis=0) + 1e-3]))
         fitted = LogisticRegression(max_iter=2000).fit(self._splines.transform(rows), died, weights)
-        self._coefficients, self.bias = fitted.coef_[0], float(fitted.intercept_[0])
+        self._coefficients = fitted.coef_[0]
+        self.bias = float(fitted.intercept_[0])
 
     def terms(self, rows: Floats) -> Floats:
-        return np.asarray((self._splines.transform(rows) * self._coefficients).reshape(*rows.shape, -1).sum(axis=2))
+        by_spline = self._splines.transform(rows) * self._coefficients
+        return np.asarray(by_spline.reshape(*rows.shape, -1).sum(axis=2))
 
     def predict(self, rows: Floats) -> Floats:
         return expit(self.bias + self.terms(rows).sum(axis=1))

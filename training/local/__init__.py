@@ -1,1 +1,1 @@
-"""Proving a model on a site's own patients: validation, recalibration and replay."""
+"""`wardwatch validate` and `wardwatch recalibrate`: how a model does on a site's own patients."""

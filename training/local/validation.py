@@ -1,26 +1,30 @@
 """The figures of `wardwatch validate`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from math import inf
 
 import numpy as np
 from msgspec import Struct
 
-from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.models.manifest import InputSpec
 from wardwatch.training.data.arrays import Mask, Rows
 from wardwatch.training.evaluation import estimates
 from wardwatch.training.evaluation.estimates import Estimate
-from wardwatch.training.local.panels import Panels, Scores
+from wardwatch.training.local.scores import Scores
 
 _THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.5)
 _AGES = {"Under 50": (0, 50), "50 to 64": (50, 65), "65 to 79": (65, 80), "80 and over": (80, inf)}
+# The days on which the parts of a stay begin. The last is beyond any stay.
 _DAYS = (0, 1, 3, 7, 14, 10_000)
-_MOST_GROUPS = 12
+_MOST_PERIODS = 12
+_MOST_SITES = 24
 
 
 class Figures(Struct):
+    """How a model did on one group of patients."""
+
     patients: int
     deaths: int
     auroc: Estimate
@@ -34,16 +38,21 @@ class Figures(Struct):
 
 
 class InputCheck(Struct):
+    """The share of patients who have an input, their median, and the value of the model's typical patient."""
+
     measured: float
     median: float | None
     reference: float | None
 
 
 class Validation(Struct):
+    """All the figures of one model."""
+
     model: str
     version: str
-    # Adults with an outcome, whether or not they could be scored.
+    # Those of the model's ages who have an outcome, whether or not they could be scored.
     eligible: int
+    # Those outside the model's ages.
     children: int
     deaths_among_unscored: int
     most_often_missing: dict[str, int]
@@ -51,112 +60,154 @@ class Validation(Struct):
     auprc: Estimate
     calibration: dict[str, Estimate]
     net_benefit: dict[str, dict[str, Estimate]]
+    # The patients, deaths and mortality of each band.
     bands: dict[str, tuple[int, int, Estimate]]
     subgroups: dict[str, dict[str, Figures]]
     inputs: dict[str, InputCheck]
 
 
 def figures(scores: Scores, rows: Rows) -> Figures:
-    died, rank, age, risk = (
-        scores.died(rows),
-        scores.rank[rows],
-        scores.panels.column("age")[rows],
-        scores.probability[rows],
-    )
-    aged, priced = ~np.isnan(age), ~np.isnan(risk)
+    """Return the figures of some scored panels, of which each patient has at most one."""
+    died = scores.died(rows)
+    rank = scores.rank[rows]
+    age = scores.column("age")[rows]
+    risk = scores.probability[rows]
+    has_age = ~np.isnan(age)
+    has_risk = ~np.isnan(risk)
     return Figures(
-        len(rows),
-        int(died.sum()),
-        estimates.auroc(died, rank),
-        estimates.auroc(died[aged], age[aged]),
-        estimates.auroc_gain(died[aged], rank[aged], age[aged]),
-        float(risk[priced].sum()) if priced.any() else None,
-        estimates.observed_over_expected(died[priced], risk[priced]),
-        estimates.mean((risk[priced] - died[priced]) ** 2),
+        patients=len(rows),
+        deaths=int(died.sum()),
+        auroc=estimates.auroc(died, rank),
+        age_alone=estimates.auroc(died[has_age], age[has_age]),
+        gain_over_age=estimates.auroc_gain(died[has_age], rank[has_age], age[has_age]),
+        expected_deaths=float(risk[has_risk].sum()) if has_risk.any() else None,
+        observed_over_expected=estimates.observed_over_expected(died[has_risk], risk[has_risk]),
+        brier=estimates.mean((risk[has_risk] - died[has_risk]) ** 2),
     )
 
 
 def validate(scores: Scores, day: float | None) -> Validation:
-    panels, model = scores.panels, scores.model
-    among = panels.at(day)
-    rows, firsts = scores.rows(among), panels.firsts(among)
+    """Judge each patient's first score at admission, or from a day of the stay on."""
+    manifest = scores.model.manifest
+    in_period = scores.at(day)
+    rows = scores.first_scored(in_period)
+    first_panels = scores.first_panels(in_period)
+    outside_ages = np.setdiff1d(
+        scores.patient[first_panels[scores.is_outside_ages[first_panels]]], scores.patient[rows]
+    )
+
     # After admission, only those who are still there to have a panel count.
-    unscored = np.full(len(panels.died), day is None)
-    unscored[panels.patient[firsts]] = True
-    children = np.setdiff1d(panels.patient[firsts[scores.child[firsts]]], panels.patient[rows])
-    unscored[children], unscored[panels.patient[rows]] = False, False
-    failed = firsts[unscored[panels.patient[firsts]]]
-    missing = Counter({name: int(mask[failed].sum()) for name, mask in scores.missing.items()})
-    priced = rows[~np.isnan(scores.probability[rows])]
-    died, risk = scores.died(priced), scores.probability[priced]
-    by_band = {each.name: scores.died(rows[scores.band[rows] == n]) for n, each in enumerate(model.manifest.bands)}
+    is_unscored = np.full(len(scores.patients.died), day is None)
+    is_unscored[scores.patient[first_panels]] = True
+    is_unscored[outside_ages] = False
+    is_unscored[scores.patient[rows]] = False
+    unscored_rows = first_panels[is_unscored[scores.patient[first_panels]]]
+    missing = Counter({name: int(mask[unscored_rows].sum()) for name, mask in scores.missing.items()})
+
+    with_risk = rows[~np.isnan(scores.probability[rows])]
+    died = scores.died(with_risk)
+    risk = scores.probability[with_risk]
+    net_benefit = {
+        str(threshold): {
+            "model": estimates.net_benefit(died, risk, threshold),
+            "all": estimates.net_benefit(died, np.ones(len(died)), threshold),
+        }
+        for threshold in (_THRESHOLDS if len(with_risk) else ())
+    }
+    bands: dict[str, tuple[int, int, Estimate]] = {}
+    for position, band in enumerate(manifest.bands):
+        outcomes = scores.died(rows[scores.band[rows] == position])
+        bands[band.name] = (len(outcomes), int(outcomes.sum()), estimates.mortality(outcomes))
+    subgroups = {
+        title: {name: figures(scores, own) for name, own in groups.items() if len(own)}
+        for title, groups in _subgroups(scores, rows).items()
+    }
     return Validation(
-        model.name,
-        model.version,
-        len(rows) + int(unscored.sum()),
-        len(children),
-        int(panels.died[unscored].sum()),
-        dict((+missing).most_common(5)),
-        figures(scores, rows),
-        estimates.auprc(scores.died(rows), scores.rank[rows]),
-        estimates.calibration(died, risk),
-        {
-            str(at): {
-                "model": estimates.net_benefit(died, risk, at),
-                "all": estimates.net_benefit(died, risk * 0 + 1, at),
-            }
-            for at in (_THRESHOLDS if len(priced) else ())
-        },
-        {name: (len(own), int(own.sum()), estimates.mortality(own)) for name, own in by_band.items()},
-        {
-            title: {name: figures(scores, own) for name, own in groups.items() if len(own)}
-            for title, groups in _groupings(scores, rows)
-        },
-        {spec.name: _checked(panels, spec.name, among, len(firsts), spec.reference) for spec in model.manifest.inputs},
+        model=manifest.name,
+        version=manifest.version,
+        eligible=len(rows) + int(is_unscored.sum()),
+        children=len(outside_ages),
+        deaths_among_unscored=int(scores.patients.died[is_unscored].sum()),
+        most_often_missing={name: count for name, count in missing.most_common(5) if count},
+        overall=figures(scores, rows),
+        auprc=estimates.auprc(scores.died(rows), scores.rank[rows]),
+        calibration=estimates.calibration(died, risk),
+        net_benefit=net_benefit,
+        bands=bands,
+        subgroups=subgroups,
+        inputs={spec.name: _input_check(scores, spec, in_period, len(first_panels)) for spec in manifest.inputs},
     )
 
 
-def _checked(panels: Panels, name: str, among: Mask, patients: int, reference: float | None) -> InputCheck:
-    values = panels.column(name)[panels.firsts(among & ~np.isnan(panels.column(name)))]
-    is_number = len(values) and not ANALYTES[name].choices
-    return InputCheck(len(values) / max(patients, 1), float(np.median(values)) if is_number else None, reference)
-
-
-def _groupings(scores: Scores, rows: Rows) -> Iterator[tuple[str, dict[str, Rows]]]:
-    panels = scores.panels
-    sex, age, owner = panels.column("sex")[rows], panels.column("age")[rows], panels.patient[rows]
-    yield "sex", {"Women": rows[sex == 0], "Men": rows[sex == 1]}
-    yield "age", {name: rows[(low <= age) & (age < high)] for name, (low, high) in _AGES.items()}
-    largest = [name for name, _ in Counter(panels.site[owner].tolist()).most_common(2 * _MOST_GROUPS) if name]
-    others = rows[~np.isin(panels.site[owner], largest)]
-    yield (
-        "site",
-        {name: rows[panels.site[owner] == name] for name in sorted(largest)} | ({"Others": others} if largest else {}),
+def _input_check(scores: Scores, spec: InputSpec, in_period: Mask, patients: int) -> InputCheck:
+    column = scores.column(spec.name)
+    values = column[scores.first_panels(in_period & ~np.isnan(column))]
+    has_median = len(values) and not scores.analytes[spec.name].choices
+    return InputCheck(
+        measured=len(values) / max(patients, 1),
+        median=float(np.median(values)) if has_median else None,
+        reference=spec.reference,
     )
-    months = panels.month[owner].tolist()
-    for period in (lambda m: m, lambda m: m and f"{m[:4]} Q{(int(m[5:]) + 2) // 3}", lambda m: m[:4]):
-        names = {month: period(month) for month in set(months)}  # type: ignore[no-untyped-call]
-        if len(set(names.values())) <= _MOST_GROUPS:
-            break
-    periods = np.array([names[month] for month in months])
-    yield "period", {name: rows[periods == name] for name in sorted(set(names.values())) if name}
-    spans = {_days(first, end): scores.rows(panels.at(first, end)) for first, end in pairwise(_DAYS)}
-    yield "day of stay", spans if sum(len(each) > 0 for each in spans.values()) > 1 else {}
 
 
-def _days(first: int, end: int) -> str:
-    return "Day 0" if not first else f"Day {first} on" if end == _DAYS[-1] else f"Days {first} to {end - 1}"
+def _subgroups(scores: Scores, rows: Rows) -> dict[str, dict[str, Rows]]:
+    sex = scores.column("sex")[rows]
+    age = scores.column("age")[rows]
+    return {
+        "sex": {"Women": rows[sex == 0], "Men": rows[sex == 1]},
+        "age": {name: rows[(low <= age) & (age < high)] for name, (low, high) in _AGES.items()},
+        "site": _by_site(scores, rows),
+        "period": _by_period(scores, rows),
+        "day of stay": _by_day_of_stay(scores),
+    }
 
 
-def on_the_same_patients(everyone: Sequence[Scores], day: float | None) -> dict[str, Rows]:
-    """As many models as share half of the patients whom the widest can score, each with its rows for those."""
-    rows = {each.model.name: each.rows(each.panels.at(day)) for each in everyone}
-    owner, kept = everyone[0].panels.patient, []
-    widest = sorted(rows, key=lambda name: -len(rows[name]))
-    shared = owner[rows[widest[0]]]
-    for name in widest:
-        common = np.intersect1d(shared, owner[rows[name]])
-        if len(common) >= max(len(rows[widest[0]]) / 2, 1):
+def _by_site(scores: Scores, rows: Rows) -> dict[str, Rows]:
+    site = scores.patients.site[scores.patient[rows]]
+    largest = sorted(name for name, _ in Counter(site.tolist()).most_common(_MOST_SITES) if name)
+    if not largest:
+        return {}
+    return {name: rows[site == name] for name in largest} | {"Others": rows[~np.isin(site, largest)]}
+
+
+def _by_period(scores: Scores, rows: Rows) -> dict[str, Rows]:
+    """Group by month, or by quarter or year if there would be too many groups."""
+    months = scores.month[rows].tolist()
+    period_of = {month: month for month in set(months)}
+    if len(period_of) > _MOST_PERIODS:
+        period_of = {month: month and f"{month[:4]} Q{(int(month[5:]) + 2) // 3}" for month in period_of}
+    if len(set(period_of.values())) > _MOST_PERIODS:
+        period_of = {month: month[:4] for month in period_of}
+    periods = np.array([period_of[month] for month in months])
+    return {name: rows[periods == name] for name in sorted(set(period_of.values())) if name}
+
+
+def _by_day_of_stay(scores: Scores) -> dict[str, Rows]:
+    """Return each patient's first score in each part of the stay, unless all scores lie in one part."""
+    parts = {_days_in_words(first, end): scores.first_scored(scores.at(first, end)) for first, end in pairwise(_DAYS)}
+    return parts if sum(len(rows) > 0 for rows in parts.values()) > 1 else {}
+
+
+def _days_in_words(first: int, end: int) -> str:
+    if first == 0:
+        return "Day 0"
+    return f"Day {first} on" if end == _DAYS[-1] else f"Days {first} to {end - 1}"
+
+
+def on_the_same_patients(models: Sequence[Scores], day: float | None) -> dict[str, Rows]:
+    """Return each model's rows for the patients whom they all score.
+
+    A model is left out if it would leave fewer than half of those whom the widest model can score.
+    """
+    rows = {scores.model.name: scores.first_scored(scores.at(day)) for scores in models}
+    patients = {scores.model.name: scores.patient[rows[scores.model.name]] for scores in models}
+    widest_first = sorted(rows, key=lambda name: -len(rows[name]))
+    shared = patients[widest_first[0]]
+    fewest = max(len(shared) / 2, 1)
+    kept = []
+    for name in widest_first:
+        common = np.intersect1d(shared, patients[name])
+        if len(common) >= fewest:
             shared = common
             kept.append(name)
-    return {name: own[np.isin(owner[own], shared)] for name, own in rows.items() if name in kept}
+    return {name: rows[name][np.isin(patients[name], shared)] for name in rows if name in kept}

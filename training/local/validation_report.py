@@ -1,150 +1,166 @@
 """`wardwatch validate`, as a page and as JSON."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from math import isnan
 
 import numpy as np
 
-from wardwatch.adapters.presentation.wording import band_label
 from wardwatch.engine.models.model import Model
-from wardwatch.engine.terminology.analytes import ANALYTES, short
-from wardwatch.training.data.arrays import Rows
+from wardwatch.engine.terminology.analytes import short
+from wardwatch.training.data.arrays import Rows, smaller_class
 from wardwatch.training.data.history import History
-from wardwatch.training.local.panels import Panels, Scores
-from wardwatch.training.local.report import Report, left_out
+from wardwatch.training.local.scores import Scores, score_cohort
 from wardwatch.training.local.validation import Figures, Validation, figures, on_the_same_patients, validate
-from wardwatch.training.local.verdict import ENOUGH, verdict
+from wardwatch.training.local.verdict import ENOUGH_EVENTS, is_for_all_adults, verdict
 from wardwatch.training.report.blocks import Block, Picture, Section, Table
 from wardwatch.training.report.canvas import canvas
-from wardwatch.training.report.performance_pictures import Curves, draw_calibration, draw_decision, draw_roc
+from wardwatch.training.report.local_report import Report, left_out
+from wardwatch.training.report.performance_pictures import draw_calibration, draw_decision, draw_roc
+
+_HOW_TO_READ = (
+    "AUROC is the chance that a patient who died scored higher than one who did not. A ratio of observed to "
+    "expected deaths under 1 means that the risks are too high. A slope under 1 means that they are too extreme.",
+    "Net benefit is deaths found per patient, less false alarms weighed by the odds of the risk at which one acts.",
+    "A model flatters itself on the patients whom it was fitted or recalibrated on.",
+)
 
 
 def validation_report(history: History, models: Sequence[Model], day: float | None = None) -> Report:
-    panels = Panels(history, models)
-    scores = {model.name: panels.scored_by(model) for model in models}
-    found = {name: validate(each, day) for name, each in scores.items()}
-    verdicts = {name: verdict(each) for name, each in found.items()}
+    """Judge some models at admission, or on a day of the stay. Raises `TrainingError` if nobody has an outcome."""
+    scores = {each.model.name: each for each in score_cohort(history, models)}
+    validations = {name: validate(each, day) for name, each in scores.items()}
+    verdicts = {name: verdict(each, scores[name].model.manifest) for name, each in validations.items()}
     shared = on_the_same_patients(list(scores.values()), day) if len(models) > 1 else {}
     compared = {name: figures(scores[name], rows) for name, rows in shared.items()}
-    best = max(compared, key=lambda name: np.nan_to_num(compared[name].auroc.value), default=models[0].name)
-    opening = verdicts[best] + left_out(panels.left_out | {"children": found[best].children})
+    best = max(compared, key=lambda name: _auroc_or_zero(compared[name]), default=models[0].name)
+
+    episodes = scores[best].patients.episodes
+    outside_ages = "children" if is_for_all_adults(scores[best].model.manifest) else "outside the model's ages"
+    opening = verdicts[best] + left_out({**episodes.left_out, outside_ages: validations[best].children})
     if len(compared) > 1:
-        opening.insert(
-            0,
-            f"On the {compared[best].patients:,} patients whom {len(compared)} models can all score, "
-            f"{best} ranks best.",
-        )
+        patients = f"the {compared[best].patients:,} patients whom {len(compared)} models can all score"
+        opening.insert(0, f"On {patients}, {best} ranks best.")
     sections = [Section("Verdict", opening)]
     if len(models) > 1:
-        sections.append(Section("The models on the same patients", _comparison(scores, shared, compared, found)))
-    for name in sorted(found, key=lambda name: name != best):
-        details = _details(scores[name], found[name], day) if found[name].overall.patients else []
-        sections.append(Section(f"{name} {found[name].version}", [*(verdicts[name] if name != best else ()), *details]))
-    when = f"within {panels.window_days * 24:g} hours of " + (
-        "their first lab" if day is None else f"the start of day {day:g}"
-    )
-    method = (
-        f"Each patient counts once, with the first score that the ward would have shown {when}. The outcome is death "
-        "before they left hospital. Brackets are 95% intervals.",
-        "AUROC is the chance that a patient who died scored higher than one who did not. A ratio of observed to "
-        "expected deaths under 1 means that the risks are too high. A slope under 1 means that they are too extreme.",
-        "Net benefit is deaths found per patient, less false alarms weighed by the odds of the risk at which one acts.",
-        "A model flatters itself on the patients whom it was fitted or recalibrated on.",
-    )
-    sections.append(Section("Method", [(*method, *panels.notes)]))
-    facts = {"day": day, "left_out": panels.left_out, "notes": panels.notes, "models": found, "verdicts": verdicts}
-    return Report("Validation on our patients", opening, sections, facts | {"same_patients": compared})
+        sections.append(Section("The models on the same patients", _comparison(scores, shared, compared, validations)))
+    for name in sorted(validations, key=lambda name: name != best):
+        blocks: list[Block] = [] if name == best else [*verdicts[name]]
+        if validations[name].overall.patients:
+            blocks += _details(scores[name], validations[name], day)
+        sections.append(Section(f"{name} {validations[name].version}", blocks))
+    sections.append(Section("Method", [(_who_counts(list(scores.values()), day), *_HOW_TO_READ, *episodes.notes)]))
+    all_figures = {
+        "day": day,
+        "left_out": episodes.left_out,
+        "notes": episodes.notes,
+        "models": validations,
+        "verdicts": verdicts,
+        "same_patients": compared,
+    }
+    return Report("Validation on our patients", opening, sections, all_figures)
 
 
-def _figures_table(title: str, groups: Iterable[tuple[str, Figures]]) -> Table:
-    rows = [
-        (
-            name + " *" * (min(each.deaths, each.patients - each.deaths) < ENOUGH),
-            each.patients,
-            each.deaths,
-            each.auroc.words(".3f"),
-            each.age_alone.value,
-            each.observed_over_expected.words(),
-            each.brier.value,
-        )
-        for name, each in groups
-    ]
+def _auroc_or_zero(group: Figures) -> float:
+    return float(np.nan_to_num(group.auroc.value))
+
+
+def _who_counts(scores: Sequence[Scores], day: float | None) -> str:
+    hours = " or ".join(dict.fromkeys(f"{each.window_days * 24:g}" for each in scores))
+    start = "their first result that the model takes" if day is None else f"the start of day {day:g}"
+    return (
+        f"Each patient counts once, with the first score that the ward would have shown within {hours} hours of "
+        f"{start}. The outcome is death before they left hospital. Brackets are 95% intervals."
+    )
+
+
+def _figures_table(title: str, groups: Mapping[str, Figures]) -> Table:
+    rows = []
+    for name, group in groups.items():
+        has_enough = min(group.deaths, group.patients - group.deaths) >= ENOUGH_EVENTS
+        counts = (name if has_enough else f"{name} *", group.patients, group.deaths)
+        ranking = (group.auroc.as_text(".3f"), group.age_alone.value)
+        rows.append((*counts, *ranking, group.observed_over_expected.as_text(), group.brier.value))
     return Table((title, "Patients", "Deaths", "AUROC", "Age alone", "Observed / expected", "Brier"), rows)
 
 
-def _picture(scores: Iterable[tuple[Scores, Rows]]) -> list[Block]:
-    own = [(each, rows) for each, rows in scores if 0 < each.died(rows).sum() < len(rows)]
-    if not own:
+def _picture(models: Mapping[Scores, Rows]) -> list[Block]:
+    """Return a picture of how some models did on some of their rows, if any has both deaths and survivors."""
+    drawable = [each for each, rows in models.items() if smaller_class(each.died(rows))]
+    if not drawable:
         return []
+    with_risks = [each for each in drawable if not np.isnan(each.probability[models[each]]).any()]
     # Those with probabilities come first, so that a model has one colour throughout.
-    own.sort(key=lambda pair: bool(np.isnan(pair[0].probability[pair[1]]).any()))
-    risks: Curves = {
-        e.model.name: (e.died(r), e.probability[r]) for e, r in own if not np.isnan(e.probability[r]).any()
-    }
-    (first, rows), (figure, panels) = own[0], canvas(3 if risks else 1)
-    ranks = {each.model.name: (each.died(rows), each.rank[rows]) for each, rows in own}
-    draw_roc(panels[0], ranks | {"age alone": (first.died(rows), first.panels.column("age")[rows])})
-    if risks:
-        draw_calibration(panels[1], risks)
-        draw_decision(panels[2], risks)
-    return [
-        Picture(
-            figure,
-            "How well it ranks" + ", whether its risks are right, and what acting on them gains" * bool(risks) + ".",
-        )
-    ]
+    drawable.sort(key=lambda each: each not in with_risks)
+    ranks = {each.model.name: (each.died(models[each]), each.rank[models[each]]) for each in drawable}
+    first = drawable[0]
+    ranks["age alone"] = (first.died(models[first]), first.column("age")[models[first]])
+    figure, panels = canvas(3 if with_risks else 1)
+    draw_roc(panels[0], ranks)
+    if not with_risks:
+        return [Picture(figure, "How well it ranks.")]
+    risks = {each.model.name: (each.died(models[each]), each.probability[models[each]]) for each in with_risks}
+    draw_calibration(panels[1], risks)
+    draw_decision(panels[2], risks)
+    return [Picture(figure, "How well it ranks, whether its risks are right, and what acting on them gains.")]
 
 
 def _comparison(
-    scores: dict[str, Scores], shared: dict[str, Rows], compared: dict[str, Figures], found: dict[str, Validation]
+    scores: dict[str, Scores], shared: dict[str, Rows], compared: dict[str, Figures], validations: dict[str, Validation]
 ) -> list[Block]:
-    apart = [f"{name} ({each.overall.patients:,})" for name, each in found.items() if name not in shared]
-    return [
-        _figures_table("Model", sorted(compared.items(), key=lambda pair: -np.nan_to_num(pair[1].auroc.value))),
-        *([f"These score too few of the same patients to be compared: {', '.join(apart)}."] if apart else []),
-        *_picture((scores[name], rows) for name, rows in shared.items()),
+    best_first = sorted(compared, key=lambda name: -_auroc_or_zero(compared[name]))
+    blocks: list[Block] = [_figures_table("Model", {name: compared[name] for name in best_first})]
+    if apart := [f"{name} ({each.overall.patients:,})" for name, each in validations.items() if name not in shared]:
+        blocks.append(f"These score too few of the same patients to be compared: {', '.join(apart)}.")
+    return blocks + _picture({scores[name]: rows for name, rows in shared.items()})
+
+
+def _details(scores: Scores, validation: Validation, day: float | None) -> list[Block]:
+    blocks = _picture({scores: scores.first_scored(scores.at(day))})
+    blocks.append(_measures_table(validation))
+    bands = [
+        (scores.model.manifest.band_label(name), patients, deaths, mortality.as_text(".1%"))
+        for name, (patients, deaths, mortality) in validation.bands.items()
     ]
+    blocks.append(Table(("Band", "Patients", "Deaths", "Mortality"), bands))
+    if validation.net_benefit:
+        benefits = [
+            (f"{float(threshold):.0%}", benefit["model"].as_text(".3f"), benefit["all"].value)
+            for threshold, benefit in validation.net_benefit.items()
+        ]
+        blocks.append(Table(("Acting at a risk of", "Net benefit", "Acting on everyone"), benefits))
+    blocks += (_figures_table(f"By {title}", groups) for title, groups in validation.subgroups.items() if groups)
+    blocks.append(f"* Under {ENOUGH_EVENTS} deaths or survivors: too few to conclude.")
+    return blocks + _inputs(scores, validation)
 
 
-def _details(scores: Scores, found: Validation, day: float | None) -> list[Block]:
-    overall, calibration = found.overall, found.calibration
+def _measures_table(validation: Validation) -> Table:
+    overall = validation.overall
     measures = {
         "AUROC": overall.auroc,
         "AUROC of age alone": overall.age_alone,
         "Gain over age": overall.gain_over_age,
-        f"AUPRC (chance gives {overall.deaths / overall.patients:.3f})": found.auprc,
+        f"AUPRC (chance gives {overall.deaths / overall.patients:.3f})": validation.auprc,
         "Brier score": overall.brier,
         "Observed / expected deaths": overall.observed_over_expected,
-        "Calibration slope": calibration["slope"],
-        "Calibration intercept, with the slope held at 1": calibration["in_the_large"],
+        "Calibration slope": validation.calibration["slope"],
+        "Calibration intercept, with the slope held at 1": validation.calibration["in_the_large"],
     }
-    benefits = [
-        (f"{float(at):.0%}", each["model"].words(".3f"), each["all"].value) for at, each in found.net_benefit.items()
-    ]
-    inputs = [
-        (
-            ANALYTES[name].label,
-            f"{each.measured:.0%}",
-            "-" if each.median is None else ANALYTES[name].show(each.median),
-            "-" if each.median is None or each.reference is None else short(each.reference),
-        )
-        for name, each in found.inputs.items()
-        if each.measured
-    ]
-    absent = ", ".join(ANALYTES[name].label for name, each in found.inputs.items() if not each.measured)
-    return [
-        *_picture([(scores, scores.rows(scores.panels.at(day)))]),
-        Table(("Measure", "Estimate"), [(k, v.words(".3f")) for k, v in measures.items() if not isnan(v.value)]),
-        Table(
-            ("Band", "Patients", "Deaths", "Mortality"),
-            [
-                (band_label(name), count, deaths, share.words(".1%"))
-                for name, (count, deaths, share) in found.bands.items()
-            ],
-        ),
-        *([Table(("Acting at a risk of", "Net benefit", "Acting on everyone"), benefits)] if benefits else []),
-        *(_figures_table(f"By {title}", groups.items()) for title, groups in found.subgroups.items() if groups),
-        f"* Under {ENOUGH} deaths or survivors: too few to conclude.",
-        Table(("Input", "Measured in", "Our median", "The model's typical patient"), inputs),
-        *([f"Never measured here: {absent}."] if absent else []),
-    ]
+    rows = [(title, estimate.as_text(".3f")) for title, estimate in measures.items() if not isnan(estimate.value)]
+    return Table(("Measure", "Estimate"), rows)
+
+
+def _inputs(scores: Scores, validation: Validation) -> list[Block]:
+    rows = []
+    absent = []
+    for name, check in validation.inputs.items():
+        analyte = scores.analytes[name]
+        if not check.measured:
+            absent.append(analyte.label)
+            continue
+        median = "-" if check.median is None else analyte.show(check.median)
+        typical = "-" if check.median is None or check.reference is None else short(check.reference)
+        rows.append((analyte.label, f"{check.measured:.0%}", median, typical))
+    blocks: list[Block] = [Table(("Input", "Measured in", "Our median", "The model's typical patient"), rows)]
+    if absent:
+        blocks.append(f"Never measured here: {', '.join(absent)}.")
+    return blocks

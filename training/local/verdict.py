@@ -2,99 +2,126 @@
 
 from math import isnan
 
-from wardwatch.engine.terminology.analytes import ANALYTES
-from wardwatch.training.local.validation import Validation
+from wardwatch.engine.models.manifest import DEATH_IN_HOSPITAL, Manifest
+from wardwatch.training.data.admissions import ADULT_AGE
+from wardwatch.training.evaluation.estimates import Estimate
+from wardwatch.training.local.validation import Figures, Validation
 
-# Of deaths, and of survivors. With fewer, the intervals are too wide to act on.
-ENOUGH = 100
-_TOLERABLE = (0.8, 1.25)
+# With fewer deaths than this, or fewer survivors, the intervals are too wide to act on.
+ENOUGH_EVENTS = 100
+# A calibration slope, or a ratio of observed to expected deaths, between these two is near enough to 1.
+_LOWEST_TOLERABLE = 0.8
+_HIGHEST_TOLERABLE = 1.25
+# A median that is this many times larger or smaller than the model's suggests another unit.
 _ODD_MEDIAN = 4
 
 
-def verdict(found: Validation) -> list[str]:
-    overall, name = found.overall, found.model
-    share, fewest = overall.patients / max(found.eligible, 1), min(overall.deaths, overall.patients - overall.deaths)
-    lines = [
-        f"{name} could score {overall.patients:,} of {found.eligible:,} adults ({share:.0%}), of whom "
-        f"{overall.deaths:,} died."
-    ]
-    if share < 0.9:
-        lacking = ", ".join(ANALYTES[each].label for each in list(found.most_often_missing)[:3])
-        lines[0] += f" Of the rest, {found.deaths_among_unscored:,} died" + (
-            f"; they most often lack {lacking}." if lacking else "."
-        )
-    if fewest < ENOUGH:
-        which = "deaths" if fewest == overall.deaths else "survivors"
-        lines.append(f"Warning: there are too few {which} to conclude ({fewest}, and {ENOUGH} are needed).")
+def is_for_all_adults(manifest: Manifest) -> bool:
+    """Say whether a model's ages are those of all adults, and nobody else's."""
+    return manifest.population.min_age == ADULT_AGE and manifest.population.max_age is None
+
+
+def verdict(validation: Validation, manifest: Manifest) -> list[str]:
+    """Return a few sentences on how a model did, and on what to do next."""
+    overall = validation.overall
+    share_scored = overall.patients / max(validation.eligible, 1)
+    events = min(overall.deaths, overall.patients - overall.deaths)
+    odd_inputs = [manifest.analytes[name].label for name in _with_odd_medians(validation)]
+    lines = [_coverage(validation, manifest, share_scored)]
+    if manifest.outcome.words != DEATH_IN_HOSPITAL.words:
+        lines.append(f"Warning: it predicts {manifest.outcome.words}, and is judged here on death in hospital.")
+    if events < ENOUGH_EVENTS:
+        which = "deaths" if events == overall.deaths else "survivors"
+        lines.append(f"Warning: there are too few {which} to conclude ({events}, and {ENOUGH_EVENTS} are needed).")
     if not isnan(overall.auroc.value):
-        lines.append(_ranking(found))
-    if overall.expected_deaths is None:
-        lines += ["It gives no probability, so its calibration cannot be judged."] if overall.patients else []
-    elif fewest:
-        lines.append(_calibration(found))
-    if odd := _odd_inputs(found):
-        lines.append(f"Warning: the median of {', '.join(odd)} is far from that of the model's own patients.")
-    return [*lines, f"Next: {_advice(found, share, fewest)}"]
+        lines.append(_ranking(overall))
+    if overall.expected_deaths is None and overall.patients:
+        lines.append("It gives no probability, so its calibration cannot be judged.")
+    elif events:
+        lines.append(_calibration(validation))
+    if odd_inputs:
+        lines.append(f"Warning: the median of {', '.join(odd_inputs)} is far from that of the model's own patients.")
+    if share_scored < 0.5:
+        advice = (
+            "it cannot score most of these patients. Look for unmapped codes with `wardwatch inspect`, or try "
+            "`--model all`."
+        )
+    else:
+        advice = ("check those units with the laboratory. Then " if odd_inputs else "") + _advice(validation, events)
+    return [*lines, f"Next: {advice}"]
 
 
-def _ranking(found: Validation) -> str:
-    area, age, gain = found.overall.auroc, found.overall.age_alone, found.overall.gain_over_age
-    how = "well" if area.value >= 0.8 else "fairly well" if area.value >= 0.7 else "poorly"
-    beside = "better than" if gain.low > 0 else "worse than" if gain.high < 0 else "not clearly better than"
-    return f"It ranks patients {how}: AUROC {area.words()}" + (
-        "." if isnan(gain.value) else f", {beside} age alone ({age.value:.2f})."
+def _coverage(validation: Validation, manifest: Manifest, share_scored: float) -> str:
+    overall = validation.overall
+    who = "adults" if is_for_all_adults(manifest) else f"patients {manifest.population.ages_in_words}"
+    line = (
+        f"{validation.model} could score {overall.patients:,} of {validation.eligible:,} {who} ({share_scored:.0%}), "
+        f"of whom {overall.deaths:,} died."
     )
+    if share_scored >= 0.9:
+        return line
+    line += f" Of the rest, {validation.deaths_among_unscored:,} died"
+    lacking = ", ".join(manifest.analytes[name].label for name in list(validation.most_often_missing)[:3])
+    return f"{line}; they most often lack {lacking}." if lacking else f"{line}."
 
 
-def _level(found: Validation) -> str:
-    ratio = found.overall.observed_over_expected
-    if ratio.high < 1 and ratio.value < _TOLERABLE[0]:
-        return "over-predicts"
-    return "under-predicts" if ratio.low > 1 and ratio.value > _TOLERABLE[1] else ""
+def _ranking(overall: Figures) -> str:
+    how = "poorly"
+    if overall.auroc.value >= 0.7:
+        how = "well" if overall.auroc.value >= 0.8 else "fairly well"
+    line = f"It ranks patients {how}: AUROC {overall.auroc.as_text()}"
+    gain = overall.gain_over_age
+    if isnan(gain.value):
+        return f"{line}."
+    compared = "not clearly better than"
+    if gain.low > 0:
+        compared = "better than"
+    elif gain.high < 0:
+        compared = "worse than"
+    return f"{line}, {compared} age alone ({overall.age_alone.value:.2f})."
 
 
-def _spread(found: Validation) -> str:
-    slope = found.calibration["slope"]
-    if slope.high < 1 and slope.value < _TOLERABLE[0]:
-        return "too extreme"
-    return "too alike" if slope.low > 1 and slope.value > _TOLERABLE[1] else ""
+def _is_too_low(estimate: Estimate) -> bool:
+    return estimate.high < 1 and estimate.value < _LOWEST_TOLERABLE
 
 
-def _calibration(found: Validation) -> str:
-    ratio, expected = found.overall.observed_over_expected, found.overall.expected_deaths or 0
-    is_near = _TOLERABLE[0] <= ratio.value <= _TOLERABLE[1]
-    how = _level(found) or (
-        "predicts about the right number" if is_near else f"may {'over' if ratio.value < 1 else 'under'}-predict"
-    )
-    spread = (
-        f" Its risks are {_spread(found)} (slope {found.calibration['slope'].value:.2f})." if _spread(found) else ""
-    )
-    return (
-        f"It {how}: {ratio.value * expected:,.0f} deaths where it expected {expected:,.0f}, a ratio of "
-        f"{ratio.words()}.{spread}"
-    )
+def _is_too_high(estimate: Estimate) -> bool:
+    return estimate.low > 1 and estimate.value > _HIGHEST_TOLERABLE
 
 
-def _odd_inputs(found: Validation) -> list[str]:
+def _calibration(validation: Validation) -> str:
+    ratio = validation.overall.observed_over_expected
+    expected = validation.overall.expected_deaths or 0
+    direction = "over" if ratio.value < 1 else "under"
+    if _is_too_low(ratio) or _is_too_high(ratio):
+        how = f"{direction}-predicts"
+    elif _LOWEST_TOLERABLE <= ratio.value <= _HIGHEST_TOLERABLE:
+        how = "predicts about the right number"
+    else:
+        how = f"may {direction}-predict"
+    observed = ratio.value * expected
+    line = f"It {how}: {observed:,.0f} deaths where it expected {expected:,.0f}, a ratio of {ratio.as_text()}."
+    slope = validation.calibration["slope"]
+    if _is_too_low(slope) or _is_too_high(slope):
+        line += f" Its risks are too {'extreme' if slope.value < 1 else 'alike'} (slope {slope.value:.2f})."
+    return line
+
+
+def _with_odd_medians(validation: Validation) -> list[str]:
     return [
-        ANALYTES[name].label
-        for name, each in found.inputs.items()
-        if each.median and each.reference and not 1 / _ODD_MEDIAN < each.median / each.reference < _ODD_MEDIAN
+        name
+        for name, check in validation.inputs.items()
+        if check.median and check.reference and not 1 / _ODD_MEDIAN < check.median / check.reference < _ODD_MEDIAN
     ]
 
 
-def _advice(found: Validation, share: float, fewest: int) -> str:
-    overall = found.overall
-    first = "check those units with the laboratory. Then " if _odd_inputs(found) else ""
-    if share < 0.5:
-        return (
-            "it cannot score most of these patients. Look for unmapped codes with `wardwatch inspect`, or "
-            "try `--model all`."
-        )
-    if fewest < ENOUGH:
-        return f"{first}keep running silently, or export a longer period, and validate again."
+def _advice(validation: Validation, events: int) -> str:
+    overall = validation.overall
+    if events < ENOUGH_EVENTS:
+        return "keep running silently, or export a longer period, and validate again."
     if overall.auroc.value < 0.7 or overall.gain_over_age.low <= 0:
-        return f"{first}do not switch this model on: recalibration cannot improve its ranking. Try `--model all`."
-    if _level(found) or _spread(found):
-        return f"{first}run `wardwatch recalibrate`, and then choose a threshold with `wardwatch replay`."
-    return f"{first}look through the subgroups, and choose a threshold with `wardwatch replay`."
+        return "do not switch this model on: recalibration cannot improve its ranking. Try `--model all`."
+    calibration = (overall.observed_over_expected, validation.calibration["slope"])
+    if any(_is_too_low(each) or _is_too_high(each) for each in calibration):
+        return "run `wardwatch recalibrate`, and then choose a threshold with `wardwatch replay`."
+    return "look through the subgroups, and choose a threshold with `wardwatch replay`."

@@ -24,7 +24,7 @@ def candidates(study: Study, additive: Floats) -> dict[str, Floats]:
     data, names = study.data, study.data.measured(list(LEVEL))
     steps = study.effort(1, 10)
     methods = [
-        Method("Logistic", partial(logistic, strength=0.02), names, missing="iterative", masking=True),
+        Method("Logistic", partial(logistic, c=0.02), names, missing="iterative", masking=True),
         Method("Boosted", partial(LightGbm, trees=400 // steps), names, scale="raw", missing="native", masking=True),
         Method(
             "Neural",

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from wardwatch.engine.models.additive import Curve, Curves, attenuation
 from wardwatch.training.data.arrays import Floats, expit
 from wardwatch.training.data.dataset import Dataset
-from wardwatch.training.evaluation.metrics import level
+from wardwatch.training.evaluation.metrics import calibration_intercept
 from wardwatch.training.pooled.gaussian import conditional, fit_normal
 
 # Each curve is level between these two values, and can only rise away from them. So a normal result is the best.
@@ -131,7 +131,7 @@ def fit_curves(data: Dataset, level_of: Sequence[str], weights: Floats | None = 
         for name, each, shape, spread, centre, effect in zip(names, ramps, shapes, spreads, mean, effects, strict=True)
     }
     chosen = np.isin(data.site, level_of) if set(level_of) & set(data.sites) else site == 0
-    intercept = level((expected @ effects)[chosen], data.died[chosen], counts[chosen], shrink[chosen])
+    intercept = calibration_intercept((expected @ effects)[chosen], data.died[chosen], counts[chosen], shrink[chosen])
     symmetric = ((covariance + covariance.T) / 2).round(4)
     return Curves(intercept=round(intercept, 4), curves=curves, covariance=symmetric.tolist(), fitting_variance=0)
 

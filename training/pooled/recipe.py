@@ -11,18 +11,26 @@ from wardwatch.engine.models.folder import save
 from wardwatch.engine.models.model import Model
 from wardwatch.training.cohorts.cohort import Cohort
 from wardwatch.training.data.arrays import Floats
-from wardwatch.training.data.dataset import Dataset, labs_among
+from wardwatch.training.data.dataset import Dataset
 from wardwatch.training.evaluation.metrics import auroc, performance
 from wardwatch.training.evaluation.missing_labs import hide_labs
 from wardwatch.training.evaluation.validation import folds, leave_one_site_out
 from wardwatch.training.pipeline.study import Study
 from wardwatch.training.pooled import bands
 from wardwatch.training.pooled.candidates import candidates
-from wardwatch.training.pooled.model import ABOUT, FEWEST_LABS, LEVEL_OF, HeldOut, as_artifact, fit, fitting_variance
+from wardwatch.training.pooled.model import (
+    ABOUT,
+    FEWEST_LABS,
+    TYPICAL_SITES,
+    HeldOut,
+    as_artifact,
+    fit,
+    fitting_variance,
+)
 from wardwatch.training.pooled.over_the_stay import DAYS, landmarks, worth_of_change
 from wardwatch.training.report import tables
 from wardwatch.training.report.blocks import Picture, Section, Table, as_html, as_markdown
-from wardwatch.training.report.card import AGE_BANDS, FROM_2020, INTENDED_USE, risks
+from wardwatch.training.report.card import AGE_BANDS, FROM_2020, intended_use, risks
 from wardwatch.training.report.model_pictures import curves_picture
 from wardwatch.training.report.performance_pictures import performance_picture
 
@@ -48,7 +56,7 @@ def build(study: Study, serial: Cohort, external: Dataset, out: Path) -> Model:
     by_fold = HeldOut(data, folds(data, seed, count=study.effort(5, 2)), seed, progress)
     by_site = HeldOut(data, leave_one_site_out(data), seed, progress)
     risk, site_risk = by_fold.risks(data), by_site.risks(data)
-    typical = np.isin(data.site, LEVEL_OF) & ~np.isnan(risk)
+    typical = np.isin(data.site, TYPICAL_SITES) & ~np.isnan(risk)
     curves = fit(data, seed).model_copy(
         update={"fitting_variance": fitting_variance(data, seed, study.effort(30, 2), progress)}
     )
@@ -62,17 +70,17 @@ def build(study: Study, serial: Cohort, external: Dataset, out: Path) -> Model:
     groups = tables.subgroups(external, outside, tables.by_site(external) | tables.by_sex(external) | ages)
     inside = [
         *tables.subgroups(data, site_risk, tables.by_site(data, "Site left out: {}")),
-        ("Cross-validation", data, risk),
+        tables.Group("Cross-validation", data, risk),
     ]
     banded = {"New York": (data.died[typical], risk[typical]), "external": (external.died, outside)}
     thresholds = [band.lowest for band in manifest.bands[1:]]
     card = [
-        Section("", [INTENDED_USE, FROM_2020, _HOW_IT_WORKS]),
+        Section("", [intended_use(manifest), FROM_2020, _HOW_IT_WORKS]),
         Section(
             "In hospitals that it has never seen",
             [
                 f"These patients played no part in fitting or choosing it. {' '.join(external.credits)}.",
-                tables.performance_table([("All", external, outside), *groups]),
+                tables.performance_table([tables.Group("All", external, outside), *groups]),
                 "Age alone is the AUROC of age among the same patients. The slope and observed / expected should be 1.",
             ],
         ),
@@ -89,7 +97,7 @@ def build(study: Study, serial: Cohort, external: Dataset, out: Path) -> Model:
         Section("Inputs", [tables.inputs_table(manifest, data), _rarely_measured(data, curves)]),
     ]
     pictures = [
-        Picture(curves_picture(curves), "Each input's effect when all are measured."),
+        Picture(curves_picture(curves, data.analytes), "Each input's effect when all are measured."),
         Picture(
             performance_picture(banded, decisions=False),
             "Cross-validated, and external.",
@@ -118,7 +126,7 @@ def _choice(data: Dataset, rivals: dict[str, Floats]) -> tuple[str, Table]:
 
 
 def _with_gaps(data: Dataset, model: Model, held_out: HeldOut, whole: Floats, seed: int) -> Section:
-    labs, age = labs_among(model.inputs), data.column("age")
+    labs, age = data.labs_among(model.inputs), data.column("age")
     thinned = {"All that they had": data}
     thinned |= {f"{kept} labs at random": hide_labs(data, labs, seed, keep=kept) for kept in (8, 4, FEWEST_LABS)}
     thinned["Age and blood count only"] = data.with_columns(

@@ -1,17 +1,17 @@
 """LASSO and Boruta, six learners, the missing-labs test, and binary and ternary cut-offs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from wardwatch.training.data.arrays import Floats, Mask
-from wardwatch.training.data.dataset import INPUTS, labs_among
+from wardwatch.training.data.dataset import INPUTS
 from wardwatch.training.evaluation.metrics import best_threshold
 from wardwatch.training.evaluation.missing_labs import hide_labs
 from wardwatch.training.evaluation.validation import repeated_splits
-from wardwatch.training.learners import Learner
+from wardwatch.training.learners import LearnerFactory
 from wardwatch.training.learners.classical import Neighbours, Svm, forest, gbdt, logistic
 from wardwatch.training.learners.dnn import Dnn, DnnSettings
 from wardwatch.training.pipeline.fitting import Method, Selector
@@ -24,10 +24,12 @@ from wardwatch.training.report.model_pictures import importance_picture
 from wardwatch.training.report.performance_pictures import confusion_picture, risk_histogram, roc_picture
 
 _LABELS = {"dnn": "DNN", "logistic": "Logistic", "forest": "Random forest", "gbdt": "GBDT", "svm": "SVM", "knn": "KNN"}
-_THINNED = "AUROC, a fifth of labs hidden"
+_WITH_FEWER_LABS = "AUROC, a fifth of labs hidden"
 
 
 class DnnRecipe(Recipe):
+    """The method of the Tehran paper."""
+
     name = "dnn"
     title = "Deep neural network"
     citation = (
@@ -84,11 +86,11 @@ class DnnRecipe(Recipe):
         "Its cut-offs were set by clinicians. These follow a rule.",
     )
 
-    def learners(self, final: bool) -> Mapping[str, Callable[[int], Learner]]:
+    def learners(self, final: bool) -> Mapping[str, LearnerFactory]:
         network = partial(Dnn, settings=DnnSettings(most_steps=self.study.effort(6000, 500)))
         return {"dnn": network, "logistic": logistic, "forest": forest, "gbdt": gbdt}
 
-    def template(self, learner: Callable[[int], Learner], missing: Missing) -> Method:
+    def template(self, learner: LearnerFactory, missing: Missing) -> Method:
         return Method("", learner, Lasso(self.offered, missing), missing=missing, masking=True)
 
     def bands(self, died: Mask, risk: Floats) -> list[dict[str, Any]]:
@@ -98,55 +100,53 @@ class DnnRecipe(Recipe):
         return [{"name": "low"}, {"name": "high", "at_least": high}, upper]
 
     def sections(self, trained: Trained) -> list[Section]:
-        study, data, manifest = self.study, self.study.data, trained.model.manifest
+        study = self.study
         selectors: dict[str, Selector] = {
             "LASSO": Lasso(self.offered, "iterative"),
             "Boruta": Boruta(self.offered, "iterative", rounds=study.effort(40, 10)),
         }
-        learners = {**self.learners(False), "svm": Svm, "knn": Neighbours}
+        selections = {title: selector(study.data, study.seed) for title, selector in selectors.items()}
+        importance = importance_picture(selections, "Size of coefficient, or importance", study.data.analytes)
+        return [
+            self._cut_offs_section(trained),
+            Section("Selection", [Picture(importance, "On all patients. Those kept are dark.")]),
+            self._comparison_section(selectors, trained.method),
+        ]
+
+    def _cut_offs_section(self, trained: Trained) -> Section:
+        manifest = trained.model.manifest
+        is_scored = ~np.isnan(trained.cross_validated)
+        died = self.study.data.died[is_scored]
+        risk = trained.cross_validated[is_scored]
+        histogram = risk_histogram(died, risk, cut_offs=[band.lowest for band in manifest.bands[1:]])
+        band = tables.band_of(manifest, risk)
+        groupings = {"Binary": (("Low", "High"), band.clip(0, 1)), "Ternary": (("Low", "High", "Very high"), band)}
+        pictures = [
+            Picture(histogram, "Held-out patients, with the two cut-offs."),
+            Picture(confusion_picture(died, groupings), "Held-out patients. Shares are of each row."),
+        ]
+        return Section("Cut-offs", pictures)
+
+    def _comparison_section(self, selectors: Mapping[str, Selector], chosen: Method) -> Section:
+        study = self.study
+        data = study.data
+        learners = {**self.learners(final=False), "svm": Svm, "knn": Neighbours}
         methods = [
-            Method(
-                f"{title}, {_LABELS[name]}", learner, selector, missing="iterative", imbalance=trained.method.imbalance
-            )
+            Method(f"{title}, {_LABELS[name]}", learner, selector, missing="iterative", imbalance=chosen.imbalance)
             for title, selector in selectors.items()
             for name, learner in learners.items()
         ]
-        splits, labs = repeated_splits(data, study.effort(5, 1), study.seed), labs_among(self.offered)
+        splits = repeated_splits(data, study.effort(5, 1), study.seed)
+        labs = data.labs_among(self.offered)
         thinned = hide_labs(data, labs, study.seed, drop=max(1, round(len(labs) / 5)))
-        results = study.compare(methods, splits, "Six learners, two selections", altered={_THINNED: thinned})
+        results = study.compare(methods, splits, "Six learners, two selections", altered={_WITH_FEWER_LABS: thinned})
         curves = tables.pooled_curves(data, results)
         panels = {title: {label: curves[f"{title}, {label}"] for label in _LABELS.values()} for title in selectors}
-        chosen = {title: selector(data, study.seed) for title, selector in selectors.items()}
-        scored = ~np.isnan(trained.cross_validated)
-        died, risk = data.died[scored], trained.cross_validated[scored]
-        band = tables.band_of(manifest, risk)
-        groupings = {"Binary": (("Low", "High"), band.clip(0, 1)), "Ternary": (("Low", "High", "Very high"), band)}
-        return [
-            Section(
-                "Cut-offs",
-                [
-                    Picture(
-                        risk_histogram(died, risk, [each.lowest for each in manifest.bands[1:]]),
-                        "Held-out patients, with the two cut-offs.",
-                    ),
-                    Picture(confusion_picture(died, groupings), "Held-out patients. Shares are of each row."),
-                ],
-            ),
-            Section(
-                "Selection",
-                [
-                    Picture(
-                        importance_picture(chosen, "Size of coefficient, or importance"),
-                        "On all patients. Those kept are dark.",
-                    )
-                ],
-            ),
-            Section(
-                "Six learners, two selections",
-                [
-                    f"Means over {len(splits)} splits of 70% to 30%. The paper hid two labs of ten.",
-                    *tables.comparison(data, results, ("Sensitivity", "Specificity", "PPV", "NPV", "F1", _THINNED)),
-                    Picture(roc_picture(panels), "Test patients of all splits together."),
-                ],
-            ),
-        ]
+        return Section(
+            "Six learners, two selections",
+            [
+                f"Means over {len(splits)} splits of 70% to 30%. The paper hid two labs of ten.",
+                *tables.comparison(data, results, ("Sensitivity", "Specificity", "PPV", "NPV", "F1", _WITH_FEWER_LABS)),
+                Picture(roc_picture(panels), "Test patients of all splits together."),
+            ],
+        )

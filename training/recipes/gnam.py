@@ -1,6 +1,6 @@
 """Four treatments of missing values, six learners, and the shapes of a neural additive model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from wardwatch.training.data.arrays import Floats, Mask
 from wardwatch.training.data.dataset import TrainingError
 from wardwatch.training.evaluation.validation import repeated_splits
-from wardwatch.training.learners import Learner
+from wardwatch.training.learners import LearnerFactory
 from wardwatch.training.learners.classical import SplineGam, forest, gbdt, logistic
 from wardwatch.training.learners.dnn import Dnn, DnnSettings
 from wardwatch.training.learners.gnam import Gnam, GnamSettings
@@ -30,11 +30,13 @@ _LABELS = {
     "gam": "Spline GAM",
     "dnn": "DNN",
 }
-# Splits times patients that fit in a few minutes.
-_BUDGET = 63_000
+# The comparison ends within a few minutes if its splits times its patients are at most this many.
+_MOST_WORK = 63_000
 
 
 class GnamRecipe(Recipe):
+    """The method of the Hamadan paper on neural additive models."""
+
     name = "gnam"
     title = "Neural additive model"
     citation = (
@@ -68,12 +70,15 @@ class GnamRecipe(Recipe):
         "functions an input.",
     )
 
-    def learners(self, final: bool) -> Mapping[str, Callable[[int], Learner]]:
-        return self._learners(self.study.effort(50 if final else 5, 2 if final else 1))
+    def learners(self, final: bool) -> Mapping[str, LearnerFactory]:
+        members = self.study.effort(50, 2) if final else self.study.effort(5, 1)
+        return self._learners(members)
 
-    def _learners(self, members: int) -> dict[str, Callable[[int], Learner]]:
+    def _learners(self, members: int) -> dict[str, LearnerFactory]:
         steps = self.study.effort(1000, 150)
-        dense = DnnSettings((86, 64, 16), 0.3, rate=0.005, adam=True, batch=150, epochs=200, most_steps=steps)
+        dense = DnnSettings(
+            hidden=(86, 64, 16), dropout=0.3, rate=0.005, adam=True, batch=150, epochs=200, most_steps=steps
+        )
         return {
             "gnam": partial(Gnam, members=members, settings=GnamSettings(most_steps=steps)),
             "logistic": logistic,
@@ -86,50 +91,58 @@ class GnamRecipe(Recipe):
     def _importance(self, missing: Missing) -> ForestImportance:
         return ForestImportance(self.offered, missing, trees=self.study.effort(600, 40), above=0.04)
 
-    def template(self, learner: Callable[[int], Learner], missing: Missing) -> Method:
+    def template(self, learner: LearnerFactory, missing: Missing) -> Method:
         return Method("", learner, self._importance(missing), missing=missing, masking=True)
 
     def bands(self, died: Mask, risk: Floats) -> list[dict[str, Any]]:
         return [{"name": "low"}, {"name": "moderate", "at_least": 0.1}, {"name": "high", "at_least": 0.4}]
 
     def sections(self, trained: Trained) -> list[Section]:
-        study, data, fitted = self.study, self.study.data, trained.fitted
-        methods = [
-            Method(
-                f"{title}, {_LABELS[name]}",
-                learner,
-                self.features(self._importance(missing)),
-                missing=missing,
-                imbalance=trained.method.imbalance,
+        sections = []
+        fitted = trained.fitted
+        if isinstance(fitted.learner, Gnam):
+            figure = shapes_picture(fitted, fitted.learner, self.study.data)
+            caption = (
+                "Each input's effect: thin lines are members of the ensemble, and darker ground means more patients."
             )
-            for title, missing in _TREATMENTS.items()
-            for name, learner in self._learners(1).items()
-        ]
-        splits = repeated_splits(data, study.effort(min(50, max(2, _BUDGET // len(data))), 2), study.seed)
-        results = study.compare(methods, splits, "Six learners, four treatments of gaps")
-        curves = tables.pooled_curves(data, results)
-        panels = {title: {label: curves[f"{title}, {label}"] for label in _LABELS.values()} for title in _TREATMENTS}
+            sections.append(Section("Shapes", [Picture(figure, caption)]))
+        return [*sections, self._selection_section(), self._comparison_section(trained.method)]
+
+    def _selection_section(self) -> Section:
+        study = self.study
         rankings = {}
         for title, missing in _TREATMENTS.items():
             study.progress(f"Importance: {title}")
-            with suppress(TrainingError):  # too few complete cases, as the comparison's table says
-                rankings[title] = self._importance(missing)(data, study.seed)
-        sections = [
-            Section(
-                "Selection",
-                [Picture(importance_picture(rankings, "Gini importance"), "On all patients. Those above 4% are dark.")],
-            ),
-            Section(
-                "Six learners, four treatments of missing values",
-                [
-                    f"Means over {len(splits)} splits of 70% to 30%. Complete cases are other patients, so "
-                    "compare only within a treatment.",
-                    *tables.comparison(data, results, ("Accuracy", "F1", "Brier")),
-                    Picture(roc_picture(panels), "Test patients of all splits together."),
-                ],
-            ),
+            # There may be too few complete cases, which the comparison's table says.
+            with suppress(TrainingError):
+                rankings[title] = self._importance(missing)(study.data, study.seed)
+        figure = importance_picture(rankings, "Gini importance", study.data.analytes)
+        return Section("Selection", [Picture(figure, "On all patients. Those above 4% are dark.")])
+
+    def _comparison_section(self, chosen: Method) -> Section:
+        study = self.study
+        methods = [
+            Method(
+                label=f"{title}, {_LABELS[name]}",
+                learner=learner,
+                features=self.features(self._importance(missing)),
+                missing=missing,
+                imbalance=chosen.imbalance,
+            )
+            for title, missing in _TREATMENTS.items()
+            for name, learner in self._learners(members=1).items()
         ]
-        if isinstance(fitted.learner, Gnam):
-            how = "Each input's effect: thin lines are members of the ensemble, and darker ground means more patients."
-            sections.insert(0, Section("Shapes", [Picture(shapes_picture(fitted, fitted.learner, data), how)]))
-        return sections
+        affordable = min(50, max(2, _MOST_WORK // len(study.data)))
+        splits = repeated_splits(study.data, study.effort(affordable, 2), study.seed)
+        results = study.compare(methods, splits, "Six learners, four treatments of gaps")
+        curves = tables.pooled_curves(study.data, results)
+        panels = {title: {label: curves[f"{title}, {label}"] for label in _LABELS.values()} for title in _TREATMENTS}
+        return Section(
+            "Six learners, four treatments of missing values",
+            [
+                f"Means over {len(splits)} splits of 70% to 30%. Complete cases are other patients, so compare only "
+                "within a treatment.",
+                *tables.comparison(study.data, results, ("Accuracy", "F1", "Brier")),
+                Picture(roc_picture(panels), "Test patients of all splits together."),
+            ],
+        )

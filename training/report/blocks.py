@@ -4,7 +4,7 @@ import base64
 import io
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from math import isnan
@@ -20,6 +20,11 @@ from wardwatch.adapters.presentation.wording import printable
 class Table:
     titles: Sequence[str]
     rows: Sequence[Sequence[object]]
+
+    @classmethod
+    def of(cls, records: Sequence[Mapping[str, object]]) -> "Table":
+        """Make one from one or more rows, each of which has its cells by title."""
+        return cls(list(records[0]), [list(record.values()) for record in records])
 
 
 @dataclass(frozen=True)
@@ -38,9 +43,15 @@ class Section:
     blocks: Sequence[Block]
 
 
+def number(value: float | None, form: str) -> str:
+    """Return a number in a format such as ".2f", or a dash if it is undefined."""
+    return "-" if value is None or isnan(value) else f"{value:{form}}"
+
+
 def cell(value: object) -> str:
+    """Return the text of a table's cell."""
     if isinstance(value, float):
-        return "-" if isnan(value) else f"{value:.3f}"
+        return number(value, ".3f")
     return f"{value:,}" if isinstance(value, int) else printable(str(value))
 
 

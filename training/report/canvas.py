@@ -25,8 +25,8 @@ def canvas(
     return figure, grid[:count]
 
 
-def name(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
-    axes.set_title(plain(title), fontsize=10, loc="left", fontweight="bold")
+def set_titles(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
+    axes.set_title(escape_dollars(title), fontsize=10, loc="left", fontweight="bold")
     axes.set_xlabel(x, fontsize=9)
     axes.set_ylabel(y, fontsize=9)
 
@@ -35,6 +35,6 @@ def legend(axes: Axes, where: Any = "best") -> None:
     axes.legend(fontsize=7.5, frameon=False, loc=where)
 
 
-def plain(text: str) -> str:
+def escape_dollars(text: str) -> str:
     """A site's name is the user's text, and a dollar sign in it would start a formula."""
     return text.replace("$", r"\$")

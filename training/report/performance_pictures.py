@@ -1,7 +1,7 @@
 """Pictures of how predictions did."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from wardwatch.training.data.arrays import Floats, Mask, Rows
 from wardwatch.training.evaluation.metrics import auroc, net_benefit, roc, wilson
-from wardwatch.training.report.canvas import BLUE, COLOURS, GREY, RED, canvas, legend, name, plain
+from wardwatch.training.report.canvas import BLUE, COLOURS, GREY, RED, canvas, escape_dollars, legend, set_titles
 
 if TYPE_CHECKING:  # it needs scikit-learn, and a local report does not
-    from wardwatch.training.evaluation.similarity import Estimate
+    from wardwatch.training.evaluation.similarity import ExternalEstimate
 
 # By label: who died, and their risks, with NaN for those not scored.
 Curves: TypeAlias = Mapping[str, tuple[Mask, Floats]]
@@ -21,7 +21,9 @@ Curves: TypeAlias = Mapping[str, tuple[Mask, Floats]]
 def _drawable(curves: Curves) -> list[tuple[str, str, Mask, Floats]]:
     scored = ((label, died[~np.isnan(risk)], risk[~np.isnan(risk)]) for label, (died, risk) in curves.items())
     both = [(label, died, risk) for label, died, risk in scored if 0 < died.sum() < len(died)]
-    return [(plain(label), COLOURS[n % len(COLOURS)], died, risk) for n, (label, died, risk) in enumerate(both)]
+    return [
+        (escape_dollars(label), COLOURS[n % len(COLOURS)], died, risk) for n, (label, died, risk) in enumerate(both)
+    ]
 
 
 def draw_roc(axes: Axes, curves: Curves, title: str = "Discrimination") -> None:
@@ -36,7 +38,7 @@ def draw_roc(axes: Axes, curves: Curves, title: str = "Discrimination") -> None:
             label=f"{label} ({auroc(died, risk):.3f})",
         )
     axes.set(xlim=(-0.01, 1), ylim=(0, 1.01))
-    name(axes, title, "1 − specificity", "Sensitivity")
+    set_titles(axes, title, "1 − specificity", "Sensitivity")
     if _drawable(curves):
         legend(axes, "lower right")
 
@@ -52,7 +54,7 @@ def draw_calibration(axes: Axes, curves: Curves) -> None:
         axes.vlines(predicted, *wilson(seen, size), color=colour, linewidth=0.7, alpha=0.6)
         axes.plot(predicted, seen, "o-", color=colour, markersize=3.5, linewidth=1)
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    name(axes, "Calibration", "Predicted risk", "Observed mortality")
+    set_titles(axes, "Calibration", "Predicted risk", "Observed mortality")
 
 
 def draw_decision(axes: Axes, curves: Curves) -> None:
@@ -71,7 +73,7 @@ def draw_decision(axes: Axes, curves: Curves) -> None:
     for _, colour, died, risk in drawable:
         axes.plot(thresholds, net_benefit(died, risk, thresholds), color=colour, linewidth=1.3)
     axes.set(xlim=(0, 0.9), ylim=(-0.15 * everyone.mean(), 1.15 * everyone.mean()))
-    name(axes, "Decision curve", "Risk at which one acts", "Net benefit")
+    set_titles(axes, "Decision curve", "Risk at which one acts", "Net benefit")
     legend(axes, "upper right")
 
 
@@ -114,7 +116,7 @@ def confusion_picture(died: Mask, groupings: Mapping[str, tuple[Sequence[str], R
         axes.invert_yaxis()
         axes.spines[:].set_visible(False)
         axes.tick_params(length=0)
-        name(axes, title, "Predicted")
+        set_titles(axes, title, "Predicted")
     return figure
 
 
@@ -125,13 +127,22 @@ def risk_histogram(died: Mask, risk: Floats, cut_offs: Sequence[float]) -> Figur
     for cut_off in cut_offs:
         axes.axvline(cut_off, color="black", linestyle="--", linewidth=0.9)
     axes.set_xlim(0, 1)
-    name(axes, "Risk by outcome", "Predicted risk", "Density")
+    set_titles(axes, "Risk by outcome", "Predicted risk", "Density")
     legend(axes, "upper right")
     return figure
 
 
-def external_picture(tests: Mapping[str, tuple[int, float, Mapping[str, "Estimate"]]]) -> Figure:
-    """Each test has its number of patients, its similarity to the training patients, and its estimates."""
+class ExternalTest(NamedTuple):
+    """A model's test on another hospital's patients."""
+
+    patients: int
+    # How alike they and the training patients are.
+    similarity: float
+    estimates: Mapping[str, "ExternalEstimate"]
+
+
+def external_picture(tests: Mapping[str, ExternalTest]) -> Figure:
+    """Draw each test's measures against the similarity of its patients."""
     figure, grid = canvas(3, height=3.6, sharey=True)
     spans = {"AUROC": (0.5, 1.0), "Standardised net benefit": (0.0, 1.0), "Brier score": (0.3, 0.0)}
     for axes, (measure, (worst, best)) in zip(grid, spans.items(), strict=True):
@@ -141,11 +152,13 @@ def external_picture(tests: Mapping[str, tuple[int, float, Mapping[str, "Estimat
             estimate = estimates[measure]
             fill = colour if patients >= estimate.needed else "white"
             axes.scatter(estimate.value, similar, 90, fill, edgecolors=colour, linewidths=1.8, clip_on=False, zorder=3)
-            axes.plot([], [], "o", color=colour, label=plain(label))
+            axes.plot([], [], "o", color=colour, label=escape_dollars(label))
             values.append(estimate.value)
         ends = min(values), max(values)
         axes.set(xlim=ends if best > worst else ends[::-1], ylim=(0, 1))
-        name(axes, measure, "Better to the right", "Similarity to the training patients" if axes is grid[0] else "")
+        set_titles(
+            axes, measure, "Better to the right", "Similarity to the training patients" if axes is grid[0] else ""
+        )
     grid[0].text(
         0.02, 0.62, "Too alike to count as external", transform=grid[0].transAxes, fontsize=7.5, color="#57606a"
     )

@@ -13,7 +13,7 @@ from support import skip_or_fail
 from wardwatch.engine import load
 from wardwatch.training.data.history import load_history
 from wardwatch.training.evaluation import estimates
-from wardwatch.training.local.panels import Panels
+from wardwatch.training.local.scores import score_cohort
 from wardwatch.training.local.validation import validate
 
 R = """
@@ -29,8 +29,8 @@ cat(v[c("C (ROC)", "Brier", "Intercept", "Slope")], confint.default(line)[2, ], 
 )
 def case(request, data):
     cohort, model = request.param[0], load(request.param[1])
-    scores = Panels(load_history(cohort, data), [model]).scored_by(model)
-    rows = scores.rows(scores.panels.at(None))
+    (scores,) = score_cohort(load_history(cohort, data), [model])
+    rows = scores.first_scored(scores.at(None))
     return validate(scores, None), pd.DataFrame(
         {"died": scores.died(rows).astype(int), "risk": scores.probability[rows]}
     )

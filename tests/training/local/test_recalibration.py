@@ -11,8 +11,9 @@ from wardwatch.engine import load, save, shipped_models
 from wardwatch.engine.models.conformance import check_model, made_up_patients
 from wardwatch.training.data.dataset import TrainingError
 from wardwatch.training.data.history import load_history
-from wardwatch.training.local.panels import Panels
-from wardwatch.training.local.recalibration import choose, recalibrated
+from wardwatch.training.local.calibration import choose
+from wardwatch.training.local.recalibration import recalibrated
+from wardwatch.training.local.scores import score_cohort
 from wardwatch.training.local.validation import validate
 
 
@@ -82,9 +83,9 @@ def test_divine_recalibrated_on_some_patients_and_tried_on_others(data):
         new, _, _ = recalibrated(
             replace(history, patients=[p for p in history.patients if p not in tested]), "covid-pooled"
         )
-        panels = Panels(replace(history, patients=sorted(tested)), [new])
-        found = [validate(panels.scored_by(each), None).overall for each in (load("covid-pooled"), new)]
-        print(found[0].patients, found[0].deaths, *(each.observed_over_expected.words() for each in found))
+        scores = score_cohort(replace(history, patients=sorted(tested)), [load("covid-pooled"), new])
+        found = [validate(each, None).overall for each in scores]
+        print(found[0].patients, found[0].deaths, *(each.observed_over_expected.as_text() for each in found))
         return [each.observed_over_expected.value for each in found]
 
     hospitals = sorted(set(history.hospitals.values()))

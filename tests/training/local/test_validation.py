@@ -10,7 +10,7 @@ from wardwatch.adapters import fhir
 from wardwatch.adapters.monitor import Monitor, Settings
 from wardwatch.engine import Ward, load, shipped_models
 from wardwatch.training.data.history import load_history
-from wardwatch.training.local.panels import Panels
+from wardwatch.training.local.scores import score_cohort
 from wardwatch.training.local.validation_report import validation_report
 
 EXPIRED = {"hospitalization": {"dischargeDisposition": concept("", "exp")}}
@@ -122,9 +122,9 @@ def test_a_zero_without_a_discharge_is_not_a_survivor(tmp_path):
 
 def test_it_judges_the_very_scores_that_the_ward_gives(data):
     history, models = load_history("tongji", data), list(map(load, shipped_models()))
-    panels, charts = Panels(history, models), list(map(history.charts.chart, history.patients))
-    for model in models:
-        ward, scores = Ward(model), panels.scored_by(model)
+    charts = list(history.charts.each(history.patients))
+    for scores in score_cohort(history, models):
+        ward = Ward(scores.model)
         given = [
             each.probability
             for chart in charts

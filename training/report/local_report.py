@@ -1,4 +1,4 @@
-"""What each of these commands writes."""
+"""What `validate`, `recalibrate` and `replay` write."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,13 +15,16 @@ from wardwatch.training.report.blocks import Section, as_html
 
 @dataclass(frozen=True)
 class Report:
+    """A verdict in a few sentences, the sections of a page, and the figures for its JSON."""
+
     title: str
     verdict: Sequence[str]
     sections: Sequence[Section]
     figures: Mapping[str, Any]
 
     def json(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(_plain({"verdict": self.verdict, **self.figures}))) + b"\n"
+        """Return the verdict and the figures as a JSON file."""
+        return msgspec.json.format(msgspec.json.encode(_for_json({"verdict": self.verdict, **self.figures}))) + b"\n"
 
     def write(self, page: Path) -> None:
         """Write the page, and the JSON beside it. Neither may be there yet."""
@@ -32,16 +35,17 @@ class Report:
             figures.write(self.json())
 
 
-def _plain(value: Any) -> Any:
+def _for_json(value: Any) -> Any:
     if isinstance(value, Estimate):
         return None if isnan(value.value) else value._asdict()
     if isinstance(value, msgspec.Struct):
         value = msgspec.structs.asdict(value)
     if isinstance(value, Mapping):
-        return {key: _plain(inner) for key, inner in value.items()}
-    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+        return {key: _for_json(inner) for key, inner in value.items()}
+    return list(map(_for_json, value)) if isinstance(value, list | tuple) else value
 
 
 def left_out(counts: Mapping[str, int]) -> list[str]:
+    """Return a line that counts the patients who were left out for each reason, if any were."""
     listed = ", ".join(f"{count:,} {why}" for why, count in counts.items() if count)
     return [f"Left out: {listed}."] if listed else []

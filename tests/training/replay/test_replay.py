@@ -9,7 +9,7 @@ from wardwatch.adapters.monitor import Monitor, Settings
 from wardwatch.engine import load
 from wardwatch.engine.alerts import AlertPolicy
 from wardwatch.training.data.history import load_history
-from wardwatch.training.local.replay import Replay
+from wardwatch.training.replay.burden import Replay
 
 DEATH = [fhir_patient(), stay("p", 240, 0, hospitalization={"dischargeDisposition": concept("", "exp")})]
 MIDDLING = {"ldh": 330, "crp": 50, "lymphocytes_pct": 15, "neutrophils_pct": 78}

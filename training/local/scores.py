@@ -1,0 +1,176 @@
+"""Each model's scores of a cohort, on the panels that the ward's own timeline finds for that model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from itertools import groupby
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from wardwatch.engine.models.model import Model
+from wardwatch.engine.timeline.charts import ChartBatch
+from wardwatch.engine.timeline.panels import Timeline
+from wardwatch.engine.times import UNDATED, microseconds
+from wardwatch.training.data.admissions import admission_hours
+from wardwatch.training.data.arrays import Floats, Mask, Rows
+from wardwatch.training.data.episodes import Episode, Episodes, panels_of_stay
+from wardwatch.training.data.history import History
+
+_MICROSECONDS_IN_A_DAY = timedelta(days=1) // timedelta.resolution
+
+
+@dataclass(frozen=True)
+class Patients:
+    """The patients of a cohort whose outcome is known. Each array has an entry for each of them."""
+
+    died: Mask
+    site: Rows
+    # It has the counts of those who were left out, and the notes for a report.
+    episodes: Episodes
+
+
+class _Panels(NamedTuple):
+    """One model's panels. Each array has a row for each panel, in order of patient and time."""
+
+    patient: Rows
+    values: Floats
+    days_since_first_panel: Floats
+    day_of_stay: Floats
+    # The month in which the stay began, such as "2021-03". It is empty where that is not known.
+    month: Rows
+
+
+def score_cohort(history: History, models: Sequence[Model], condition: str | None = None) -> list["Scores"]:
+    """Return each model's scores of every panel of the patients' index stays.
+
+    The notes count who has `condition`, which by default is the first that a model is meant for. Raises
+    `TrainingError` if no patient has an outcome.
+    """
+    conditions = (condition, *(model.manifest.population.condition for model in models))
+    episodes = Episodes(history, next(filter(None, conditions), None))
+    timelines = [_timeline_for(model, history) for model in models]
+    parts: list[list[_Panels]] = [[] for _ in models]
+    died: list[bool] = []
+    sites: list[str] = []
+    for batch, group in groupby(episodes, key=lambda episode: episode.chart.batch):
+        own = list(group)
+        for timeline, panels in zip(timelines, parts, strict=True):
+            panels.append(_panels_of(batch, own, timeline, first_patient=len(died), is_timed=history.is_timed))
+        died += (episode.died for episode in own)
+        sites += (history.hospitals.get(episode.chart.patient, "") for episode in own)
+    patients = Patients(died=np.array(died), site=np.array(sites), episodes=episodes)
+    return [
+        Scores(model, patients, timeline, _Panels(*map(np.concatenate, zip(*panels, strict=True))))
+        for model, timeline, panels in zip(models, timelines, parts, strict=True)
+    ]
+
+
+def _timeline_for(model: Model, history: History) -> Timeline:
+    site = history.charts.site.with_inputs(model.manifest.declared_inputs)
+    # Every report gives its figures by age and sex, and neither can move a panel.
+    return Timeline(list(dict.fromkeys(("age", "sex", *model.inputs))), site, model.manifest.trigger)
+
+
+def _panels_of(
+    batch: ChartBatch, episodes: Sequence[Episode], timeline: Timeline, *, first_patient: int, is_timed: bool
+) -> _Panels:
+    table = timeline.table(batch)
+    zone = timeline.site.zone
+    rows: list[int] = []
+    counts = []
+    first_rows = []
+    starts = []
+    months = []
+    for episode in episodes:
+        own = panels_of_stay(table, episode.chart, episode.stay)
+        counts.append(len(own))
+        if own:
+            rows += own
+            first_rows.append(own[0])
+            start = episode.stay.admitted or batch.table.times[table.groups.first_collection[own[0]]]
+            starts.append(microseconds(start))
+            months.append(f"{start.astimezone(zone):%Y-%m}" if is_timed and start != UNDATED else "")
+
+    repeats = np.array([count for count in counts if count], dtype=np.intp)
+    time = table.groups.last[rows]
+    first_time = table.groups.first[first_rows].repeat(repeats)
+    start_time = np.array(starts, dtype=np.int64).repeat(repeats)
+    is_dated = first_time != microseconds(UNDATED)
+    return _Panels(
+        patient=first_patient + np.arange(len(episodes)).repeat(counts),
+        values=np.column_stack([table.column(name)[rows] for name in timeline.names]),
+        days_since_first_panel=np.where(is_dated, (time - first_time) / _MICROSECONDS_IN_A_DAY, 0),
+        day_of_stay=np.where(is_dated, (time - start_time) / _MICROSECONDS_IN_A_DAY, 0),
+        month=np.array(months, dtype=str).repeat(repeats),
+    )
+
+
+class Scores:
+    """One model's panels and its scores of them. Each array has an entry for each panel."""
+
+    def __init__(self, model: Model, patients: Patients, timeline: Timeline, panels: _Panels) -> None:
+        self.model = model
+        self.patients = patients
+        self.analytes = timeline.site.analytes
+        # The panels of admission, and those of a later day, last for this long.
+        self.window_days = admission_hours(timeline.site, timeline.trigger) / 24
+        self._names = list(timeline.names)
+        self._panels = panels
+        # Each panel's position in `patients`.
+        self.patient = panels.patient
+        self.month = panels.month
+
+        age = self.column("age")
+        answers = model.score_rows(
+            np.column_stack([self.column(name) for name in model.inputs]), np.asarray(age, float)
+        )
+        self.probability = answers.probability
+        self.points = answers.points
+        self.missing = answers.missing
+        self.is_outside_ages: Mask = model.manifest.population.excludes_age(age)
+        # It is the position among the manifest's bands, or -1 where the ward would show no score.
+        self.band = np.full(len(age), -1)
+        for position, band in enumerate(model.manifest.bands):
+            self.band[answers.band == band.name] = position
+
+    def column(self, name: str) -> Floats:
+        """Return the values of age, sex or one of the model's inputs."""
+        return self._panels.values[:, self._names.index(name)]
+
+    @cached_property
+    def rank(self) -> Floats:
+        """What the model orders patients by: its probability, or else its points, or else its band."""
+        is_scored = self.band >= 0
+        for score in (self.probability, self.points):
+            if not np.isnan(score[is_scored]).any():
+                return score
+        return self.band.astype(float)
+
+    def at(self, day: float | None, until: float = inf) -> Mask:
+        """Mark the panels of admission if `day` is None, and else those from that day of the stay on.
+
+        Unless the day `until` is given, either period lasts for `window_days`.
+        """
+        if day is None:
+            return np.asarray(self._panels.days_since_first_panel <= self.window_days)
+        end = day + self.window_days if until == inf else until
+        # Day 0 takes in what was drawn on the way to the ward.
+        has_begun = (self._panels.day_of_stay >= day) | (day == 0)
+        return np.asarray(has_begun & (self._panels.day_of_stay < end))
+
+    def first_panels(self, among: Mask) -> Rows:
+        """Return each patient's first row among some."""
+        rows = np.flatnonzero(among)
+        _, first = np.unique(self.patient[rows], return_index=True)
+        return rows[first]
+
+    def first_scored(self, among: Mask) -> Rows:
+        """Return each patient's first row with a score among some."""
+        return self.first_panels(among & (self.band >= 0))
+
+    def died(self, rows: Rows) -> Mask:
+        """Return the outcome of the patient of each row."""
+        return np.asarray(self.patients.died[self.patient[rows]])

@@ -1,0 +1,134 @@
+"""When each version of a patient's results became available, and which times of collection it bears on."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import NamedTuple
+
+from wardwatch.engine.errors import InvalidValueError
+from wardwatch.engine.records import STAGES, Record, Result, Specimen
+from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.filing import Charts
+from wardwatch.engine.timeline.orders import WithdrawalIndex
+from wardwatch.engine.timeline.readings import Reading
+from wardwatch.engine.timeline.refusals import SUPERSEDED
+from wardwatch.engine.timeline.validation import ResultValidator
+from wardwatch.engine.times import UNDATED, Moment, span
+
+# An update later than this after collection is a migration of the record, not its arrival.
+_LATEST_ARRIVAL = timedelta(days=7)
+
+
+class Arrival(NamedTuple):
+    """One version of a result, as it reaches the ward."""
+
+    time: datetime
+    reading: Reading
+    # The kind of input that it is for, such as `lab`. It is empty for the cancellation of a whole order.
+    kind: str
+    # The earliest and latest time of collection that it bears on. They differ where a correction changes the time.
+    first_collected: datetime
+    last_collected: datetime
+    has_issue_time: bool
+
+
+class Feed(NamedTuple):
+    """All that the ward is sent about one patient."""
+
+    # Who they are and when they left. These are given at once, because they change no score from before they left.
+    background: list[Record]
+    # In order of time.
+    arrivals: list[Arrival]
+    # Whether the records name no other patient, so that they can be filed beside anyone else's.
+    stands_alone: bool
+
+
+class FeedReader:
+    """Works out the feeds of a cohort's patients, with the results of some inputs only."""
+
+    def __init__(self, charts: Charts, inputs: Collection[str], delay: timedelta) -> None:
+        """A result that does not say when it was issued arrives `delay` after its collection."""
+        self.validator = ResultValidator(charts.site)
+        self._charts = charts
+        self._inputs = inputs
+        self._delay = delay
+        self._unowned_specimens = {each.id: each for each in charts.records_of("") if isinstance(each, Specimen)}
+
+    def feed(self, chart: Chart) -> Feed:
+        """Return the feed behind one of the cohort's charts."""
+        linked = self._charts.linked_to(chart.patient)
+        records = list(dict.fromkeys(record for patient in linked for record in self._charts.records_of(patient)))
+        background: list[Record] = [each for each in records if not isinstance(each, Result)]
+        results = [each for each in records if isinstance(each, Result)]
+        specimens = self._unowned_specimens.keys() & {each.specimen_id for each in results}
+        background += (self._unowned_specimens[name] for name in specimens)
+        arrivals = sorted(self._arrivals(chart, results), key=lambda each: (each.time, each.reading.result.id))
+        stands_alone = len(linked) == 1 and all(each.patient in (chart.patient, "") for each in records)
+        return Feed(background, arrivals, stands_alone)
+
+    def _arrivals(self, chart: Chart, results: list[Result]) -> Iterator[Arrival]:
+        kinds: dict[str, str] = {}
+        # The chart knows the time of a version that leaves it to its specimen or to an earlier version.
+        times: defaultdict[str, list[datetime]] = defaultdict(list)
+        for reading in chart.readings:
+            if reading.analyte and reading.analyte.name in self._inputs:
+                kinds[reading.result.id] = reading.analyte.kind
+                times[reading.result.id].append(reading.time)
+        versions = [each for each in results if each.id in kinds and not each.whole_order]
+        vacated = _vacated_times(chart)
+        for reading in self.validator.first_readings(versions):
+            name = reading.result.id
+            own_times = times[name] if reading.time == UNDATED else [reading.time]
+            yield self._arrival(reading, kinds[name], max(own_times), bears_on=[*own_times, *vacated.get(name, ())])
+
+        cancellations = WithdrawalIndex([each for each in results if each.whole_order])
+        cancelled: defaultdict[Result, set[str]] = defaultdict(set)
+        for version in versions:
+            for cancellation in cancellations.near(version):
+                cancelled[cancellation].add(version.id)
+        for reading in self.validator.first_readings(cancelled) if cancelled else ():
+            bears_on = [time for name in cancelled[reading.result] for time in times[name]]
+            collected = min(bears_on) if reading.time == UNDATED else reading.time
+            yield self._arrival(reading, "", collected, bears_on)
+
+    def _arrival(self, reading: Reading, kind: str, collected: datetime, bears_on: list[datetime]) -> Arrival:
+        issued = _issued(reading.result, collected, self.validator.zone)
+        return Arrival(
+            time=max(issued or collected + self._delay, collected),
+            reading=reading,
+            kind=kind,
+            first_collected=min(bears_on),
+            last_collected=max(bears_on),
+            has_issue_time=issued is not None,
+        )
+
+
+def _vacated_times(chart: Chart) -> dict[str, list[datetime]]:
+    """Return, by a result's id, the times of collection at which every version of it was replaced in the end."""
+    superseded = {(each.result.id, each.time) for each in chart.readings if each.refusal == SUPERSEDED}
+    if superseded:
+        superseded -= {(each.result.id, each.time) for each in chart.readings if each.refusal != SUPERSEDED}
+    vacated = defaultdict(list)
+    for name, time in superseded:
+        if time != UNDATED:
+            vacated[name].append(time)
+    return vacated
+
+
+def _issued(result: Result, collected: datetime, zone: tzinfo) -> datetime | None:
+    """Return when a version says that it was issued, if it does."""
+    issued = _instant(result.issued, zone)
+    updated = _instant(result.updated, zone)
+    if STAGES.get(result.status, 0) > STAGES["final"]:
+        # A correction may keep its first time of issue.
+        return max(filter(None, (issued, updated)), default=None)
+    if not issued and updated and updated - collected <= _LATEST_ARRIVAL:
+        return updated
+    return issued
+
+
+def _instant(moment: Moment | None, zone: tzinfo) -> datetime | None:
+    try:
+        return span(moment, zone)[1].astimezone(UTC) if moment else None
+    except InvalidValueError:
+        return None
