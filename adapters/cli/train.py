@@ -100,11 +100,12 @@ def train(
 
     progress = terminal.Progress()
     read_options = reading.options_from(site, encoding, date_order, strict=False)
-    patients = load_dataset(cohorts, data, site, read_options)
+    named_inputs = options.inputs if isinstance(options.inputs, tuple) else ()
+    patients = load_dataset(cohorts, data, site, read_options, named_inputs)
     terminal.note(f"{len(patients):,} patients, of whom {int(patients.died.sum()):,} died.")
     for note in patients.notes:
         terminal.note(note)
-    external_patients = load_dataset([external], data, site, read_options) if external else None
+    external_patients = load_dataset([external], data, site, read_options, named_inputs) if external else None
     study = Study(patients, options, progress.show)
     # The folder is made first, so that a path that cannot be written costs no training.
     with new_folder(out) as folder:
