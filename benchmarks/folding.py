@@ -17,8 +17,9 @@ INPUTS = GnamRecipe.paper_inputs
 
 
 def whole_ensemble(fitted):
-    """All members and inputs as batched matrix products, which is the fastest way to run them."""
-    gnam, graph = fitted.learner, Graph(len(INPUTS))
+    """Return a graph that runs all members and inputs as batched matrix products, the fastest way."""
+    gnam = fitted.learner
+    graph = Graph(len(INPUTS))
 
     def stacked(pick):
         return np.stack([pick(member) for member in gnam.members])
@@ -36,7 +37,7 @@ def whole_ensemble(fitted):
 
 
 def folded_gnam(per_call):
-    """For one row and for many: their number, the folded graph's time, and the ensemble's."""
+    """Yield, for one row and for many, their number, the folded graph's time, and the ensemble's."""
     random = np.random.default_rng(0)
     values = random.lognormal(3.3, 0.3, (2000, len(INPUTS)))
     died = random.random(2000) < expit((values[:, :4].sum(axis=1) - 125) / 12)

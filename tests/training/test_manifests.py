@@ -21,7 +21,7 @@ from wardwatch.training.pipeline.fitting import Fitter, Method
 from wardwatch.training.pipeline.study import Options, Study
 from wardwatch.training.recipes import RECIPES
 
-MOTTLING = ["none", "knees", "thighs"]
+MOTTLING = ["absent", "knees", "thighs"]
 GALANIN = {"name": "galanin", "kind": "lab", "unit": "ng/mL", "limits": [0, 500], "normal": {"low": 20, "typical": 30}}
 SITE = Site(inputs=[GALANIN, {"name": "mottling", "kind": "vital", "choices": MOTTLING}])
 SIZE = 400
@@ -101,7 +101,7 @@ def test_a_model_carries_the_declarations_of_its_inputs(tmp_path, method):
     model = export(fitted, data, 1, ABOUT).model
     assert model.manifest.declared_inputs == SITE.inputs
     assert check_export(model, fitted, data, 0) < 0.001
-    well = model.score({"galanin": 30, "mottling": "none"})
+    well = model.score({"galanin": 30, "mottling": "absent"})
     ill = model.score({"galanin": 10, "mottling": "thighs"})
     assert ill.probability > 2 * well.probability
 

@@ -13,11 +13,13 @@ from wardwatch.training.cohorts.cohort import Cohort
 
 @dataclass(frozen=True)
 class PublicCohort:
+    """Where a published cohort is, and how it is read."""
+
     load: Callable[[Path], Cohort]
-    # Under `cohorts/`.
+    # Its path under `cohorts/`.
     file: str
     sha256: str
-    # On GitHub: owner, repository, commit and path.
+    # The owner, repository, commit and path of a copy on GitHub, if it is published as one file.
     copy: str | None
     validation_only: bool = False
     # The condition that all its patients have.
@@ -27,42 +29,42 @@ class PublicCohort:
 _YAN = "HAIRLAB/Pre_Surv_COVID_19/c5befb16fd9a7e5fc9d92a9afba83c3c3148600f/data"
 PUBLIC = {
     "tongji": PublicCohort(
-        tongji.load_main,
-        "tongji/time_series_375_prerpocess_en.xlsx",
-        "a9b4f468ca2d9d99fa5d943512d932b722797aba6ee1025cc1811c5b749c6cdf",
-        f"{_YAN}/time_series_375_prerpocess_en.xlsx",
+        load=tongji.load_main,
+        file="tongji/time_series_375_prerpocess_en.xlsx",
+        sha256="a9b4f468ca2d9d99fa5d943512d932b722797aba6ee1025cc1811c5b749c6cdf",
+        copy=f"{_YAN}/time_series_375_prerpocess_en.xlsx",
     ),
     "tongji-test": PublicCohort(
-        tongji.load_test,
-        "tongji/time_series_test_110_preprocess_en.xlsx",
-        "8fe296c0e778cc4485f4ea31d625f467398d2a0bb1f7eb41e001291c037192ef",
-        f"{_YAN}/time_series_test_110_preprocess_en.xlsx",
+        load=tongji.load_test,
+        file="tongji/time_series_test_110_preprocess_en.xlsx",
+        sha256="8fe296c0e778cc4485f4ea31d625f467398d2a0bb1f7eb41e001291c037192ef",
+        copy=f"{_YAN}/time_series_test_110_preprocess_en.xlsx",
     ),
     "montefiore": PublicCohort(
-        admission_tables.montefiore,
-        "montefiore/montefiore.xlsx",
-        "4a3e00aa44c53126df008fe32968fad5d942351887c608c6d39eac9035972cb9",
-        "parhambeiraghdar/Covid-Death-Predictor/03b81f463b46eb0110b5fe3d6031d78e88a10800/"
+        load=admission_tables.montefiore,
+        file="montefiore/montefiore.xlsx",
+        sha256="4a3e00aa44c53126df008fe32968fad5d942351887c608c6d39eac9035972cb9",
+        copy="parhambeiraghdar/Covid-Death-Predictor/03b81f463b46eb0110b5fe3d6031d78e88a10800/"
         "Mortality_incidence_sociodemographic_and_clinical_data_in_COVID19_patients.xlsx",
     ),
     "stonybrook": PublicCohort(
-        admission_tables.stonybrook,
-        "stonybrook/clinical_data.csv",
-        "6248f0c37db20d6102d8781b6d86cfeccd5e275635b3ad75d23b42026460264a",
-        "h-aboutalebi/CovidBiochem/f0e4b8c6aec98fd017dde5b06af819729e955df8/"
+        load=admission_tables.stonybrook,
+        file="stonybrook/clinical_data.csv",
+        sha256="6248f0c37db20d6102d8781b6d86cfeccd5e275635b3ad75d23b42026460264a",
+        copy="h-aboutalebi/CovidBiochem/f0e4b8c6aec98fd017dde5b06af819729e955df8/"
         "Covid_biochem/pytorch_tabular-main/data/clinical_data.csv",
     ),
     "mangalore": PublicCohort(
-        admission_tables.mangalore,
-        "mangalore/COVID_study_F1000_2.xlsx",
-        "0660465c5f9abb63c4c5d458cdb700857da626d09fdedf2960024f2962d720c2",
-        "henryli007/TJU-DM/45d64ba2df6ac1f449415ef2b936abe13edf1f3b/lab3/dataset/COVID_study_F1000_2.xlsx",
+        load=admission_tables.mangalore,
+        file="mangalore/COVID_study_F1000_2.xlsx",
+        sha256="0660465c5f9abb63c4c5d458cdb700857da626d09fdedf2960024f2962d720c2",
+        copy="henryli007/TJU-DM/45d64ba2df6ac1f449415ef2b936abe13edf1f3b/lab3/dataset/COVID_study_F1000_2.xlsx",
     ),
     "divine-wave1": PublicCohort(
-        admission_tables.divine,
-        "divine-wave1/divine_wave1.csv",
-        "57d609384272a10c7b0e244a481d13e6326a24337de8a82db90ee34709edaf7f",
-        None,
+        load=admission_tables.divine,
+        file="divine-wave1/divine_wave1.csv",
+        sha256="57d609384272a10c7b0e244a481d13e6326a24337de8a82db90ee34709edaf7f",
+        copy=None,
         validation_only=True,
     ),
 }
@@ -71,19 +73,22 @@ POOLED = ("tongji", "montefiore", "stonybrook", "mangalore")
 
 
 def public_cohort(name: str) -> PublicCohort:
+    """Return the public cohort of this name. Raises `InputError` if there is none."""
     if name not in PUBLIC:
         raise InputError(f"unknown cohort {name!r}; the public ones are {', '.join(PUBLIC)}")
     return PUBLIC[name]
 
 
 def cohort_path(name: str, data: Path | None = None) -> Path:
-    """`data`, or else WARDWATCH_DATA, is the folder that holds `cohorts/`."""
+    """Return where a cohort's file belongs. `data`, or else WARDWATCH_DATA, is the folder that holds `cohorts/`."""
     folder = data or os.environ.get("WARDWATCH_DATA") or Path.home() / ".cache" / "wardwatch"
     return Path(folder, "cohorts", public_cohort(name).file)
 
 
 def load_cohort(name: str, data: Path | None = None) -> Cohort:
-    known, path = public_cohort(name), cohort_path(name, data)
+    """Read a public cohort. Raises `InputError` if its file is missing, or is not the published one."""
+    known = public_cohort(name)
+    path = cohort_path(name, data)
     if not path.is_file():
         raise InputError(f"{path} is not there; run `wardwatch download {name}`, or set --data or WARDWATCH_DATA")
     # A loader knows the traps of one file. DIVINE's is put together by its user, so its bytes may differ.

@@ -4,7 +4,6 @@ import csv
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ _ADMISSION = datetime(2020, 4, 1, 12, tzinfo=UTC)
 
 
 def rows_of(path: Path, sheet: str | None = None) -> list[dict[str, Any]]:
-    """Each row's cells that are not empty, by title."""
+    """Read a CSV file or a workbook's sheet. Return each row's cells that are not empty, by title."""
     if path.suffix == ".csv":
         with path.open(encoding="utf-8", newline="") as file:
             titles, *rows = list[Any](csv.reader(file))
@@ -32,12 +31,14 @@ def rows_of(path: Path, sheet: str | None = None) -> list[dict[str, Any]]:
 
 
 def stand_in_birth(age: float, admitted: datetime) -> date:
-    """Cohorts publish only ages. This date gives that age throughout a stay in the first half of the year."""
+    """Return a date of birth that gives a published age throughout a stay in the first half of the year."""
     return date(admitted.year - int(age) - 1, 7, 1)
 
 
 @dataclass(frozen=True)
 class AgeBand:
+    """A range of ages that a cohort gives in place of an exact one."""
+
     low: int
     high: int
     # The mean age of Montefiore's patients in this band.
@@ -46,9 +47,11 @@ class AgeBand:
 
 @dataclass(frozen=True)
 class Cohort:
+    """A published cohort as records, with the credit that its licence asks for."""
+
     credit: str
     patients: list[Patient] = field(default_factory=list)
-    # One a patient. `died` is the outcome.
+    # Each patient has one stay, whose `died` is the outcome.
     stays: list[Stay] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
     # By patient, where the cohort has them.
@@ -58,29 +61,33 @@ class Cohort:
     def admit(
         self, name: str, died: bool, age: float | AgeBand | None, sex: str | None, values: Mapping[str, Any]
     ) -> None:
-        """Adds a patient who has one set of values, from admission. Each is a value or a `(value, unit)` pair."""
+        """Add a patient who has one set of values, from admission. Each is a value or a `(value, unit)` pair."""
         if isinstance(age, AgeBand):
-            self.age_bands[name], age = age, age.typical
+            self.age_bands[name] = age
+            age = age.typical
         self.patients.append(Patient(name, None if age is None else stand_in_birth(age, _ADMISSION), sex))
         stay = Stay(f"{name}-stay", name, _ADMISSION, _ADMISSION + timedelta(days=1), died=died, finished=True)
         self.stays.append(stay)
         for analyte, given in values.items():
             value, unit = given if isinstance(given, tuple) else (given, None)
-            if value is not None:
-                value = ("yes" if value else "no") if isinstance(value, bool) else float(value)
-                source = f"{name}-{analyte.replace('_', '-')}"
-                self.results.append(Result(name, _ADMISSION, analyte, value, unit, source, encounter=stay.id))
+            if value is None:
+                continue
+            value = ("yes" if value else "no") if isinstance(value, bool) else float(value)
+            source = f"{name}-{analyte.replace('_', '-')}"
+            self.results.append(Result(name, _ADMISSION, analyte, value, unit=unit, id=source, encounter=stay.id))
 
     @property
     def is_timed(self) -> bool:
+        """Whether its times are real ones."""
         return any(stay.start != _ADMISSION for stay in self.stays)
 
     def records(self, absences: bool = True) -> list[Patient | Stay | Result]:
-        """`absences` are the conditions that a patient is known not to have, for which FHIR has no common form."""
-        return list(chain(self.patients, self.stays, (r for r in self.results if absences or r.value != "no")))
+        """Return all its records. `absences` keeps the conditions that a patient lacks, which FHIR cannot state."""
+        results = [result for result in self.results if absences or result.value != "no"]
+        return [*self.patients, *self.stays, *results]
 
     def first_values(self) -> "Cohort":
-        """Each patient's first valid value of each analyte, moved to the time of admission so that they form one panel.
+        """Return only each patient's first valid value of each input, moved to admission so as to form one panel.
 
         This is how papers build an admission table. It ignores when the values were drawn, even if after death.
         """
@@ -89,4 +96,5 @@ class Cohort:
         for reading in sorted(ResultValidator(Site()).read(self.results), key=lambda reading: reading.time):
             if reading.verdict == "used":
                 firsts.setdefault((reading.result.patient, reading.analyte), reading.result)
-        return replace(self, results=[structs.replace(r, time=admitted[r.patient]) for r in firsts.values()])
+        moved = [structs.replace(result, time=admitted[result.patient]) for result in firsts.values()]
+        return replace(self, results=moved)

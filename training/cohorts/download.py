@@ -13,8 +13,12 @@ _MOST_BYTES = 20 * 2**20
 
 
 def download(name: str, data: Path | None = None, mirror: str = GITHUB) -> Path:
-    """Keeps a file that is already there, and writes none that fails its checksum."""
-    known, path = public_cohort(name), cohort_path(name, data)
+    """Fetch a cohort's file unless it is already there, and return its path.
+
+    Raises `InputError` if it cannot be fetched or fails its checksum. Nothing is written then.
+    """
+    known = public_cohort(name)
+    path = cohort_path(name, data)
     if known.copy is None:
         raise InputError(f"{name} is not published as one file; docs/cohorts.md says how to put it together")
     if path.exists():

@@ -12,7 +12,9 @@ from wardwatch.training.cohorts.cohort import Cohort, rows_of, stand_in_birth
 CREDIT = "Yan et al., Nat Mach Intell 2020;2:283, doi:10.1038/s42256-020-0180-7 (MIT licence)"
 
 _WUHAN = ZoneInfo("Asia/Shanghai")
-_MCV, _WHITE_CELLS, _HEMOGLOBIN = "mean corpuscular volume", "White blood cell count", "hemoglobin"
+_MCV = "mean corpuscular volume"
+_WHITE_CELLS = "White blood cell count"
+_HEMOGLOBIN = "hemoglobin"
 # The workbook states no units; these follow from the medians. `PH value` is left out because it is that of urine.
 _COLUMNS = {
     "Lactate dehydrogenase": ("2532-0", "U/L"),
@@ -59,34 +61,38 @@ _ASSAY_LIMITS = {"2532-0": 1867, "30522-7": 320, "48065-7": 21}
 
 
 def load_main(path: Path) -> Cohort:
+    """Read the 375 patients of the paper's training set."""
     return _load(path, "tongji")
 
 
 def load_test(path: Path) -> Cohort:
-    """These patients have no age or sex."""
+    """Read the 110 patients of the paper's test set, who have no age or sex."""
     return _load(path, "tongji-test")
 
 
 def _load(path: Path, prefix: str) -> Cohort:
     cohort = Cohort(CREDIT)
     for number, row in enumerate(rows_of(path), 2):
-        if "PATIENT_ID" in row:  # only on a patient's first row
+        # Only a patient's first row has their id, and the undated rows hold no values.
+        if "PATIENT_ID" in row:
             _admit(cohort, f"{prefix}-{int(row['PATIENT_ID']):03}", row)
-        if "RE_DATE" in row:  # the undated rows hold no values
+        if "RE_DATE" in row:
             cohort.results.extend(_results(row, cohort.stays[-1], f"{prefix}-{number}"))
     return cohort
 
 
 def _local(moment: datetime) -> datetime:
+    """Return a cell's time in Wuhan's zone, rounded to the second."""
     return moment.replace(tzinfo=_WUHAN, microsecond=0) + timedelta(seconds=round(moment.microsecond / 1e6))
 
 
 def _admit(cohort: Cohort, name: str, row: dict[str, Any]) -> None:
-    start, end, died = _local(row["Admission time"]), _local(row["Discharge time"]), row["outcome"] == 1
+    start = _local(row["Admission time"])
+    end = _local(row["Discharge time"])
+    died = row["outcome"] == 1
     born = stand_in_birth(row["age"], start) if "age" in row else None
-    cohort.patients.append(
-        Patient(name, born, {1: "male", 2: "female"}.get(row.get("gender", 0)), end if died else None)
-    )
+    sex = {1: "male", 2: "female"}.get(row.get("gender", 0))
+    cohort.patients.append(Patient(name, birth_date=born, sex=sex, died=end if died else None))
     cohort.stays.append(Stay(f"{name}-stay", name, start, end, died=died, finished=True))
 
 
@@ -100,8 +106,15 @@ def _results(row: dict[str, Any], stay: Stay, row_name: str) -> list[Result]:
             unit = "g/dL"
         value = float(row[title])
         bound = ">=" if value == _ASSAY_LIMITS.get(code) else ""
-        time, name = _local(row["RE_DATE"]), f"{row_name}-{code}"
-        results.append(
-            Result(stay.patient, time, ((LOINC, code),), value, unit, name, encounter=stay.id, comparator=bound)
+        result = Result(
+            patient=stay.patient,
+            time=_local(row["RE_DATE"]),
+            code=((LOINC, code),),
+            value=value,
+            unit=unit,
+            id=f"{row_name}-{code}",
+            encounter=stay.id,
+            comparator=bound,
         )
+        results.append(result)
     return results

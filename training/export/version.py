@@ -6,5 +6,5 @@ from typing import Any
 
 
 def version_of(weights: bytes, manifest: Mapping[str, Any]) -> str:
-    """Anything that could change an assessment changes the version, and so the assessments' ids."""
+    """Return a version that changes with anything that could change an assessment, and so changes their ids."""
     return f"1-{sha256(weights + repr(dict(manifest)).encode()).hexdigest()[:8]}"

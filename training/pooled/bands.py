@@ -20,6 +20,7 @@ _THRESHOLDS = np.arange(1, 16) / 20
 
 
 def choose_bands(died: Mask, risk: Floats) -> list[dict[str, Any]]:
+    """Return a manifest's bands by `RULE`. Raises `TrainingError` if no threshold meets it."""
     on_all = net_benefit(died, np.ones(len(died)), _THRESHOLDS)
     useful = _THRESHOLDS[net_benefit(died, risk, _THRESHOLDS) > np.maximum(on_all, 0)].tolist()
     options = {
@@ -33,10 +34,11 @@ def choose_bands(died: Mask, risk: Floats) -> list[dict[str, Any]]:
 
 
 def burden_table(died: Mask, risk: Floats, thresholds: list[float]) -> Table:
+    """Return how many patients and deaths each threshold flags, and its net benefit."""
     rows = []
     for threshold in thresholds:
-        flagged, at = risk >= threshold, np.array([threshold])
-        benefits = (float(net_benefit(died, each, at)[0]) for each in (risk, np.ones(len(died))))
+        flagged = risk >= threshold
+        benefits = (float(net_benefit(died, each, np.array([threshold]))[0]) for each in (risk, np.ones(len(died))))
         per_death = f"{flagged.sum() / max((flagged & died).sum(), 1):.1f}"
         rows.append((f"{threshold:.0%}", f"{flagged.mean():.0%}", f"{flagged[died].mean():.0%}", per_death, *benefits))
     return Table(

@@ -14,28 +14,30 @@ from wardwatch.training.learners.dnn import Dnn, DnnSettings
 from wardwatch.training.learners.gnam import Gnam, GnamSettings
 from wardwatch.training.pipeline.fitting import Method
 from wardwatch.training.pipeline.study import Study
-from wardwatch.training.pooled.curves import LEVEL
+from wardwatch.training.pooled.curves import FLAT_RANGES
 
 CHOSEN = "Additive, constrained"
 
 
 def candidates(study: Study, additive: Floats) -> dict[str, Floats]:
-    """Each candidate's risk for each patient, from the fit that left their site out."""
-    data, names = study.data, study.data.measured(list(LEVEL))
-    steps = study.effort(1, 10)
+    """Return each candidate's risk for each patient, from the fit that left their site out."""
+    data = study.data
+    names = data.measured(list(FLAT_RANGES))
+    # A quick run takes a tenth of the trees and steps.
+    divisor = study.effort(1, 10)
     methods = [
         Method("Logistic", partial(logistic, c=0.02), names, missing="iterative", masking=True),
-        Method("Boosted", partial(LightGbm, trees=400 // steps), names, scale="raw", missing="native", masking=True),
+        Method("Boosted", partial(LightGbm, trees=400 // divisor), names, scale="raw", missing="native", masking=True),
         Method(
             "Neural",
-            partial(Dnn, settings=DnnSettings(most_steps=6000 // steps)),
+            partial(Dnn, settings=DnnSettings(most_steps=6000 // divisor)),
             names,
             missing="iterative",
             masking=True,
         ),
         Method(
             "Neural additive",
-            partial(Gnam, members=2, settings=GnamSettings(most_steps=1000 // steps)),
+            partial(Gnam, members=2, settings=GnamSettings(most_steps=1000 // divisor)),
             names,
             masking=True,
         ),
@@ -46,8 +48,9 @@ def candidates(study: Study, additive: Floats) -> dict[str, Floats]:
 
 
 def _stacked(data: Dataset, log_odds: Floats) -> Floats:
-    """For each site, a blend with weights of at least 0, learnt from the predictions for the other sites."""
-    risk, width = np.full(len(data), np.nan), log_odds.shape[1]
+    """Return, for each site, a blend with weights of at least 0, learnt from the predictions for the other sites."""
+    risk = np.full(len(data), np.nan)
+    width = log_odds.shape[1]
     for site in data.sites:
         others = (data.site != site) & ~np.isnan(log_odds).any(axis=1)
         design = np.column_stack([log_odds[others], data.site[others, None] == np.array(data.sites)])

@@ -9,13 +9,13 @@ import numpy as np
 from scipy.optimize import minimize
 
 from wardwatch.engine.models.additive import Curve, Curves, attenuation
-from wardwatch.training.data.arrays import Floats, expit
+from wardwatch.training.data.arrays import Floats, Mask, Rows, expit
 from wardwatch.training.data.dataset import Dataset
 from wardwatch.training.evaluation.metrics import calibration_intercept
 from wardwatch.training.pooled.gaussian import conditional, fit_normal
 
-# Each curve is level between these two values, and can only rise away from them. So a normal result is the best.
-LEVEL: dict[str, tuple[float, float]] = {
+# Each curve is flat between these two values, and can only rise away from them. So a normal result is the best.
+FLAT_RANGES: dict[str, tuple[float, float]] = {
     "age": (-inf, -inf),
     "sex": (-inf, -inf),
     "spo2": (97, inf),
@@ -56,8 +56,9 @@ LEVEL: dict[str, tuple[float, float]] = {
 _QUANTILES = (0.005, 0.03, 0.12, 0.3, 0.5, 0.7, 0.88, 0.97, 0.995)
 _ROUNDS = 3
 # Penalties on a curve's steepness and on its bends. A threefold change of either moves the mean AUROC by 0.001.
-_RIDGE, _SMOOTHNESS = 80.0, 100.0
-# How many patients' worth of belief that inputs are unrelated.
+_RIDGE = 80.0
+_SMOOTHNESS = 100.0
+# The prior that inputs are unrelated weighs as much as this many patients.
 _INDEPENDENCE = 100.0
 
 
@@ -70,28 +71,32 @@ class _Ramps:
     heights: Floats
 
     def at(self, values: Floats) -> Floats:
+        """Return the height of each ramp at each value."""
         return np.column_stack([np.interp(values, self.knots, ramp) for ramp in self.heights.T])
 
 
 def _ramps(name: str, values: Floats) -> _Ramps:
-    low, high = LEVEL[name]
+    """Return one input's ramps, with knots at its quantiles and at the ends of its flat range."""
+    low, high = FLAT_RANGES[name]
     ends = [values.min(), values.max()] if name == "age" else []
     points = np.array([*np.quantile(values, _QUANTILES, method="nearest"), *ends])
     points = np.append(points[(points <= low) | (points >= high)], [end for end in (low, high) if abs(end) < inf])
     knots = np.unique([float(f"{point:.3g}") for point in points])
     ranks = [((values < knot).sum() + (values <= knot).sum() + 1) / (2 * len(values) + 2) for knot in knots]
     rises = np.diff([NormalDist().inv_cdf(rank) for rank in ranks])
-    up = np.tri(len(knots), len(knots) - 1, -1) * rises
-    return _Ramps(knots, np.hstack([(rises - up)[:, knots[1:] <= low], up[:, knots[:-1] >= high]]))
+    rising = np.tri(len(knots), len(knots) - 1, -1) * rises
+    falling = rises - rising
+    return _Ramps(knots, np.hstack([falling[:, knots[1:] <= low], rising[:, knots[:-1] >= high]]))
 
 
-def fit_curves(data: Dataset, level_of: Sequence[str], weights: Floats | None = None) -> Curves:
-    """`level_of` are the sites whose mortality the model is to give. `weights` are for resampling."""
-    names = data.measured(list(LEVEL))
+def fit_curves(data: Dataset, typical_sites: Sequence[str], weights: Floats | None = None) -> Curves:
+    """Fit a curve for each input. The model gives the mortality of `typical_sites`. `weights` are for resampling."""
+    names = data.measured(list(FLAT_RANGES))
     raw = data.matrix(names)
     known = ~np.isnan(raw)
     ramps = [_ramps(name, raw[known[:, j], j]) for j, name in enumerate(names)]
     bases = [each.at(raw[:, j]) for j, each in enumerate(ramps)]
+    # All curves' ramps lie in one vector, which these positions split by input.
     edges = np.cumsum([basis.shape[1] for basis in bases])[:-1]
     site = np.array([data.sites.index(each) for each in data.site])
     sizes = np.bincount(site)
@@ -99,7 +104,9 @@ def fit_curves(data: Dataset, level_of: Sequence[str], weights: Floats | None = 
     counts = (sizes**-0.5)[site] * (1 if weights is None else weights)
     counts *= sizes.sum() / counts.sum()
 
-    steepness, shrink = np.full(sum(basis.shape[1] for basis in bases), 0.1), np.ones(len(data))
+    steepness = np.full(sum(basis.shape[1] for basis in bases), 0.1)
+    # A patient's log-odds are drawn towards zero by this factor, the more so the more inputs they lack.
+    shrinkage = np.ones(len(data))
     for _ in range(_ROUNDS):
         # A little of the straight line stays in, so that an input with no effect of its own can still speak for others.
         shapes = [own + 0.01 for own in np.split(steepness, edges)]
@@ -116,11 +123,13 @@ def fit_curves(data: Dataset, level_of: Sequence[str], weights: Floats | None = 
                 for j, basis in enumerate(bases)
             ]
         )
-        steepness = _fit_steepness(design, data.died, site, counts, shrink, edges, steepness)
+        steepness = _fit_steepness(
+            design, data.died, site=site, counts=counts, shrinkage=shrinkage, edges=edges, start=steepness
+        )
         effects = np.array(
             [max(slope @ own, 0) for (slope, _), own in zip(loadings, np.split(steepness, edges), strict=True)]
         )
-        shrink = attenuation(conditional(centred, covariance, effects)[1].astype(np.float64))
+        shrinkage = attenuation(conditional(centred, covariance, effects)[1].astype(np.float64))
 
     curves = {
         name: Curve(
@@ -130,20 +139,24 @@ def fit_curves(data: Dataset, level_of: Sequence[str], weights: Floats | None = 
         )
         for name, each, shape, spread, centre, effect in zip(names, ramps, shapes, spreads, mean, effects, strict=True)
     }
-    chosen = np.isin(data.site, level_of) if set(level_of) & set(data.sites) else site == 0
-    intercept = calibration_intercept((expected @ effects)[chosen], data.died[chosen], counts[chosen], shrink[chosen])
+    chosen = np.isin(data.site, typical_sites) if set(typical_sites) & set(data.sites) else site == 0
+    intercept = calibration_intercept(
+        (expected @ effects)[chosen], data.died[chosen], counts[chosen], shrinkage[chosen]
+    )
     symmetric = ((covariance + covariance.T) / 2).round(4)
     return Curves(intercept=round(intercept, 4), curves=curves, covariance=symmetric.tolist(), fitting_variance=0)
 
 
 def _fit_steepness(
-    design: Floats, died: np.ndarray, site: np.ndarray, counts: Floats, shrink: Floats, edges: np.ndarray, start: Floats
+    design: Floats, died: Mask, *, site: Rows, counts: Floats, shrinkage: Floats, edges: Rows, start: Floats
 ) -> Floats:
-    """Each site has its own intercept and slope, so that Tongji's extremes and Mangalore's design bend no curve.
+    """Return the steepness of each ramp, by penalised logistic regression.
 
+    Each site has its own intercept and slope, so that Tongji's extremes and Mangalore's design bend no curve.
     The slopes' weighted geometric mean is 1: the result is for an average site.
     """
-    width, sites = design.shape[1], int(site.max()) + 1
+    width = design.shape[1]
+    sites = int(site.max()) + 1
     share = np.bincount(site, counts) / counts.sum()
     bends = np.delete(np.diff(np.eye(width), axis=0), edges - 1, axis=0)
     # The ridge is on a curve's mean steepness, so that a curve with many knots is not held back more.
@@ -151,21 +164,25 @@ def _fit_steepness(
     penalty = _RIDGE * np.diag(np.repeat(1 / sizes, sizes)) + _SMOOTHNESS * bends.T @ bends
 
     def loss(parameters: Floats) -> tuple[float, Floats]:
+        """Return the penalised log loss and its gradient."""
         steepness, intercepts, log_slopes = np.split(parameters, [width, width + sites])
-        slopes, score = np.exp(log_slopes - share @ log_slopes)[site], design @ steepness
-        log_odds = shrink * (intercepts[site] + slopes * score)
-        miss = counts * shrink * (expit(log_odds) - died)
-        by_slope = np.bincount(site, miss * slopes * score, sites)
+        slopes = np.exp(log_slopes - share @ log_slopes)[site]
+        score = design @ steepness
+        log_odds = shrinkage * (intercepts[site] + slopes * score)
+        residuals = counts * shrinkage * (expit(log_odds) - died)
+        by_slope = np.bincount(site, residuals * slopes * score, sites)
         value = (
             counts @ (np.logaddexp(0, log_odds) - died * log_odds)
             + steepness @ penalty @ steepness / 2
             + 2 * log_slopes @ log_slopes
         )
-        gradient = design.T @ (miss * slopes) + penalty @ steepness, np.bincount(site, miss, sites)
-        return float(value), np.concatenate([*gradient, by_slope - share * by_slope.sum() + 4 * log_slopes])
+        by_steepness = design.T @ (residuals * slopes) + penalty @ steepness
+        by_intercept = np.bincount(site, residuals, sites)
+        by_log_slope = by_slope - share * by_slope.sum() + 4 * log_slopes
+        return float(value), np.concatenate([by_steepness, by_intercept, by_log_slope])
 
     bounds = [(0, None)] * width + [(None, None)] * (2 * sites)
-    found = minimize(
+    solution = minimize(
         loss, np.concatenate([start, np.zeros(2 * sites)]), jac=True, bounds=bounds, options={"maxiter": 2000}
     )
-    return np.asarray(found.x[:width])
+    return np.asarray(solution.x[:width])

@@ -51,28 +51,31 @@ _HOW_IT_WORKS = (
 
 
 def build(study: Study, serial: Cohort, external: Dataset, out: Path) -> Model:
-    """`serial` is Tongji, with all its days."""
-    data, seed, progress = study.data, study.seed, study.progress
+    """Write the model's folder and report to `out`. `serial` is Tongji, with all its days."""
+    data = study.data
+    seed = study.seed
+    progress = study.progress
     by_fold = HeldOut(data, folds(data, seed, count=study.effort(5, 2)), seed, progress)
     by_site = HeldOut(data, leave_one_site_out(data), seed, progress)
-    risk, site_risk = by_fold.risks(data), by_site.risks(data)
+    risk = by_fold.risks(data)
+    site_risk = by_site.risks(data)
     typical = np.isin(data.site, TYPICAL_SITES) & ~np.isnan(risk)
-    curves = fit(data, seed).model_copy(
-        update={"fitting_variance": fitting_variance(data, seed, study.effort(30, 2), progress)}
-    )
+    variance = fitting_variance(data, seed, repeats=study.effort(30, 2), progress=progress)
+    curves = fit(data, seed).model_copy(update={"fitting_variance": variance})
     artifact = as_artifact(curves, data, {**ABOUT, "bands": bands.choose_bands(data.died[typical], risk[typical])})
-    model, manifest = artifact.model, artifact.model.manifest
+    model = artifact.model
+    manifest = model.manifest
     check_model(model)
 
-    outside = risks(model, external)
+    external_risk = risks(model, external)
     age = external.column("age")
     ages = {"Under 60": age < 60, "60 to 74": (age >= 60) & (age < 75), "75 and over": age >= 75}
-    groups = tables.subgroups(external, outside, tables.by_site(external) | tables.by_sex(external) | ages)
-    inside = [
+    groups = tables.subgroups(external, external_risk, tables.by_site(external) | tables.by_sex(external) | ages)
+    internal_groups = [
         *tables.subgroups(data, site_risk, tables.by_site(data, "Site left out: {}")),
         tables.Group("Cross-validation", data, risk),
     ]
-    banded = {"New York": (data.died[typical], risk[typical]), "external": (external.died, outside)}
+    banded = {"New York": (data.died[typical], risk[typical]), "external": (external.died, external_risk)}
     thresholds = [band.lowest for band in manifest.bands[1:]]
     card = [
         Section("", [intended_use(manifest), FROM_2020, _HOW_IT_WORKS]),
@@ -80,12 +83,13 @@ def build(study: Study, serial: Cohort, external: Dataset, out: Path) -> Model:
             "In hospitals that it has never seen",
             [
                 f"These patients played no part in fitting or choosing it. {' '.join(external.credits)}.",
-                tables.performance_table([tables.Group("All", external, outside), *groups]),
+                tables.performance_table([tables.Group("All", external, external_risk), *groups]),
                 "Age alone is the AUROC of age among the same patients. The slope and observed / expected should be 1.",
             ],
         ),
         Section(
-            "In its own hospitals", [tables.performance_table(inside), *_choice(data, candidates(study, site_risk))]
+            "In its own hospitals",
+            [tables.performance_table(internal_groups), *_candidates_compared(data, candidates(study, site_risk))],
         ),
         Section(
             "Bands",
@@ -110,7 +114,7 @@ def build(study: Study, serial: Cohort, external: Dataset, out: Path) -> Model:
     return model
 
 
-def _choice(data: Dataset, rivals: dict[str, Floats]) -> tuple[str, Table]:
+def _candidates_compared(data: Dataset, rivals: dict[str, Floats]) -> tuple[str, Table]:
     scored = ~np.isnan(list(rivals.values())).any(axis=0)
     rows = []
     for label, risk in (rivals | {"Age alone": data.column("age")}).items():
@@ -125,93 +129,69 @@ def _choice(data: Dataset, rivals: dict[str, Floats]) -> tuple[str, Table]:
     )
 
 
-def _with_gaps(data: Dataset, model: Model, held_out: HeldOut, whole: Floats, seed: int) -> Section:
-    labs, age = data.labs_among(model.inputs), data.column("age")
+def _with_gaps(data: Dataset, model: Model, held_out: HeldOut, full_risk: Floats, seed: int) -> Section:
+    labs = data.labs_among(model.inputs)
     thinned = {"All that they had": data}
     thinned |= {f"{kept} labs at random": hide_labs(data, labs, seed, keep=kept) for kept in (8, 4, FEWEST_LABS)}
-    thinned["Age and blood count only"] = data.with_columns(
-        [n for n in model.inputs if n not in _BLOOD_COUNT_AND_AGE], np.nan
-    )
-    rows = []
+    others = [name for name in model.inputs if name not in _BLOOD_COUNT_AND_AGE]
+    thinned["Age and blood count only"] = data.with_columns(others, np.nan)
+    records = []
     for label, patients in thinned.items():
-        risk, (low, high) = held_out.risks(patients), held_out.intervals(patients).T
-        p, scored = performance(data.died, risk, age), ~np.isnan(risk + whole)
-        holds = "-" if patients is data else f"{((low <= whole) & (whole <= high))[scored].mean():.0%}"
-        rows.append(
-            (
-                label,
-                p.scored,
-                p.auroc,
-                f"{p.slope:.2f}",
-                f"{p.observed_over_expected:.2f}",
-                f"{100 * np.nanmedian(high - low):.0f}",
-                holds,
-            )
-        )
-    titles = (
-        "Given",
-        "Scored",
-        "AUROC",
-        "Slope",
-        "Observed / expected",
-        "Median interval, points",
-        "Holds their fuller risk",
-    )
+        risk = held_out.risks(patients)
+        low, high = held_out.intervals(patients).T
+        measures = performance(data.died, risk, data.column("age"))
+        is_covered = ((low <= full_risk) & (full_risk <= high))[~np.isnan(risk + full_risk)]
+        record = {
+            "Given": label,
+            "Scored": measures.scored,
+            "AUROC": measures.auroc,
+            "Slope": f"{measures.slope:.2f}",
+            "Observed / expected": f"{measures.observed_over_expected:.2f}",
+            "Median interval, points": f"{100 * np.nanmedian(high - low):.0f}",
+            "Holds their fuller risk": "-" if patients is data else f"{is_covered.mean():.0%}",
+        }
+        records.append(record)
     losses = {}
     for pair in combinations(labs, 2):
         risk = held_out.risks(data.with_columns(pair, np.nan))
-        scored = ~np.isnan(risk)
-        losses[pair] = auroc(data.died[scored], whole[scored]) - auroc(data.died[scored], risk[scored])
+        is_scored = ~np.isnan(risk)
+        losses[pair] = auroc(data.died[is_scored], full_risk[is_scored]) - auroc(data.died[is_scored], risk[is_scored])
     worst = max(losses, key=lambda pair: losses[pair])
     pairs = (
-        f"Doing without two labs costs {np.mean(list(losses.values())):.3f} of AUROC on average over all "
-        "pairs, and at worst "
-        f"{losses[worst]:.3f} ({' and '.join(worst)})."
+        f"Doing without two labs costs {np.mean(list(losses.values())):.3f} of AUROC on average over all pairs, and at "
+        f"worst {losses[worst]:.3f} ({' and '.join(worst)})."
     )
-    return Section("With fewer inputs", ["Cross-validated patients of all four sites.", Table(titles, rows), pairs])
+    return Section("With fewer inputs", ["Cross-validated patients of all four sites.", Table.of(records), pairs])
 
 
 def _through_the_stay(model: Model, serial: Cohort, seed: int) -> Section:
-    marks, rows = landmarks(model, serial), []
+    rows = landmarks(model, serial)
+    records = []
     for day in DAYS:
-        own = marks.day == day
-        p = performance(marks.died[own], marks.latest[own], marks.age[own])
-        rows.append(
-            (
-                day,
-                p.scored,
-                p.deaths,
-                p.auroc,
-                auroc(marks.died[own], marks.first[own]),
-                p.age_alone,
-                f"{p.observed_over_expected:.2f}",
-            )
-        )
-    change = worth_of_change(marks, seed)
-    return Section(
-        "Through the stay",
-        [
-            "It was fitted on admission values. This is the version fitted without Tongji, on Tongji's "
-            "patients who were still "
-            "in hospital at the end of each day. Tongji's mortality was 46%, so more died than it expects.",
-            Table(
-                (
-                    "Day",
-                    "Patients",
-                    "Later died",
-                    "AUROC, latest score",
-                    "First score",
-                    "Age alone",
-                    "Observed / expected",
-                ),
-                rows,
-            ),
-            f"From day {DAYS[1]} on, adding the change since admission to the latest score takes the "
-            "cross-validated AUROC from "
-            f"{change.without:.3f} to {change.with_change:.3f} (95% interval of the gain: {change.interval[0]:.3f} to "
-            f"{change.interval[1]:.3f}). The model does not use it.",
-        ],
+        on_day = rows.day == day
+        measures = performance(rows.died[on_day], rows.latest[on_day], rows.age[on_day])
+        record = {
+            "Day": day,
+            "Patients": measures.scored,
+            "Later died": measures.deaths,
+            "AUROC, latest score": measures.auroc,
+            "First score": auroc(rows.died[on_day], rows.first[on_day]),
+            "Age alone": measures.age_alone,
+            "Observed / expected": f"{measures.observed_over_expected:.2f}",
+        }
+        records.append(record)
+    opening = (
+        "It was fitted on admission values. This is the version fitted without Tongji, on Tongji's patients who were "
+        "still in hospital at the end of each day. Tongji's mortality was 46%, so more died than it expects."
     )
+    change = worth_of_change(rows, seed)
+    low, high = change.interval
+    about_change = (
+        f"From day {DAYS[1]} on, adding the change since admission to the latest score takes the cross-validated AUROC "
+        f"from {change.without:.3f} to {change.with_change:.3f} (95% interval of the gain: {low:.3f} to {high:.3f}). "
+        "The model does not use it."
+    )
+    return Section("Through the stay", [opening, Table.of(records), about_change])
 
 
 def _patients(data: Dataset) -> Section:
@@ -226,5 +206,5 @@ def _patients(data: Dataset) -> Section:
 
 
 def _rarely_measured(data: Dataset, curves: Curves) -> str:
-    lone = [name for name in curves.curves if len(set(data.site[~np.isnan(data.column(name))])) == 1]
+    lone = [name for name in curves.curves if len(data.sites_measuring(name)) == 1]
     return f"Only one site measured each of these, so leaving a site out cannot test their curves: {', '.join(lone)}."

@@ -18,6 +18,8 @@ from wardwatch.adapters.presentation.wording import printable
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of cells under their columns' titles. `cell` says how each value is written."""
+
     titles: Sequence[str]
     rows: Sequence[Sequence[object]]
 
@@ -29,6 +31,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Picture:
+    """A figure with its caption."""
+
     figure: Figure
     caption: str
 
@@ -39,6 +43,8 @@ Block: TypeAlias = str | tuple[str, ...] | Table | Picture
 
 @dataclass(frozen=True)
 class Section:
+    """Some blocks under a heading, which is left out if it is empty."""
+
     title: str
     blocks: Sequence[Block]
 
@@ -67,6 +73,7 @@ figcaption { color: #57606a; font-size: 14px; }
 
 
 def _prose(text: str) -> str:
+    """Return text as HTML, with what lies between backticks as code."""
     return re.sub("`(.+?)`", r"<code>\1</code>", escape(text))
 
 
@@ -80,17 +87,19 @@ def _html(block: Block) -> str:
         rows = ("".join(f"<td>{escape(cell(value))}</td>" for value in row) for row in block.rows)
         return f"<div class=wide><table><tr>{head}</tr>{''.join(f'<tr>{row}</tr>' for row in rows)}</table></div>"
     picture = io.BytesIO()
+    # With a fixed salt and no metadata, the same figure gives the same bytes.
     with rc_context({"svg.hashsalt": "wardwatch"}):
         block.figure.savefig(
             picture, format="svg", dpi=200, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )
-    source, caption = base64.b64encode(picture.getvalue()).decode(), escape(block.caption)
+    source = base64.b64encode(picture.getvalue()).decode()
+    caption = escape(block.caption)
     image = f'<img alt="{caption}" src="data:image/svg+xml;base64,{source}">'
     return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
 
 
 def as_html(title: str, sections: Sequence[Section]) -> str:
-    """One page that needs no other file, and runs no script."""
+    """Return one page that needs no other file, and runs no script."""
     parts = [f"<!doctype html><html lang=en><meta charset=utf-8><title>{escape(title)}</title>"]
     parts += [f'<meta name=viewport content="width=device-width"><style>{_STYLE}</style><h1>{escape(title)}</h1>']
     for section in sections:
@@ -117,7 +126,7 @@ def _wrapped(text: str, indent: str = "") -> str:
 
 
 def as_markdown(title: str, sections: Sequence[Section]) -> str:
-    """Without the pictures."""
+    """Return the sections as Markdown, without their pictures."""
     parts = [f"# {title}"]
     for section in sections:
         parts += [f"## {section.title}" if section.title else "", *map(_markdown, section.blocks)]

@@ -7,26 +7,38 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wardwatch.training.data.arrays import Floats, Mask, Rows
+from wardwatch.training.data.arrays import Floats, Mask, Rows, smaller_class
 from wardwatch.training.evaluation.metrics import auroc, net_benefit, roc, wilson
 from wardwatch.training.report.canvas import BLUE, COLOURS, GREY, RED, canvas, escape_dollars, legend, set_titles
 
-if TYPE_CHECKING:  # it needs scikit-learn, and a local report does not
+# That module needs scikit-learn, and a local report does not.
+if TYPE_CHECKING:
     from wardwatch.training.evaluation.similarity import ExternalEstimate
 
 # By label: who died, and their risks, with NaN for those not scored.
 Curves: TypeAlias = Mapping[str, tuple[Mask, Floats]]
 
 
-def _drawable(curves: Curves) -> list[tuple[str, str, Mask, Floats]]:
-    scored = ((label, died[~np.isnan(risk)], risk[~np.isnan(risk)]) for label, (died, risk) in curves.items())
-    both = [(label, died, risk) for label, died, risk in scored if 0 < died.sum() < len(died)]
-    return [
-        (escape_dollars(label), COLOURS[n % len(COLOURS)], died, risk) for n, (label, died, risk) in enumerate(both)
-    ]
+class _Line(NamedTuple):
+    label: str
+    colour: str
+    died: Mask
+    risk: Floats
+
+
+def _drawable(curves: Curves) -> list[_Line]:
+    """Return the scored patients of each curve that has both deaths and survivors among them."""
+    lines: list[_Line] = []
+    for label, (died, risk) in curves.items():
+        is_scored = ~np.isnan(risk)
+        if smaller_class(died[is_scored]):
+            colour = COLOURS[len(lines) % len(COLOURS)]
+            lines.append(_Line(escape_dollars(label), colour, died[is_scored], risk[is_scored]))
+    return lines
 
 
 def draw_roc(axes: Axes, curves: Curves, title: str = "Discrimination") -> None:
+    """Draw each ROC curve, with its AUROC in the legend."""
     axes.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
     for label, colour, died, risk in _drawable(curves):
         _, sensitivity, specificity = roc(died, risk)
@@ -44,23 +56,27 @@ def draw_roc(axes: Axes, curves: Curves, title: str = "Discrimination") -> None:
 
 
 def draw_calibration(axes: Axes, curves: Curves) -> None:
+    """Draw the observed mortality against the predicted risk, in three to ten groups of about equal size."""
     axes.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
     for _, colour, died, risk in _drawable(curves):
-        edges = np.unique(np.quantile(risk, np.linspace(0, 1, np.clip(len(risk) // 40, 3, 10) + 1)[1:-1]))
+        count = np.clip(len(risk) // 40, 3, 10)
+        edges = np.unique(np.quantile(risk, np.linspace(0, 1, count + 1)[1:-1]))
         group = np.searchsorted(edges, risk)
         groups = [group == each for each in np.unique(group)]
-        size, seen = np.array([g.sum() for g in groups]), np.array([died[g].mean() for g in groups])
-        predicted = [risk[g].mean() for g in groups]
-        axes.vlines(predicted, *wilson(seen, size), color=colour, linewidth=0.7, alpha=0.6)
-        axes.plot(predicted, seen, "o-", color=colour, markersize=3.5, linewidth=1)
+        size = np.array([members.sum() for members in groups])
+        observed = np.array([died[members].mean() for members in groups])
+        predicted = [risk[members].mean() for members in groups]
+        axes.vlines(predicted, *wilson(observed, size), color=colour, linewidth=0.7, alpha=0.6)
+        axes.plot(predicted, observed, "o-", color=colour, markersize=3.5, linewidth=1)
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     set_titles(axes, "Calibration", "Predicted risk", "Observed mortality")
 
 
 def draw_decision(axes: Axes, curves: Curves) -> None:
-    """The plain strategies are those for the first curve's patients."""
-    thresholds, drawable = np.linspace(0.01, 0.9, 90), _drawable(curves)
-    everyone = drawable[0][2]
+    """Draw each decision curve. Acting on all, and on none, are drawn for the first curve's patients."""
+    thresholds = np.linspace(0.01, 0.9, 90)
+    drawable = _drawable(curves)
+    everyone = drawable[0].died
     axes.plot(
         thresholds,
         net_benefit(everyone, np.ones(len(everyone)), thresholds),
@@ -78,6 +94,7 @@ def draw_decision(axes: Axes, curves: Curves) -> None:
 
 
 def performance_picture(curves: Curves, decisions: bool = True) -> Figure:
+    """Draw discrimination, calibration and, with `decisions`, the decision curves."""
     figure, panels = canvas(3) if decisions else canvas(2, width=4.2, height=3.8)
     draw_roc(panels[0], curves)
     draw_calibration(panels[1], curves)
@@ -87,6 +104,7 @@ def performance_picture(curves: Curves, decisions: bool = True) -> Figure:
 
 
 def roc_picture(panels: Mapping[str, Curves]) -> Figure:
+    """Draw a plot of ROC curves for each title."""
     figure, grid = canvas(len(panels), across=2, width=4.6, height=4.2)
     for axes, (title, curves) in zip(grid, panels.items(), strict=True):
         draw_roc(axes, curves, title)
@@ -94,7 +112,7 @@ def roc_picture(panels: Mapping[str, Curves]) -> Figure:
 
 
 def confusion_picture(died: Mask, groupings: Mapping[str, tuple[Sequence[str], Rows]]) -> Figure:
-    """Each grouping has its groups' names, and each patient's group."""
+    """Draw a confusion matrix for each grouping, which has its groups' names, and each patient's group."""
     figure, grid = canvas(len(groupings), width=4.2, height=2.6)
     for axes, (title, (names, group)) in zip(grid, groupings.items(), strict=True):
         counts = np.array([np.bincount(group[outcome], minlength=len(names)) for outcome in (~died, died)])
@@ -121,6 +139,7 @@ def confusion_picture(died: Mask, groupings: Mapping[str, tuple[Sequence[str], R
 
 
 def risk_histogram(died: Mask, risk: Floats, cut_offs: Sequence[float]) -> Figure:
+    """Draw the risks of those who survived and of those who died, with a line at each cut-off."""
     figure, (axes,) = canvas(width=7, height=2.6)
     for label, colour, group in (("Survived", BLUE, ~died), ("Died", RED, died)):
         axes.hist(risk[group], np.linspace(0, 1, 41).tolist(), density=True, color=colour, alpha=0.55, label=label)
@@ -154,7 +173,7 @@ def external_picture(tests: Mapping[str, ExternalTest]) -> Figure:
             axes.scatter(estimate.value, similar, 90, fill, edgecolors=colour, linewidths=1.8, clip_on=False, zorder=3)
             axes.plot([], [], "o", color=colour, label=escape_dollars(label))
             values.append(estimate.value)
-        ends = min(values), max(values)
+        ends = (min(values), max(values))
         axes.set(xlim=ends if best > worst else ends[::-1], ylim=(0, 1))
         set_titles(
             axes, measure, "Better to the right", "Similarity to the training patients" if axes is grid[0] else ""

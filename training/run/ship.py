@@ -8,6 +8,7 @@ from time import monotonic
 import numpy as np
 
 from wardwatch.engine.models.folder import CARD, MANIFEST, load
+from wardwatch.engine.models.model import Model
 from wardwatch.training.cohorts import POOLED, load_cohort
 from wardwatch.training.data.admissions import load_dataset
 from wardwatch.training.data.dataset import Dataset
@@ -15,32 +16,16 @@ from wardwatch.training.evaluation.metrics import auroc
 from wardwatch.training.pipeline.study import Options, Study
 from wardwatch.training.pooled.recipe import build
 from wardwatch.training.recipes import RECIPES
-from wardwatch.training.report.blocks import Block, Section, Table, as_markdown
+from wardwatch.training.report.blocks import Block, Section, Table, as_markdown, number
 from wardwatch.training.run.train import train
 
 TRAINED = ("cart", "gnam", "dnn", "blood5", "covid-pooled")
 
 
 def comparison(artifacts: Path, tongji: Dataset, divine: Dataset) -> str:
+    """Return the page that compares all the models in a folder on two cohorts."""
     models = [load(manifest.parent) for manifest in sorted(artifacts.glob(f"*/{MANIFEST}"))]
-    rows = []
-    for model in models:
-        cells: list[object] = [f"`{model.name}`"]
-        for data in (divine, tongji):
-            answers = model.score_many(data.named_columns([name for name in model.inputs if name != "comorbidities"]))
-            scored = answers.status == "scored"
-            died, risk = data.died[scored], answers.probability[scored]
-            # A model that gives only a class is ranked by that.
-            rank = (answers.band[scored] == "high").astype(float) if np.isnan(risk).all() else risk
-            ratio = died.sum() / risk.sum() if scored.any() else np.nan
-            age = data.column("age")[scored]
-            cells += [
-                f"{scored.mean():.0%}",
-                auroc(died, rank),
-                auroc(died, age),
-                "-" if np.isnan(ratio) else f"{ratio:.2f}",
-            ]
-        rows.append(cells)
+    rows = [(f"`{model.name}`", *_figures(model, divine), *_figures(model, tongji)) for model in models]
     measures = ("AUROC", "Age alone", "O/E")
     blocks: list[Block] = [
         f"Each shipped model on the same patients' first values: {len(divine):,} of DIVINE's first wave and "
@@ -59,21 +44,38 @@ def comparison(artifacts: Path, tongji: Dataset, divine: Dataset) -> str:
     return as_markdown("The models compared", [Section("", blocks)])
 
 
+def _figures(model: Model, data: Dataset) -> tuple[object, ...]:
+    """Return the share that a model scores, and among those its AUROC, that of age, and observed over expected."""
+    answers = model.score_many(data.named_columns([name for name in model.inputs if name in data.inputs]))
+    is_scored = answers.status == "scored"
+    died = data.died[is_scored]
+    risk = answers.probability[is_scored]
+    # A model that gives only a class is ranked by that.
+    rank = (answers.band[is_scored] == "high").astype(float) if np.isnan(risk).all() else risk
+    ratio = died.sum() / risk.sum() if is_scored.any() else np.nan
+    age = data.column("age")[is_scored]
+    return f"{is_scored.mean():.0%}", auroc(died, rank), auroc(died, age), number(ratio, ".2f")
+
+
 def ship(checkout: Path, names: list[str]) -> None:
-    pooled, divine = load_dataset(POOLED), load_dataset(["divine-wave1"])
+    """Train some of the shipped models again into a checkout's `artifacts/`, and rewrite the comparison."""
+    pooled = load_dataset(POOLED)
+    divine = load_dataset(["divine-wave1"])
     for name in names:
-        start, work, folder = monotonic(), checkout / "build" / "models" / name, checkout / "artifacts" / name
-        study = Study(pooled, Options(inputs="paper", name=name), lambda _: None)
+        start = monotonic()
+        built = checkout / "build" / "models" / name
+        study = Study(pooled, Options(inputs="paper", name=name), progress=lambda _: None)
         if name in RECIPES:
-            model = train(RECIPES[name], study, work, divine).model
+            model = train(RECIPES[name], study, built, divine).model
         else:
-            model = build(study, load_cohort("tongji"), divine, work)
-        folder.mkdir(exist_ok=True)
-        for file in (MANIFEST, CARD, model.manifest.weights):  # the report stays behind: it has a dot per patient
-            shutil.copyfile(work / file, folder / file)
-        print(
-            f"{name} {model.version} in {monotonic() - start:.0f} s; its report is {work / 'report.html'}", flush=True
-        )
+            model = build(study, load_cohort("tongji"), divine, built)
+        shipped = checkout / "artifacts" / name
+        shipped.mkdir(exist_ok=True)
+        # The report is not shipped, because it has a dot for each patient.
+        for file in (MANIFEST, CARD, model.manifest.weights):
+            shutil.copyfile(built / file, shipped / file)
+        seconds = monotonic() - start
+        print(f"{name} {model.version} in {seconds:.0f} s; its report is {built / 'report.html'}", flush=True)
     page = comparison(checkout / "artifacts", pooled.take(pooled.site == "tongji"), divine)
     (checkout / "docs" / "comparison.md").write_text(page, encoding="utf-8")
 
