@@ -22,12 +22,14 @@ def safe_batch_rows(open_file: Callable[..., Any], file_bytes: int) -> int:
 
     Raises UnreadableError if the file is past a limit.
     """
-    metadata = open_file().metadata
+    file = open_file()
+    metadata = file.metadata
     if metadata.num_columns > limits.MAX_COLUMNS:
         raise limits.too_many_columns()
     cells = metadata.num_rows * metadata.num_columns
     if cells > limits.MAX_CELLS:
         raise limits.too_many_cells()
+    _check_metadata(file)
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     columns = [[group.column(index) for group in groups] for index in range(metadata.num_columns)]
     _check_stated_sizes(columns, metadata.num_rows, file_bytes)
@@ -42,6 +44,15 @@ def safe_batch_rows(open_file: Callable[..., Any], file_bytes: int) -> int:
         widest_row += longest
     width = max(len(columns), 1)
     return max(1, min(rows_per_block(width), _BATCH_CELLS // width, _BATCH_BYTES // widest_row))
+
+
+def _check_metadata(file: Any) -> None:
+    """Read no rows from each row group, which raises OSError if the metadata of one of its columns is damaged.
+
+    If that metadata were asked for directly, pyarrow would abort the whole process.
+    """
+    for group in range(file.num_row_groups if file.metadata.num_columns else 0):
+        next(file.reader.iter_batches(0, [group], use_threads=False), None)
 
 
 def _check_stated_sizes(columns: list[list[Any]], rows: int, file_bytes: int) -> None:

@@ -169,6 +169,16 @@ def test_parquet_with_empty_rows_gaps_and_an_unused_category(tmp_path):
     assert problems == []
 
 
+def test_parquet_whose_metadata_contradicts_itself_is_reported(tmp_path):
+    path = tmp_path / "labs.parquet"
+    pyarrow.parquet.write_table(pyarrow.table({"patient": ["p"], "crp": ["95"]}), path)
+    # The schema now says that the column has no gaps, and its statistics still count them.
+    path.write_bytes(path.read_bytes().replace(b"%\x02\x18\x03crp", b"%\x00\x18\x03crp"))
+    results, problems = read(path)
+    assert results == []
+    assert "not a readable Parquet file" in problems[0].reason
+
+
 DECLARED = Site(
     inputs=[
         {"name": "il6", "label": "Interleukin 6", "kind": "lab", "unit": "pg/mL", "limits": [0, 1e5]},
