@@ -76,7 +76,7 @@ class Episodes:
         """Yield the episodes, with those of one batch of charts together. Raises `TrainingError` if there are none."""
         for batch in self._history.batches():
             self._refused += refusals_by_input(batch)
-            looks_for_condition = self._condition == self._history.condition or is_recorded(batch, self._condition)
+            looks_for_condition = self._condition == self._history.condition or _is_recorded(batch, self._condition)
             for chart in batch:
                 if chart.merged_into:
                     continue
@@ -116,6 +116,6 @@ class Episodes:
         return notes
 
 
-def is_recorded(batch: ChartBatch, name: str | None) -> bool:
+def _is_recorded(batch: ChartBatch, name: str | None) -> bool:
     """Say whether anyone in a batch has a result for an input. It saves asking each chart."""
     return any(analyte and analyte.name == name for analyte in batch.table.analytes)

@@ -14,7 +14,7 @@ _ANSWERS = {"1": True, "0": False, "": None}
 
 
 def died_in(stay: IndexStay, chart: Chart, stated: Collection[Outcome], *, gives_discharges: bool) -> bool | None:
-    """Return None for a patient who is still in hospital, or whose outcome is not known.
+    """Return whether a stay ended in death. It is None if the stay goes on, or its outcome is not known.
 
     `stated` is all that tables say of the patient. `gives_discharges` is whether any stay of the cohort has an end.
     """
@@ -46,6 +46,8 @@ def _answers_for(stay: IndexStay, chart: Chart, stated: Collection[Outcome]) -> 
         answers = {_ANSWERS[row.died] for row in stated} - {None}
         encounters = {row.encounter for row in stated if isinstance(row, StayOutcome)}
         return answers if len(answers) == 1 or len(encounters) == 1 else {None}
+    if not any(isinstance(row, StayOutcome) and row.encounter != stay.id for row in stated):
+        return {_ANSWERS[row.died] for row in stated}
     own = {stay.id}
     own.update(lab.result.encounter for lab in chart.labs if stay.covers(lab.time, lab.stay))
     own.update(later.id for later in chart.stays.admissions if stay.admitted and stay.covers(later.start))
@@ -53,7 +55,7 @@ def _answers_for(stay: IndexStay, chart: Chart, stated: Collection[Outcome]) -> 
 
 
 def _check_no_stay_after_death(chart: Chart, stated: Collection[Outcome]) -> None:
-    """A table may repeat a patient's death on all their stays. The first would then count as fatal."""
+    """Raise `TrainingError` if a table repeats a patient's death on their earlier stays, which would count as fatal."""
     fatal = {row.encounter for row in stated if isinstance(row, StayOutcome) and row.died == "1"}
     for admission in chart.stays.admissions:
         later = [other for other in chart.stays.admissions if other.start > admission.end]
