@@ -1,4 +1,4 @@
-"""The live ward with 5,000 synthetic inpatients, over 30 simulated days; and its first load from a FHIR server."""
+"""The live ward with 5,000 synthetic inpatients, over 30 simulated days; one long stay; and a first load."""
 
 import os
 import random
@@ -14,6 +14,7 @@ from statistics import quantiles
 from threading import Thread
 
 import httpx
+import message_cost
 from fhir.resources.R4B.bundle import Bundle
 from harness import per_call, show
 from inputs import write_export
@@ -104,7 +105,7 @@ def first_load(folder, panels):
         )
         monitor = Monitor(settings)
         poller = monitor._poller
-        ours = per_call(lambda: poller._poll_ward(None, quiet=True), repeat=1)
+        ours = per_call(lambda: poller._poll_ward(None, is_history=True), repeat=1)
         assert len(monitor.assessments("p0")) == 10
         show(
             f"The first ward-wide poll, {10 * panels:,} results",
@@ -116,7 +117,18 @@ def first_load(folder, panels):
         server.shutdown()
 
 
+def long_stay_rows():
+    for interface in message_cost.INTERFACES:
+        for is_ill in (False, True):
+            with tempfile.TemporaryDirectory() as folder:
+                seconds = message_cost.seconds_per_message(folder, interface, is_ill)
+            for kind in ("vital signs", "labs"):
+                work = f"One message of {kind} on day 20, {interface}{', with an open alert' * is_ill}"
+                show(work, seconds[kind, 20], "The same on day 2", seconds[kind, 2])
+
+
 def run():
+    long_stay_rows()
     for panels in (1000, 20_000):
         with tempfile.TemporaryDirectory() as folder:
             first_load(Path(folder), panels)

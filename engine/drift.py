@@ -5,7 +5,7 @@ from zlib import crc32
 
 from msgspec import Struct
 
-from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.terminology.analytes import ANALYTES, Analyte
 
 WINDOW = 40
 # The sickest patients have the most draws, and would otherwise pass for a change in the whole ward.
@@ -39,10 +39,9 @@ def _levels(values: list[float]) -> list[float]:
     return [_level(ordered, quantile) for quantile in _QUANTILES]
 
 
-def _impossible(name: str, values: list[float]) -> int:
+def _impossible(analyte: Analyte, values: list[float]) -> int:
     """Zeros are left out: some systems send one for "no result"."""
-    low, high = ANALYTES[name].low, ANALYTES[name].high
-    return len([value for value in values if value > high or 0 < value < low])
+    return len([value for value in values if value > analyte.high or 0 < value < analyte.low])
 
 
 class UnitWatch(Struct):
@@ -62,7 +61,8 @@ class UnitWatch(Struct):
     # Of the last results, those that were collected long before it.
     late_share: float = 0.0
 
-    def add(self, patient: int, value: float | None, collected: float) -> None:
+    def add(self, patient: int, value: float | None, collected: float, analyte: Analyte | None = None) -> None:
+        """Take one result. An input that is not built in needs its `analyte`."""
         # A back-fill comes a patient at a time, perhaps the dead last, and would look like a change.
         is_late = collected < self.newest - _BACK_FILL
         self.newest = max(self.newest, collected)
@@ -79,7 +79,8 @@ class UnitWatch(Struct):
         # A stored window may be from before there was a limit for each patient.
         is_mixed = len({mark for mark, _ in self.recent}) >= WINDOW / MOST_PER_PATIENT
         if is_mixed and len(self.recent) == WINDOW and len(self.baseline) >= _FEWEST_BASELINE:
-            self.alarm = self._judge([value for _, value in self.recent if value is not None])
+            values = [value for _, value in self.recent if value is not None]
+            self.alarm = self._judge(values, analyte or ANALYTES[self.input])
 
     def _make_room_for(self, patient: int) -> None:
         """Keep only a patient's latest results. The ones that go do not join the baseline."""
@@ -87,10 +88,10 @@ class UnitWatch(Struct):
         for position in own[::-1][MOST_PER_PATIENT - 1 :]:
             del self.recent[position]
 
-    def _judge(self, values: list[float]) -> str:
+    def _judge(self, values: list[float], analyte: Analyte) -> str:
         if len(values) < WINDOW / 2:
             return "most recent results have a unit or value that cannot be read"
-        if _impossible(self.input, values) >= _MANY_IMPOSSIBLE > 5 * _impossible(self.input, self.baseline[-WINDOW:]):
+        if _impossible(analyte, values) >= _MANY_IMPOSSIBLE > 5 * _impossible(analyte, self.baseline[-WINDOW:]):
             return "several recent results are impossible, as if its unit had changed"
         shifts = [now - then for now, then in zip(_levels(values), self.levels, strict=True)]
         self.ratio = exp(shifts[0])

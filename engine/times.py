@@ -57,6 +57,11 @@ def microseconds(instant: datetime) -> int:
     return (instant - _EPOCH) // timedelta.resolution
 
 
+def from_microseconds(number: int) -> datetime:
+    """Return the instant that `microseconds` gave a number for."""
+    return _EPOCH + timedelta(microseconds=number)
+
+
 def dated(instant: datetime) -> datetime | None:
     """Return an instant, or None if it only stands for data without a time."""
     return None if instant == UNDATED else instant

@@ -90,7 +90,7 @@ def prune(
 
         erased = erasure.prune(database, _days_ago(days))
         terminal.say(f"Patients erased: {erased:,}")
-        if unreviewed := queries.patients_where(database, schema.patients.c.recipe.is_(None)):
+        if unreviewed := queries.patients_where(database, schema.patients.c.settings_digest.is_(None)):
             terminal.note(f"Patients kept until `wardwatch serve` has reviewed them: {len(unreviewed):,}")
 
 

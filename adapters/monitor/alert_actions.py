@@ -9,7 +9,7 @@ from wardwatch.adapters.monitor.alert_storage import store_alerts
 from wardwatch.adapters.monitor.events import Routes, enqueue
 from wardwatch.adapters.store import audit, schema
 from wardwatch.adapters.store.database import Database
-from wardwatch.adapters.store.queries import alerts_where
+from wardwatch.adapters.store.queries import alerts_where, new_revision
 from wardwatch.engine.alerts import Alert
 from wardwatch.engine.errors import InputError
 
@@ -48,7 +48,9 @@ class AlertActions:
                 raise UnknownAlertError("there is no such alert")
             # This locks the patient, and has the next sweep note when a snooze ends.
             connection.execute(
-                update(schema.patients).where(schema.patients.c.id == found[0].patient).values(review_at=now)
+                update(schema.patients)
+                .where(schema.patients.c.id == found[0].patient)
+                .values(review_at=now, revision=new_revision())
             )
             before = alerts_where(connection, own)
             after = change(before[0])

@@ -8,7 +8,7 @@ from wardwatch.adapters.monitor.arrival import lag_seconds
 from wardwatch.adapters.monitor.events import Event, Routes, enqueue
 from wardwatch.adapters.settings import FeedKind, Settings
 from wardwatch.adapters.store.database import Database
-from wardwatch.adapters.store.queries import read_marks, write_marks
+from wardwatch.adapters.store.queries import read_feed_state, write_feed_state
 from wardwatch.engine.timeline.readings import Reading
 
 log = logging.getLogger(__name__)
@@ -25,23 +25,23 @@ _ALARM = "alarm "
 
 
 def signs_of_life(readings: Iterable[Reading], now: datetime) -> dict[str, float]:
-    """Return the marks that new measurements move. One that cannot be used moves none."""
-    marks = {}
+    """Return the changes in the feed's state that new measurements make. One that cannot be used makes none."""
+    feed_state = {}
     last = None
     for reading in readings:
         if reading.analyte and reading.analyte.kind in _FEED_OF_KIND and not reading.reason:
             last = reading.result
-            marks["last result"] = now.timestamp()
-            marks[f"last {_FEED_OF_KIND[reading.analyte.kind]}"] = now.timestamp()
-            marks[_LAST_INPUT + reading.analyte.name] = now.timestamp()
+            feed_state["last result"] = now.timestamp()
+            feed_state[f"last {_FEED_OF_KIND[reading.analyte.kind]}"] = now.timestamp()
+            feed_state[_LAST_INPUT + reading.analyte.name] = now.timestamp()
     if last and (lag := lag_seconds(last, now)) is not None:
-        marks["lag"] = lag
-    return marks
+        feed_state["lag"] = lag
+    return feed_state
 
 
-def last_arrivals(marks: Mapping[str, float], inputs: Iterable[str]) -> dict[str, float]:
+def last_arrivals(feed_state: Mapping[str, float], inputs: Iterable[str]) -> dict[str, float]:
     """Return when a usable result last came, for those of the inputs that have had one."""
-    return {name: marks[_LAST_INPUT + name] for name in sorted(inputs) if _LAST_INPUT + name in marks}
+    return {name: feed_state[_LAST_INPUT + name] for name in sorted(inputs) if _LAST_INPUT + name in feed_state}
 
 
 class FeedWatcher:
@@ -51,32 +51,36 @@ class FeedWatcher:
         self._routes = routes
         self._started = started
 
-    def silences(self, marks: Mapping[str, float], now: float) -> dict[str, str]:
+    def silences(self, feed_state: Mapping[str, float], now: float) -> dict[str, str]:
         """Return what has been silent for too long, with a reason: a kind of feed, `results` or `poll`."""
         silent = {}
         server = self._settings.fhir
-        if server and now - max(marks.get("last poll", 0), self._started) > max(10 * server.poll_seconds, 300):
+        if server and now - max(feed_state.get("last poll", 0), self._started) > max(10 * server.poll_seconds, 300):
             silent["poll"] = "the FHIR server has not been read lately"
         ward = self._settings.ward
         for feed, item in FEEDS.items():
             minutes = ward.quiet_minutes_by_feed.get(feed, ward.quiet_minutes)
-            if minutes and now - marks.get(f"last {feed}", now) > 60 * minutes:
+            if minutes and now - feed_state.get(f"last {feed}", now) > 60 * minutes:
                 silent[feed] = f"no new {item} for over {minutes:g} minutes"
-        if not any(f"last {feed}" in marks for feed in _FEED_OF_KIND.values()):
-            since = marks.get("last result") or marks.get("loaded") or marks.get("first start", self._started)
+        if not any(f"last {feed}" in feed_state for feed in _FEED_OF_KIND.values()):
+            since = (
+                feed_state.get("last result")
+                or feed_state.get("loaded")
+                or feed_state.get("first start", self._started)
+            )
             if now - since > 60 * ward.quiet_minutes:
                 silent["results"] = f"no new result for over {ward.quiet_minutes:g} minutes"
         return silent
 
     def announce_changes(self, now: float) -> None:
         """Send `feed.quiet` when a feed falls silent, and `feed.resumed` when one is back and results are coming."""
-        marks = read_marks(self._database)
-        silent = self.silences(marks, now)
-        alarmed = {name.removeprefix(_ALARM) for name, since in marks.items() if name.startswith(_ALARM) and since}
+        feed_state = read_feed_state(self._database)
+        silent = self.silences(feed_state, now)
+        alarmed = {name.removeprefix(_ALARM) for name, since in feed_state.items() if name.startswith(_ALARM) and since}
         fallen = sorted(silent.keys() - alarmed)
         resumed = sorted(alarmed - silent.keys())
         changes = {_ALARM + name: now for name in fallen} | {_ALARM + name: 0.0 for name in resumed}
-        if "first start" not in marks:
+        if "first start" not in feed_state:
             # Without this, a ward that is restarted often would never notice that nothing has ever come.
             changes["first start"] = self._started
         events = []
@@ -86,7 +90,7 @@ class FeedWatcher:
             events.append(_event("quiet", fallen, silent, now))
         if changes:
             with self._database.writing() as connection:
-                write_marks(self._database, connection, changes)
+                write_feed_state(self._database, connection, changes)
                 enqueue(connection, self._routes, events, now)
         if fallen or resumed:
             log.warning("The feed's alarm is %s", f"on: {'; '.join(silent.values())}" if silent else "off")

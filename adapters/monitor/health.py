@@ -10,35 +10,38 @@ from wardwatch.adapters.monitor.drift import findings
 from wardwatch.adapters.monitor.feeds import FEEDS, FeedWatcher, last_arrivals
 from wardwatch.adapters.store import outbox, schema
 from wardwatch.adapters.store.database import Database, StoreError
-from wardwatch.adapters.store.queries import read_marks
+from wardwatch.adapters.store.queries import read_feed_state
+from wardwatch.engine.models.model import Model
 
 # With any of these faults, the risks of the whole ward may be out of date.
 _NOT_READY = frozenset(("database", "feed", "poll"))
 
 
 class Health:
+    """Gathers the faults and counts of the whole ward."""
+
     def __init__(
-        self, database: Database, feeds: FeedWatcher, *, sinks: Collection[str], inputs: Collection[str], polls: bool
+        self, database: Database, feeds: FeedWatcher, *, sinks: Collection[str], model: Model, polls: bool
     ) -> None:
         self._database = database
         self._feeds = feeds
         self._sinks = sinks
-        self._inputs = inputs
+        self._model = model
         self._polls = polls
         self._unused_counts = unused.CachedCounts(database)
 
     def report(self, process_faults: Mapping[str, str], now: float) -> dict[str, Any]:
         """Return the body of /health. `process_faults` are those that only this replica knows of."""
         try:
-            marks = read_marks(self._database)
+            feed_state = read_feed_state(self._database)
             backlog = outbox.backlog(self._database, self._sinks)
             counts = self._unused_counts.get()
             alarms = findings(self._database).alarms
             unscored = self._failed_rescorings()
         except StoreError as error:
             return {"status": "failing", "ready": False, "faults": {**process_faults, "database": str(error)}}
-        silent = self._feeds.silences(marks, now)
-        renamed = unused.renamed_inputs(counts, last_arrivals(marks, self._inputs))
+        silent = self._feeds.silences(feed_state, now)
+        renamed = unused.renamed_inputs(counts, last_arrivals(feed_state, self._model.feeding), self._model.analytes)
         possible_faults = {
             **process_faults,
             "database": self._database.write_fault,
@@ -50,26 +53,26 @@ class Health:
             "scoring": f"{unscored} patients could not be rescored, so their risks are out of date" if unscored else "",
         }
         faults = {part: fault for part, fault in possible_faults.items() if fault}
-        is_loading = self._polls and "loaded" not in marks
+        is_loading = self._polls and "loaded" not in feed_state
         ages = {
-            f"seconds_since_last_{name}": round(now - marks[f"last {name}"], 1)
+            f"seconds_since_last_{name}": round(now - feed_state[f"last {name}"], 1)
             for name in ("poll", "result")
-            if f"last {name}" in marks
+            if f"last {name}" in feed_state
         }
         return {
             "status": "failing" if faults else "loading" if is_loading else "ok",
             "ready": not is_loading and _NOT_READY.isdisjoint(faults),
             "faults": faults,
-            "lag_seconds": marks.get("lag"),
+            "lag_seconds": feed_state.get("lag"),
             "undelivered": backlog.waiting,
             "set_aside": backlog.set_aside,
             "refused_pages": backlog.refused_pages,
             "failed_rescorings": unscored,
             **ages,
             "feeds": {
-                feed: {"seconds_since_last": round(now - marks[f"last {feed}"], 1), "quiet": feed in silent}
+                feed: {"seconds_since_last": round(now - feed_state[f"last {feed}"], 1), "quiet": feed in silent}
                 for feed in FEEDS
-                if f"last {feed}" in marks
+                if f"last {feed}" in feed_state
             },
             "unmapped": unused.public_counts(counts, "unmapped"),
             "refused": unused.public_counts(counts, "refused"),

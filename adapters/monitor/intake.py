@@ -1,29 +1,33 @@
-"""Stores what is new among some records, and rescores those whom it concerns, in the same transaction."""
+"""Stores what is new among some records, and rescores those whom it concerns, in the same transaction.
+
+The work is done first, without a lock. The transaction only checks that nothing it rests on has changed, and writes.
+"""
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from operator import attrgetter
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, bindparam, delete, select, update
-from sqlalchemy.exc import DataError, IntegrityError, SQLAlchemyError
+from sqlalchemy import Connection, Row, bindparam, delete, select, update
 
 from wardwatch.adapters.monitor import feeds, unused
 from wardwatch.adapters.monitor.arrival import refused_if_ahead
-from wardwatch.adapters.monitor.filing import Changes, Filing, chunks, could_matter
 from wardwatch.adapters.monitor.free_text import without_free_text
-from wardwatch.adapters.monitor.rescoring import UPDATE_PATIENT, Affected, Rescorer
+from wardwatch.adapters.monitor.new_versions import NewVersions, Readings, chunks, could_matter, readings_of
+from wardwatch.adapters.monitor.rescoring import UPDATE_PATIENT, Rescorer, Rescoring
+from wardwatch.adapters.monitor.scoring import Occasion, Scorer
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database, StoreError
-from wardwatch.adapters.store.queries import patients_where, request, write_marks
+from wardwatch.adapters.store.queries import new_revision, patients_where, request, write_feed_state
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.records import Location, Record, Registration, Result, linked_patients
-from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.readings import Reading
-from wardwatch.engine.timeline.validation import ResultValidator
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +35,9 @@ log = logging.getLogger(__name__)
 PATIENTS_AT_ONCE = 25
 LOCATIONS_CHANGED = "locations changed"
 _LONGEST_IDS = 2000
-_LONGEST_MERGE_CHAIN = 8
+# How often a transaction is worked out without a lock, if others change its patients each time.
+_ATTEMPTS = 5
+_KNOWN = select(schema.patients.c.id).where(schema.patients.c.id == bindparam("patient"))
 _ARRIVAL = schema.arrivals.insert()
 _ISSUER = select(schema.patients.c.issuer).where(schema.patients.c.id == bindparam("patient"))
 _UNUSED = schema.unused_results.c
@@ -50,12 +56,26 @@ def can_be_stored(record: codec.Kept) -> bool:
     return True
 
 
+class _Work(NamedTuple):
+    """One transaction, worked out and not yet written."""
+
+    new: NewVersions
+    rescoring: Rescoring
+
+    @property
+    def now(self) -> datetime:
+        return self.rescoring.occasion.now
+
+
 class Intake:
-    def __init__(self, database: Database, site: Site, rescorer: Rescorer, clock: Callable[[], datetime]) -> None:
+    """The one way in which records and scores get into the store."""
+
+    def __init__(self, database: Database, scorer: Scorer, rescorer: Rescorer, clock: Callable[[], datetime]) -> None:
         self._database = database
+        self._scorer = scorer
         self._rescorer = rescorer
         self._clock = clock
-        self._validator = ResultValidator(site)
+        self._validator = scorer.validator
         # Why the last records could not be stored, where the database is not to blame.
         self.fault = ""
 
@@ -63,17 +83,19 @@ class Intake:
         self,
         records: Iterable[Record],
         *,
-        quiet: bool = False,
+        is_history: bool = False,
         as_of: datetime | None = None,
-        marks: Mapping[str, float] | None = None,
+        feed_state: Mapping[str, float] | None = None,
     ) -> set[str]:
-        """Return the patients who were rescored. `marks` commit with the last of the records.
+        """Return the patients who were rescored. `feed_state` commit with the last of the records.
 
         `as_of` says that these are a server's current copies, so that none of them is a delayed one.
         """
         records = list(records)
         try:
-            touched = self._take(records, quiet=quiet, is_current=as_of is not None, marks=marks or {})
+            touched = self._take(
+                records, is_history=is_history, is_current=as_of is not None, feed_state=feed_state or {}
+            )
         except (InputError, StoreError):
             raise
         except Exception as error:
@@ -83,126 +105,149 @@ class Intake:
             self.fault = ""
         return touched
 
-    def _take(self, records: list[Record], *, quiet: bool, is_current: bool, marks: Mapping[str, float]) -> set[str]:
+    def _take(
+        self, records: list[Record], *, is_history: bool, is_current: bool, feed_state: Mapping[str, float]
+    ) -> set[str]:
         issuers: defaultdict[str, set[str]] = defaultdict(set)
         for record in records:
             # One polled server may go by several names.
             if isinstance(record, Registration) and not is_current:
                 issuers[record.patient].add(codec.digest(record.issuer.encode()))
+        prepared, readings = self._prepared(records)
+        groups = _in_groups(prepared)
         touched: set[str] = set()
-        groups = _in_groups(self._prepared(records))
         for group in groups:
-            with self._database.writing() as connection:
-                now = self._clock()
-                filing = Filing(self._database, connection, self._validator, self._rescorer.recipe, now)
-                filing.add(group, is_current=is_current)
-                changes = filing.changes
-                self._write(connection, changes, now)
-                if not quiet:
-                    self._note_arrivals(connection, changes.first_readings, now)
+            add = partial(NewVersions.add, by_name=group, known=readings, is_current=is_current)
+            with self._transaction(add, is_history=is_history) as (connection, work):
+                changes = work.new.changes
+                if not is_history:
+                    self._note_arrivals(connection, changes.first_readings, work.now)
                 named = {record.patient for versions in group.values() for record in versions}
                 self._register(connection, {patient: issuers[patient] for patient in sorted(named & issuers.keys())})
-                touched |= self.rescore(connection, changes.patients, now, quiet, changes.retracted)
-                new_marks = feeds.signs_of_life(changes.new_readings, now)
+                touched |= self._rescorer.store(connection, work.rescoring)
+                feed_news = feeds.signs_of_life(changes.new_readings, work.now)
                 if changes.has_visit_news:
-                    new_marks[feeds.LAST_ADMISSION] = now.timestamp()
+                    feed_news[feeds.LAST_ADMISSION] = work.now.timestamp()
                 if group is groups[-1]:
-                    new_marks |= marks
-                write_marks(self._database, connection, new_marks)
-            if changes.record_rows or changes.unused_rows:
+                    feed_news |= feed_state
+                # Every message writes these rows, so they are locked last.
+                write_feed_state(self._database, connection, feed_news)
+            if changes.versions or changes.unused_rows:
                 self._database.note_write()
         return touched
 
-    def _prepared(self, records: Iterable[Record]) -> list[codec.Kept]:
-        """Return the records that can be stored, in the form in which they are."""
-        now = self._clock()
-        kept = [record for record in records if isinstance(record, codec.Kept)]
-        results = [each for each in kept if isinstance(each, Result)]
-        named = (each if each.id else replace(each, id=self._validator.name_for(each)) for each in results)
-        readings = iter(self._validator.first_readings(named))
-        prepared = (_as_stored(next(readings), now) if isinstance(each, Result) else each for each in kept)
-        return list(filter(can_be_stored, prepared))
+    @contextmanager
+    def _transaction(
+        self, add: Callable[[NewVersions], None] | None = None, *, patient: str | None = None, is_history: bool
+    ) -> Iterator[tuple[Connection, _Work]]:
+        """Yield a transaction in which the new versions are written, with the rescoring that it must still store.
 
-    def retry_unused(self, patients: Collection[str], *, quiet: bool) -> None:
-        """Try these patients' unused results with today's settings, and score those that are now accepted."""
-        with self._database.writing() as connection:
+        `add` gives the records, and `patient` is rescored even without any.
+        """
+
+        def prepare(connection: Connection) -> _Work:
             now = self._clock()
-            rows = connection.execute(select(schema.unused_results).where(_UNUSED.patient.in_(patients))).all()
+            new = NewVersions(
+                self._database,
+                connection,
+                validator=self._validator,
+                analytes=self._scorer.settings.analytes,
+                settings_digest=self._scorer.settings_digest,
+                now=now,
+            )
+            if add:
+                add(new)
+            patients = new.changes.patients
+            # A patient who has been erased meanwhile must not come back.
+            if patient and connection.scalar(_KNOWN, {"patient": patient}):
+                patients.add(patient)
+            return _Work(new, self._rescorer.prepare(connection, patients, Occasion(now, is_history, new.changes)))
+
+        def lock(connection: Connection, work: _Work) -> bool:
+            return work.new.lock(connection) and self._rescorer.lock(connection, work.rescoring)
+
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            with self._database.reading() as connection:
+                work = prepare(connection)
+            with self._database.writing() as connection:
+                if not lock(connection, work):
+                    if attempts_left:
+                        connection.rollback()
+                        continue
+                    # Others keep changing these patients, so the work is done once more while the locks are held.
+                    while not lock(connection, work := prepare(connection)):
+                        pass
+                work.new.write(connection)
+                if work.new.changes.has_location_news:
+                    request(self._database, connection, LOCATIONS_CHANGED)
+                yield connection, work
+                return
+
+    def _prepared(self, records: Iterable[Record]) -> tuple[list[codec.Kept], Readings]:
+        """Return the records that can be stored, in the form in which they are, and the readings made on the way."""
+        now = self._clock()
+        kept = [
+            replace(each, id=self._validator.name_for(each)) if isinstance(each, Result) and not each.id else each
+            for each in records
+            if isinstance(each, codec.Kept)
+        ]
+        readings = readings_of(self._validator, [each for each in kept if isinstance(each, Result)])
+        prepared = [_as_stored(readings[id(each)][0], now) if isinstance(each, Result) else each for each in kept]
+        altered = [each for each in prepared if isinstance(each, Result) and id(each) not in readings]
+        readings |= readings_of(self._validator, altered)
+        return list(filter(can_be_stored, prepared)), readings
+
+    def retry_unused(self, patients: Collection[str], *, is_history: bool) -> None:
+        """Try these patients' unused results with today's settings, and score those that are now accepted."""
+        query = select(schema.unused_results).where(_UNUSED.patient.in_(patients), _UNUSED.body != "")
+        tried: list[tuple[Row[Any], Reading]] = []
+
+        def restore(new: NewVersions) -> None:
+            rows = new.ask(query, {})
             results = [each for each in codec.decode([row.body for row in rows]) if isinstance(each, Result)]
             readings = self._validator.first_readings(results)
+            tried[:] = zip(rows, readings, strict=True)
             accepted: defaultdict[str, list[codec.Kept]] = defaultdict(list)
             for reading in filter(could_matter, readings):
                 result = reading.result
                 if unused.is_named_by_code(result):
                     result = replace(result, id=self._validator.name_for(result))
                 accepted[result.id].append(result)
-            filing = Filing(self._database, connection, self._validator, self._rescorer.recipe, now)
-            filing.restore(accepted)
-            self._write(connection, filing.changes, now)
-            self.rescore(connection, filing.changes.patients, now, quiet)
-            for row, reading in zip(rows, readings, strict=True):
+            new.restore(accepted)
+
+        with self._transaction(restore, is_history=is_history) as (connection, work):
+            self._rescorer.store(connection, work.rescoring)
+            for row, reading in tried:
                 own = (_UNUSED.patient == row.patient, _UNUSED.digest == row.digest)
                 verdict = row.verdict and unused.verdict_on(reading)
                 if could_matter(reading) and not verdict:
                     connection.execute(delete(schema.unused_results).where(*own))
                 elif verdict and (verdict, reading.reason) != (row.verdict, row.reason):
-                    reason = unused.description(reading)["reason"]
+                    reason = unused.description(reading, self._scorer.settings.analytes)["reason"]
                     connection.execute(update(schema.unused_results).where(*own).values(verdict=verdict, reason=reason))
-            tried = update(schema.unused_results).where(_UNUSED.patient.in_(patients))
-            connection.execute(tried.values(recipe=self._rescorer.recipe))
+            all_tried = update(schema.unused_results).where(_UNUSED.patient.in_(patients))
+            connection.execute(all_tried.values(settings_digest=self._scorer.settings_digest))
 
-    def rescore(
-        self,
-        connection: Connection,
-        patients: Collection[str],
-        now: datetime,
-        quiet: bool = False,
-        retracted: Collection[str] = (),
-    ) -> set[str]:
-        """Rescore these patients and those whom merges and moved stays tie to them, and return them all."""
-        done: set[str] = set()
-        pending = set(patients)
-        for _ in range(_LONGEST_MERGE_CHAIN):
-            if not pending:
-                break
-            self.enrol(connection, pending, now)
-            done |= pending
-            affected = [self._rescore_one(connection, each, now, quiet, retracted) for each in sorted(pending)]
-            pending = {other for each in affected for other in each.by_merge}
-            pending |= {other for each in affected for other in each.by_move} - done
-        return done
+    def rescore(self, patient: str, *, is_history: bool = False) -> None:
+        """Rebuild a known patient's whole chart, and bring them and those linked to them up to date."""
+        with self._transaction(patient=patient, is_history=is_history) as (connection, work):
+            self._rescorer.store(connection, work.rescoring)
 
-    def _rescore_one(
-        self, connection: Connection, patient: str, now: datetime, quiet: bool, retracted: Collection[str]
-    ) -> Affected:
-        """One patient who cannot be scored must cost neither their own records nor anyone else's scores."""
-        try:
-            with connection.begin_nested():
-                return self._rescorer.rescore(connection, patient, now, quiet, retracted)
-        except Exception as error:
-            if isinstance(error, SQLAlchemyError) and not isinstance(error, DataError | IntegrityError):
-                raise
-            # The error's message may hold patient data.
-            failure = type(error).__name__
-            log.error("A patient could not be rescored, and will be tried again: %s", failure)
-            connection.execute(UPDATE_PATIENT, {"patient": patient, "failure": failure})
-            return Affected()
-
-    def set_roster(self, members: set[str], quiet: bool = False) -> None:
-        table = schema.patients.c
-        for patient in sorted(members.symmetric_difference(patients_where(self._database, table.listed))):
+    def set_roster(self, members: set[str], is_history: bool = False) -> None:
+        """Make these the patients on the ward's list, and rescore those who have joined or left it."""
+        listed = patients_where(self._database, schema.patients.c.listed)
+        for patient in sorted(members.symmetric_difference(listed)):
+            # If the rescoring below never happens, `review_at` has the sweep do it.
+            row = {
+                "listed": patient in members,
+                "changed": self._clock().timestamp(),
+                "review_at": 0,
+                "revision": new_revision(),
+                "indexed_with": None,
+            }
             with self._database.writing() as connection:
-                now = self._clock()
-                self.enrol(connection, [patient], now)
-                listing = {"patient": patient, "listed": patient in members, "changed": now.timestamp()}
-                connection.execute(UPDATE_PATIENT, listing)
-                self.rescore(connection, [patient], now, quiet)
-
-    def enrol(self, connection: Connection, patients: Collection[str], now: datetime) -> None:
-        """Make sure that each has a row, lock it, and clear its failure for the rescoring that follows."""
-        if patients:
-            rows = [{"id": each, "changed": now.timestamp(), "failure": None} for each in sorted(patients)]
-            connection.execute(self._database.upsert(schema.patients, "failure"), rows)
+                connection.execute(self._database.upsert(schema.patients, *row), {"id": patient, **row})
+            self.rescore(patient, is_history=is_history)
 
     def _register(self, connection: Connection, issuers: Mapping[str, set[str]]) -> None:
         for patient, claimed in issuers.items():
@@ -214,18 +259,6 @@ class Intake:
                 )
             if not known:
                 connection.execute(UPDATE_PATIENT, {"patient": patient, "issuer": min(claimed)})
-
-    def _write(self, connection: Connection, changes: Changes, now: datetime) -> None:
-        upsert = self._database.upsert
-        if patients := sorted(changes.patients):
-            rows = [{"id": patient, "changed": now.timestamp()} for patient in patients]
-            connection.execute(upsert(schema.patients, "changed"), rows)
-        if changes.record_rows:
-            connection.execute(upsert(schema.records, "body"), changes.record_rows)
-        if changes.unused_rows:
-            connection.execute(upsert(schema.unused_results, "body", "arrived"), changes.unused_rows)
-        if changes.has_location_news:
-            request(self._database, connection, LOCATIONS_CHANGED)
 
     def _note_arrivals(self, connection: Connection, readings: Iterable[Reading], now: datetime) -> None:
         """Pass new labs to the watch on drift."""

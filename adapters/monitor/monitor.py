@@ -23,7 +23,15 @@ from wardwatch.adapters.monitor.intake import Intake
 from wardwatch.adapters.monitor.messages import answer
 from wardwatch.adapters.monitor.polling import Poller, UnreadChartsError
 from wardwatch.adapters.monitor.rescoring import Rescorer
-from wardwatch.adapters.monitor.sinks import CALLBACK_ROUTE, CallbackSink, FhirSink, WebhookSink, configured_routes
+from wardwatch.adapters.monitor.scoring import Scorer
+from wardwatch.adapters.monitor.sinks import (
+    CALLBACK_ROUTE,
+    CallbackSink,
+    FhirSink,
+    WebhookSink,
+    announcers_for,
+    configured_routes,
+)
 from wardwatch.adapters.monitor.sweep import Sweeper
 from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.store import queries
@@ -60,26 +68,33 @@ class Monitor(AlertActions):
         model: Model | None = None,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
-        self.settings = settings = settings or Settings()
+        settings = settings or Settings()
         self._on_event, self._stopping = on_event, threading.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
         if settings.ward.group and not settings.fhir:
             raise SettingsError("ward.group is read from the FHIR server, so it needs [fhir]")
         models = [model or load(settings.ward.model), *map(load, settings.ward.silent_models)]
-        self.model, self.models = models[0], {each.name: each for each in models}
+        for each in models:
+            settings = settings.with_inputs(each.analytes.declarations)
+        self.settings = settings
+        self.model = models[0]
+        self.models = {each.name: each for each in models}
         self._sinks: dict[str, Sink] = {"callback": CallbackSink(self._call_back)} if on_event else {}
         self._sinks |= {"webhook": WebhookSink(settings.webhook)} if settings.webhook else {}
-        self._sinks |= {"fhir": FhirSink(settings.write_back)} if settings.write_back else {}
+        self._sinks |= (
+            {"fhir": FhirSink(settings.write_back, self.model.manifest.outcome)} if settings.write_back else {}
+        )
         self.database = Database(settings.ward.database)
         super().__init__(self.database, {**configured_routes(settings), **(CALLBACK_ROUTE if on_event else {})}, clock)
-        self._rescorer = Rescorer(settings, models, self._routes)
-        self._intake = Intake(self.database, settings, self._rescorer, clock)
+        self._scorer = Scorer(settings, models)
+        rescorer = Rescorer(self.database, self._scorer, self._routes, announcers_for(self._routes))
+        self._intake = Intake(self.database, self._scorer, rescorer, clock)
         self._poller = Poller(self.database, settings, self._intake, clock, self._stopping) if settings.fhir else None
         if not self._poller and settings.ward.patients:
             self._intake.set_roster(set(settings.ward.patients))
         self._feeds = FeedWatcher(self.database, settings, self._routes, started=self._now())
         self._health = Health(
-            self.database, self._feeds, sinks=list(self._sinks), inputs=self.model.feeding, polls=bool(self._poller)
+            self.database, self._feeds, sinks=list(self._sinks), model=self.model, polls=bool(self._poller)
         )
         self._jobs = self._make_jobs()
         self._running = {name: threading.Lock() for name in self._jobs}
@@ -104,13 +119,13 @@ class Monitor(AlertActions):
             self.database,
             settings,
             intake=self._intake,
-            rescorer=self._rescorer,
+            scorer=self._scorer,
             feeds=self._feeds,
             clock=self.clock,
             stopping=self._stopping,
         )
         jobs["sweep"] = _Job(sweeper.sweep, settings.ward.sweep_seconds)
-        watcher = DriftWatcher(self.database, self.model, self._routes)
+        watcher = DriftWatcher(self.database, self.model, settings.analytes, self._routes)
         often = min(settings.ward.sweep_seconds, _OFTEN_SECONDS)
         jobs["drift"] = _Job(lambda: watcher.look(self._now()), often)
         jobs["store"] = _Job(self._check_store, often)
@@ -180,7 +195,7 @@ class Monitor(AlertActions):
 
     def receive(self, records: Iterable[Record], *, history: bool = False) -> set[str]:
         """Stores and scores the records, and gives the patients who were rescored. `history` pages nobody."""
-        return self._intake.take(records, quiet=history)
+        return self._intake.take(records, is_history=history)
 
     def receive_hl7(self, message: bytes) -> Answer:
         """Stores and scores one HL7 v2 message, and only then gives its acknowledgement."""

@@ -16,12 +16,12 @@ from wardwatch.adapters.fhir.referenced import Referenced
 from wardwatch.adapters.fhir.roster import Roster
 from wardwatch.adapters.fhir.servers import polling_mode
 from wardwatch.adapters.monitor.intake import Intake
-from wardwatch.adapters.monitor.stored_charts import stored_records
+from wardwatch.adapters.monitor.stored_charts import RecordReader
 from wardwatch.adapters.presentation.wording import iso_time
 from wardwatch.adapters.settings import Feed, Settings
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database
-from wardwatch.adapters.store.queries import patients_where, read_marks
+from wardwatch.adapters.store.queries import patients_where, read_feed_state
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import Location, Record, Result, Specimen
 from wardwatch.engine.timeline.filing import Charts
@@ -72,50 +72,50 @@ class Poller:
     def poll(self) -> None:
         """Until one poll has been whole, everything is history and pages nobody."""
         self._mode = self._mode or polling_mode(self.client, self._settings)
-        marks = read_marks(self._database)
-        quiet = "loaded" not in marks
+        feed_state = read_feed_state(self._database)
+        is_history = "loaded" not in feed_state
         roster_fault = None
         with self._database.try_lock("poll") as ours:
             if ours and self._settings.ward.by_list:
-                roster_fault = self._update_roster(quiet)
+                roster_fault = self._update_roster(is_history)
             if ours and self._mode == "ward":
-                self._poll_ward(marks.get("cursor"), quiet)
+                self._poll_ward(feed_state.get("cursor"), is_history)
         if late := self._referenced.retry():
-            self._intake.take(late, quiet=quiet, as_of=self._clock())
+            self._intake.take(late, is_history=is_history, as_of=self._clock())
         try:
-            whole = self._read_those_due(quiet)
+            whole = self._read_those_due(is_history)
         except UnreadChartsError:
-            self._intake.take([], marks={"last poll": self._clock().timestamp()} if ours else {})
+            self._intake.take([], feed_state={"last poll": self._clock().timestamp()} if ours else {})
             raise
         if ours:
             now = self._clock().timestamp()
-            self._intake.take([], marks={"last poll": now} | ({"loaded": now} if quiet and whole else {}))
+            self._intake.take([], feed_state={"last poll": now} | ({"loaded": now} if is_history and whole else {}))
         if roster_fault:
             raise roster_fault
 
-    def _update_roster(self, quiet: bool) -> ServerError | None:
+    def _update_roster(self, is_history: bool) -> ServerError | None:
         """Return what went wrong, if anything. A list that cannot be read leaves the same patients watched."""
         try:
             members = self._roster.members(self._clock())
         except ServerError as error:
-            if quiet:  # the first load is not whole without it
+            if is_history:  # the first load is not whole without it
                 raise
             return ServerError(f"ward.group cannot be read, so its last members are watched: {error}")
-        self._intake.set_roster(members.patients, quiet)
+        self._intake.set_roster(members.patients, is_history)
         try:
             members.check()
         except ServerError as error:
             return UnreadChartsError(str(error))
         return None
 
-    def _read_those_due(self, quiet: bool) -> bool:
+    def _read_those_due(self, is_history: bool) -> bool:
         """False if some were left to another replica."""
         whole = True
         done: set[str] = set()
         # Reading one chart may show that it was merged into another.
         while due := [patient for patient in self._due() if patient not in done]:
             done.update(due)
-            whole &= self._read_each(due, quiet, self._feed.poll_seconds / 2, in_full=False)
+            whole &= self._read_each(due, is_history, self._feed.poll_seconds / 2, in_full=False)
         return whole
 
     def _due(self) -> list[str]:
@@ -128,13 +128,13 @@ class Poller:
 
     def reconcile(self) -> None:
         """Reads each patient in full. Only this shows deletions, and rows that came later than the overlap."""
-        marks = read_marks(self._database)
-        if not self._mode or "loaded" not in marks:
+        feed_state = read_feed_state(self._database)
+        if not self._mode or "loaded" not in feed_state:
             return
         with self._database.try_lock("reconcile") as ours:
-            if ours and self._mode == "ward" and "cursor" in marks:  # a late row may bring someone into the cohort
-                since = marks["cursor"] - 2 * self._feed.reconcile_seconds
-                self._read_ward(since, quiet=False, moves_cursor=False)
+            if ours and self._mode == "ward" and "cursor" in feed_state:  # a late row may bring someone into the cohort
+                since = feed_state["cursor"] - 2 * self._feed.reconcile_seconds
+                self._read_ward(since, is_history=False, moves_cursor=False)
         watched = patients_where(self._database, self._of_interest())
         self._read_each(watched, False, self._feed.reconcile_seconds / 2, in_full=True)
 
@@ -142,14 +142,14 @@ class Poller:
         lately = _PATIENTS.changed > (self._clock() - _AFTERMATH).timestamp()
         return or_(_PATIENTS.listed, _PATIENTS.in_hospital, _survives_a_listed_patient(), _PATIENTS.scored & lately)
 
-    def _poll_ward(self, cursor: float | None, quiet: bool) -> None:
+    def _poll_ward(self, cursor: float | None, is_history: bool) -> None:
         if cursor is None:
             since = self.client.server_time() - timedelta(days=self._feed.history_days)
-            self._read_ward(since.timestamp(), quiet, moves_cursor=True, is_first=True)
+            self._read_ward(since.timestamp(), is_history, moves_cursor=True, is_first=True)
         else:
-            self._read_ward(cursor - self._feed.overlap_seconds, quiet, moves_cursor=True)
+            self._read_ward(cursor - self._feed.overlap_seconds, is_history, moves_cursor=True)
 
-    def _read_ward(self, since: float, quiet: bool, moves_cursor: bool, is_first: bool = False) -> None:
+    def _read_ward(self, since: float, is_history: bool, moves_cursor: bool, is_first: bool = False) -> None:
         """Read all that has changed. It never asks by status, which would hide retractions."""
         changed = {"_lastUpdated": f"ge{iso_time(datetime.fromtimestamp(int(since), UTC))}"}
         searches = [self._open_stays()] if is_first else []
@@ -160,13 +160,13 @@ class Poller:
             started = started or page.time
             held += page.records
             if len(held) >= _MOST_HELD:
-                self._intake.take(self._with_references(held), quiet=quiet, as_of=started)
+                self._intake.take(self._with_references(held), is_history=is_history, as_of=started)
                 held = []
         assert started
         held += self._referenced.changes(changed, self._feed.page_size)
         # The cursor moves only after a whole read, and together with its last records.
-        marks = {"cursor": started.timestamp()} if moves_cursor else {}
-        self._intake.take(self._with_references(held), quiet=quiet, as_of=started, marks=marks)
+        feed_state = {"cursor": started.timestamp()} if moves_cursor else {}
+        self._intake.take(self._with_references(held), is_history=is_history, as_of=started, feed_state=feed_state)
 
     def _open_stays(self) -> Iterator[Page]:
         """A long stay may not have changed within `history_days`."""
@@ -198,7 +198,7 @@ class Poller:
                 )
         return found
 
-    def _read_each(self, patients: list[str], quiet: bool, fresh_seconds: float, in_full: bool) -> bool:
+    def _read_each(self, patients: list[str], is_history: bool, fresh_seconds: float, in_full: bool) -> bool:
         """One patient's fault holds up no other. False if some were left to another replica."""
         whole, failures, failed, fault = True, 0, 0, None
         # Shuffled, so that a run of charts that always fail cannot always end the round before the same patients.
@@ -207,7 +207,7 @@ class Poller:
                 whole &= ours
                 try:
                     if ours:
-                        self._read_patient(patient, quiet, fresh_seconds, in_full)
+                        self._read_patient(patient, is_history, fresh_seconds, in_full)
                     failures = 0
                 except ServerError as error:
                     fault, failures = error, 0 if error.is_refusal else failures + 1
@@ -216,13 +216,13 @@ class Poller:
                         raise
         if fault:
             # A chart that the server never gives must not keep the whole ward silent.
-            if quiet and whole and (fault.is_refusal or failed < len(patients)):
-                self._intake.take([], marks={"loaded": self._clock().timestamp()})
+            if is_history and whole and (fault.is_refusal or failed < len(patients)):
+                self._intake.take([], feed_state={"loaded": self._clock().timestamp()})
             answers = self._mode == "ward" or failed < len(patients)
             raise (UnreadChartsError if answers else ServerError)(f"some patients could not be read: {fault}")
         return whole
 
-    def _read_patient(self, patient: str, quiet: bool, fresh_seconds: float, in_full: bool) -> None:
+    def _read_patient(self, patient: str, is_history: bool, fresh_seconds: float, in_full: bool) -> None:
         with self._database.reading() as connection:
             row = connection.execute(schema.patients.select().where(_PATIENTS.id == patient)).first()
         now = self._clock().timestamp()
@@ -242,7 +242,7 @@ class Poller:
         if in_full:
             found += self._vanished(patient, found, since and since - lead_in)
         found = self._with_references(found, rereads_specimens=in_full and not is_first)
-        self._intake.take(found, quiet=quiet, as_of=pages[0].time)
+        self._intake.take(found, is_history=is_history, as_of=pages[0].time)
         with self._database.writing() as connection:
             times = {"polled": now, "reconciled": now} if in_full else {"polled": now}
             connection.execute(update(schema.patients).where(_PATIENTS.id == patient), times)
@@ -267,7 +267,7 @@ class Poller:
         asked = {codec.name_of(each) for each in found if isinstance(each, codec.Kept)}
         charts = Charts(self._settings)
         with self._database.reading() as connection:
-            charts.add(stored_records(connection, patient))
+            charts.add(version.record for version in RecordReader(connection).whole(patient))
         news: list[Record] = []
         for record in charts.current(patient):
             kind, _, name = (known := codec.name_of(record)).partition("/")

@@ -1,86 +1,80 @@
-"""Brings one patient's stored assessments and alerts up to date with their stored records, inside a transaction."""
+"""Brings patients' stored assessments, alerts and summaries up to date with their records.
 
-from collections.abc import Collection, Iterator, Sequence
+`prepare` does the slow work while holding no lock. `lock` then checks that nobody has changed those patients
+meanwhile, and `store` writes the outcome in the same transaction as the records that caused it.
+"""
+
+import logging
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, Row, bindparam, func, select, update
+from sqlalchemy import Connection, bindparam, delete, select, update
+from sqlalchemy.exc import DataError, IntegrityError, SQLAlchemyError
 
-from wardwatch.adapters.fhir.risk_assessment import retracted_assessment, risk_assessment
-from wardwatch.adapters.monitor.alert_storage import gather_alerts, judged_until, store_alerts
+from wardwatch.adapters.monitor import unused
+from wardwatch.adapters.monitor.alert_storage import store_alerts
+from wardwatch.adapters.monitor.checkpoints import drop_checkpoints, store_checkpoints
 from wardwatch.adapters.monitor.drift import admission_of
 from wardwatch.adapters.monitor.events import Event, Routes, enqueue
-from wardwatch.adapters.monitor.stored_charts import load_linked_records
-from wardwatch.adapters.presentation.jsonl import as_json
+from wardwatch.adapters.monitor.scoring import ModelScores, Occasion, Scorer, Scores, patient_row
+from wardwatch.adapters.monitor.stored_assessments import Announcer, AssessmentChanges, changed_assessments
 from wardwatch.adapters.presentation.patient_summary import summarize
-from wardwatch.adapters.settings import Settings
-from wardwatch.adapters.store import codec, schema
-from wardwatch.adapters.store.queries import merged_into
-from wardwatch.engine.alerts import RULES_VERSION, Alert, Course, review
-from wardwatch.engine.assessment import PanelAssessment
-from wardwatch.engine.eligibility import Cohort, eligibility
-from wardwatch.engine.errors import SettingsError
+from wardwatch.adapters.store import schema
+from wardwatch.adapters.store.database import Database
+from wardwatch.adapters.store.queries import merged_into, new_revision
 from wardwatch.engine.freshness import fresh_until
-from wardwatch.engine.models.model import Model
-from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart
-from wardwatch.engine.timeline.filing import Charts
-from wardwatch.engine.ward import Ward
 
-_PATIENTS, _ASSESSMENTS = schema.patients.c, schema.assessments.c
-_ROW = select(schema.patients).where(_PATIENTS.id == bindparam("patient"))
+log = logging.getLogger(__name__)
+
+_LONGEST_MERGE_CHAIN = 8
+_PATIENTS = schema.patients.c
+_STATES = schema.model_states.c
+_RECORDS = schema.records.c
 UPDATE_PATIENT = update(schema.patients).where(_PATIENTS.id == bindparam("patient"))
-_INSERT = schema.assessments.insert()
-_REVISIONS = (
-    select(_ASSESSMENTS.id, func.max(_ASSESSMENTS.revision))
-    .where(_ASSESSMENTS.id.in_(bindparam("ids", expanding=True)))
-    .group_by(_ASSESSMENTS.id)
+_LOCK = (
+    select(_PATIENTS.id, _PATIENTS.revision)
+    .where(_PATIENTS.id.in_(bindparam("patients", expanding=True)))
+    .order_by(_PATIENTS.id)
+    .with_for_update()
 )
-_CURRENT = select(_ASSESSMENTS.id, _ASSESSMENTS.digest, _ASSESSMENTS.model, _ASSESSMENTS.revision).where(
-    _ASSESSMENTS.patient == bindparam("patient"), _ASSESSMENTS.superseded.is_(None)
+_WAS_STALE = select(_STATES.stale).where(_STATES.patient == bindparam("patient"), _STATES.drives_alerts)
+_DELETE_STATES = delete(schema.model_states).where(_STATES.patient == bindparam("patient"))
+_STATE_COLUMNS = ("drives_alerts", "stale", "summary", "admission", "admission_time")
+_SET_COLLECTED = update(schema.records).where(
+    _RECORDS.patient == bindparam("owner"), _RECORDS.digest == bindparam("key")
 )
 
 
-def _note_merges(connection: Connection, chart: Chart, now: datetime) -> list[str]:
-    """Record the merges into a chart that the store does not know yet, and return the records that they merge."""
-    if not chart.merged_from:
-        return []
-    query = select(_PATIENTS.id, _PATIENTS.merged_into).where(_PATIENTS.id.in_(chart.merged_from))
-    known = {row.id: row.merged_into for row in connection.execute(query)}
-    new = [member for member in chart.merged_from if not known.get(member)]
-    for member in new:
-        if member in known:
-            connection.execute(UPDATE_PATIENT, {"patient": member, "merged_into": chart.patient})
-        else:
-            row = {"id": member, "merged_into": chart.patient, "changed": now.timestamp()}
-            connection.execute(schema.patients.insert(), row)
-    return new
+@dataclass
+class _Outcome:
+    """All that is to be written for one patient."""
+
+    scores: Scores
+    assessments: AssessmentChanges
+    # A row of `model_states` for each model.
+    states: list[dict[str, Any]]
+    # When the risk that drives the alerts goes stale.
+    expiry: datetime | None
+    # The rows of `unused_results` that count the results from after the stay.
+    refused_rows: list[dict[str, Any]]
 
 
-def _is_listed(connection: Connection, chart: Chart, row: Row[Any]) -> bool:
-    """A list may go on naming a patient by the record that they had before a merge, or before their stay was moved."""
-    earlier = [*chart.merged_from, *(stay.moved_from for stay in chart.stays.records if stay.moved_from)]
-    if row.listed or not earlier:
-        return bool(row.listed)
-    return connection.scalar(select(_PATIENTS.id).where(_PATIENTS.id.in_(earlier), _PATIENTS.listed)) is not None
+@dataclass
+class Rescoring:
+    """One round of rescoring, worked out and not yet stored."""
+
+    occasion: Occasion
+    patients: set[str]
+    # These also hold the patients who are linked to the above. A failure is the name of its error.
+    outcomes: dict[str, _Outcome] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
 
 
-class _Watch(NamedTuple):
-    """What the ward makes of one patient's chart."""
-
-    chart: Chart
-    # One for each model. The first model's drives the alerts.
-    trajectories: list[list[PanelAssessment]]
-    scored: bool
-    in_hospital: bool
-
-    @property
-    def trajectory(self) -> list[PanelAssessment]:
-        return self.trajectories[0]
-
-
-class Affected(NamedTuple):
+class _Affected(NamedTuple):
     """The other patients whom one patient's rescoring concerns."""
 
     # A merge with these, or its undoing, is not settled until they are rescored after this one.
@@ -90,167 +84,190 @@ class Affected(NamedTuple):
 
 
 class Rescorer:
-    """It holds nothing about any patient, so memory stays flat and any replica can take any patient."""
+    """Works out and stores what follows from patients' records. One patient's failure costs nobody else anything."""
 
-    def __init__(self, settings: Settings, models: Sequence[Model], routes: Routes) -> None:
-        if len({model.name for model in models}) < len(models):
-            raise SettingsError("two of the ward's models have the same name")
-        self._settings = settings
+    def __init__(self, database: Database, scorer: Scorer, routes: Routes, announcers: Sequence[Announcer]) -> None:
+        self._database = database
+        self._scorer = scorer
         self._routes = routes
-        self._wards = [Ward(model, settings) for model in models]
-        self._charts = Charts(settings)
-        self.model = models[0]
-        decisive = (
-            settings.model_dump(include={*Site.model_fields, "alerts"}),
-            settings.ward.cohort,
-            settings.ward.by_list,
-            RULES_VERSION,
+        self._announcers = announcers
+
+    def prepare(self, connection: Connection, patients: Iterable[str], occasion: Occasion) -> Rescoring:
+        """Score these patients, and those whom merges and moved stays tie to them. It writes nothing."""
+        rescoring = Rescoring(occasion, set(patients))
+        linked: dict[str, set[str]] = {patient: set() for patient in rescoring.patients}
+        waiting = set(linked)
+        while waiting:
+            patient = waiting.pop()
+            outcome = self._try(connection, rescoring, patient, linked[patient])
+            family = set(outcome.scores.revisions) if outcome else {patient}
+            linked[patient] |= family - {patient}
+            for member in family - {patient}:
+                if member not in linked or not family - {member} <= linked[member]:
+                    linked.setdefault(member, set()).update(family - {member})
+                    waiting.add(member)
+        return rescoring
+
+    def _try(self, connection: Connection, rescoring: Rescoring, patient: str, others: set[str]) -> _Outcome | None:
+        rescoring.outcomes.pop(patient, None)
+        try:
+            scores = self._scorer.score(connection, patient, rescoring.occasion, others)
+            rescoring.outcomes[patient] = self._outcome(connection, scores, rescoring.occasion.now)
+        except SQLAlchemyError:
+            raise
+        except Exception as error:
+            rescoring.failures[patient] = type(error).__name__
+        return rescoring.outcomes.get(patient)
+
+    def _outcome(self, connection: Connection, scores: Scores, now: datetime) -> _Outcome:
+        settings = self._scorer.settings
+        expiries = [fresh_until(own.trajectory, settings) for own in scores.by_model]
+        oldest = now - timedelta(days=settings.ward.keep_unused_days)
+        is_member = scores.by_model[0].eligibility.is_member
+        return _Outcome(
+            scores=scores,
+            assessments=changed_assessments(connection, scores, self._announcers, now),
+            states=[_state(scores, own, expiry, now) for own, expiry in zip(scores.by_model, expiries, strict=True)],
+            expiry=expiries[0],
+            refused_rows=unused.after_the_stay(scores.chart, settings.analytes, oldest, now) if is_member else [],
         )
-        self.recipe = codec.digest(repr((models, decisive)).encode())
 
-    def chart(self, connection: Connection, patient: str) -> Chart:
-        return load_linked_records(connection, patient, self._charts.emptied()).chart(patient)
+    def lock(self, connection: Connection, rescoring: Rescoring) -> bool:
+        """Lock the patients until the transaction ends, and say whether they are still as they were read."""
+        read = [pair for outcome in rescoring.outcomes.values() for pair in outcome.scores.revisions.items()]
+        patients = sorted({*rescoring.patients, *rescoring.failures, *(name for name, _ in read)})
+        if not patients:
+            return True
+        now = rescoring.occasion.now.timestamp()
+        with_news = rescoring.occasion.changes.patients
+        if with_news:
+            rows = [{"id": patient, "changed": now} for patient in sorted(with_news)]
+            connection.execute(self._database.upsert(schema.patients, "changed"), rows)
+        if without_news := [{"id": patient, "changed": now} for patient in patients if patient not in with_news]:
+            connection.execute(self._database.upsert(schema.patients, "id"), without_news)
+        revisions = {row.id: row.revision for row in connection.execute(_LOCK, {"patients": patients})}
+        return all(revisions[name] == revision for name, revision in read)
 
-    def rescore(
-        self, connection: Connection, patient: str, now: datetime, quiet: bool, retracted: Collection[str] = ()
-    ) -> Affected:
-        """Bring one patient up to date, and return the others who must be rescored too."""
-        row = connection.execute(_ROW, {"patient": patient}).one()
-        charts = load_linked_records(connection, patient, self._charts.emptied())
-        chart = charts.chart(patient)
-        linked = charts.linked_to(patient)[1:]
-        newly_merged = _note_merges(connection, chart, now)
-        members = merged_into(connection, patient) if linked else []
+    def store(self, connection: Connection, rescoring: Rescoring) -> set[str]:
+        """Write a rescoring that `lock` has approved, and return the patients who were rescored."""
+        done: set[str] = set()
+        waiting = rescoring.patients
+        for _ in range(_LONGEST_MERGE_CHAIN):
+            done |= waiting
+            affected = [self._store_or_fail(connection, rescoring, patient) for patient in sorted(waiting)]
+            waiting = {other for each in affected for other in each.by_merge}
+            waiting |= {other for each in affected for other in each.by_move} - done
+        return done
+
+    def _store_or_fail(self, connection: Connection, rescoring: Rescoring, patient: str) -> _Affected:
+        failure = rescoring.failures.get(patient)
+        if outcome := rescoring.outcomes.get(patient):
+            try:
+                with connection.begin_nested():
+                    return self._store_patient(connection, outcome, rescoring.occasion)
+            except Exception as error:
+                if isinstance(error, SQLAlchemyError) and not isinstance(error, DataError | IntegrityError):
+                    raise
+                failure = type(error).__name__
+        # The error's message may hold patient data, so only its kind is kept.
+        log.error("A patient could not be rescored, and will be tried again: %s", failure)
+        row = {"patient": patient, "failure": failure or "not scored", "revision": new_revision()}
+        connection.execute(UPDATE_PATIENT, row)
+        drop_checkpoints(connection, patient)
+        return _Affected()
+
+    def _store_patient(self, connection: Connection, outcome: _Outcome, occasion: Occasion) -> _Affected:
+        scores = outcome.scores
+        patient = scores.row.id
+        now = occasion.now
+        # This must come first, since a review reads the assessments that were stored before.
+        affected = _Affected() if scores.is_alone else self._settle_merges(connection, scores, occasion)
+        outcome.assessments.write(connection, now)
+        events = [*outcome.assessments.events, *store_alerts(connection, scores.stored_alerts, scores.alerts)]
+        # A patient who is part of a merge may be stored again in this transaction.
+        outcome.assessments = AssessmentChanges()
+        is_stale = outcome.states[0]["stale"] and scores.in_hospital and not occasion.is_history
+        if is_stale and not connection.scalar(_WAS_STALE, {"patient": patient}):
+            last = scores.by_model[0].trajectory[-1]
+            events.append(Event(f"stale-{last.id}", "risk.stale", patient, {"since": outcome.expiry}))
+        self._store_states(connection, outcome)
+        self._store_windows(connection, scores)
+        is_whole = scores.by_model[0].checkpoint is None
+        unused.count_after_the_stay(self._database, connection, patient, outcome.refused_rows, is_whole=is_whole)
+        enqueue(connection, self._routes, events, now.timestamp())
+        connection.execute(UPDATE_PATIENT, self._patient_columns(outcome, now))
+        return affected
+
+    def _settle_merges(self, connection: Connection, scores: Scores, occasion: Occasion) -> _Affected:
+        """Note a linked patient's merges, and review their alerts, which those stored just before may have moved."""
+        chart = scores.chart
+        scores.row = row = patient_row(connection, chart.patient)
+        newly_merged = _note_merges(connection, chart)
+        members = merged_into(connection, row.id) if scores.linked else []
         # The store learns that a merge was undone only when that record is rescored, which may be after this one.
         unmerged = set() if chart.merged_into else set(members).difference(chart.merged_from)
-        watch = self._assess(chart, row, _is_listed(connection, chart, row))
-        # This must come first, since it reads the assessments that were stored before.
-        alerts, alert_events = self._review_alerts(
-            connection, row, watch, now=now, quiet=quiet, retracted=retracted, unmerged=unmerged
-        )
-        events = [*self._store_assessments(connection, patient, watch.trajectories, now), *alert_events]
-        expiry = fresh_until(watch.trajectory, self._settings)
-        if expiry and expiry <= now and watch.in_hospital and not (row.stale or quiet):
-            events.append(Event(f"stale-{watch.trajectory[-1].id}", "risk.stale", patient, {"since": expiry}))
-        self._store_patient(connection, watch, alerts, expiry, now)
-        enqueue(connection, self._routes, events, now.timestamp())
+        self._scorer.review_alerts(connection, scores, occasion, unmerged)
         by_merge = {*newly_merged, *unmerged, *filter(None, (chart.merged_into, row.merged_into))}
-        return Affected(by_merge, by_move=set(linked).difference(chart.merged_from))
+        return _Affected(by_merge, by_move=set(scores.linked).difference(chart.merged_from))
 
-    def _assess(self, chart: Chart, row: Row[Any], is_listed: bool) -> _Watch:
-        """Score a chart with each model, and decide whether the patient is watched."""
-        settings = self._settings.ward
-        listed = is_listed or (row.scored and settings.by_list)
-        cohorts = [
-            eligibility(Cohort.of(settings), chart, ward.assess(chart), is_listed=listed) for ward in self._wards
-        ]
-        on_the_ward = cohorts[0].in_hospital
-        scored = cohorts[0].is_member and not chart.merged_into
-        return _Watch(
-            chart=chart,
-            trajectories=[[] if chart.merged_into else each.assessments for each in cohorts],
-            scored=scored,
-            in_hospital=scored and on_the_ward and (is_listed or not settings.by_list),
-        )
+    def _store_states(self, connection: Connection, outcome: _Outcome) -> None:
+        row = outcome.scores.row
+        if row.revision is not None and row.indexed_with != self._scorer.settings_digest:
+            # The patient was last scored with other settings, and so perhaps with other models.
+            connection.execute(_DELETE_STATES, {"patient": row.id})
+        connection.execute(self._database.upsert(schema.model_states, *_STATE_COLUMNS), outcome.states)
 
-    def _review_alerts(
-        self,
-        connection: Connection,
-        row: Row[Any],
-        watch: _Watch,
-        *,
-        now: datetime,
-        quiet: bool,
-        retracted: Collection[str],
-        unmerged: Collection[str],
-    ) -> tuple[list[Alert], list[Event]]:
-        """Store the patient's alerts as they should now stand. Return them, and the news of them."""
-        survivor = watch.chart.merged_into or None
-        if survivor and row.merged_into in (None, survivor):
-            # The survivor is rescored next, and takes the alerts over.
-            return [], []
-        held = gather_alerts(connection, [row.id, *watch.chart.merged_from], unmerged, former_survivor=row.merged_into)
-        alerts = held.alerts
-        if not survivor:
-            history_until = held.history_until
-            if alerts and row.recipe != self.recipe:
-                history_until = judged_until(connection, row.id, watch.trajectory, alerts[-1], now)
-            alerts = review(
-                self._settings.alerts,
-                alerts,
-                Course(watch.chart, watch.trajectory, timedelta(hours=self._settings.windows.panel_hours)),
-                now,
-                in_hospital=watch.in_hospital,
-                quiet=quiet,
-                retracted=retracted,
-                history_until=history_until,
-                next_number=held.next_number,
-            )
-        return alerts, store_alerts(connection, held.stored, alerts)
+    def _store_windows(self, connection: Connection, scores: Scores) -> None:
+        patient = scores.row.id
+        if times := scores.collection_times:
+            rows = [{"owner": patient, "key": digest, "collected": time} for digest, time in times.items()]
+            connection.execute(_SET_COLLECTED, rows)
+        if scores.by_model[0].checkpoint is None:
+            drop_checkpoints(connection, patient)
+        for own in scores.by_model:
+            store_checkpoints(connection, patient, own.ward.model.name, own.new_checkpoints, after=own.start)
 
-    def _store_patient(
-        self, connection: Connection, watch: _Watch, alerts: list[Alert], expiry: datetime | None, now: datetime
-    ) -> None:
-        """Store what the board shows of the patient, and when the sweep must look at them again."""
-        chart = watch.chart
-        wakings = [expiry, *(alert.snoozed_until for alert in alerts if alert.state == "open")]
-        if any(alert.state == "open" for alert in alerts):
+    def _patient_columns(self, outcome: _Outcome, now: datetime) -> dict[str, Any]:
+        scores = outcome.scores
+        open_alerts = [alert for alert in scores.alerts if alert.state == "open"]
+        due = [outcome.expiry, *(alert.snoozed_until for alert in open_alerts)]
+        if open_alerts:
             # A panel that is dated ahead counts towards recovery once its time has come.
-            wakings += (each.time for each in watch.trajectory)
-        summary = summarize(chart, watch.trajectory, expiry) if watch.in_hospital else None
-        state = {
-            "patient": chart.patient,
-            "scored": watch.scored,
-            "in_hospital": watch.in_hospital,
-            "admitted": bool(chart.stays.ongoing()),
-            "merged_into": chart.merged_into or None,
-            "stale": bool(expiry and expiry <= now),
-            "review_at": min((each.timestamp() for each in wakings if each and each > now), default=None),
-            "recipe": self.recipe,
-            "glance": None if summary is None else msgspec.json.encode(summary).decode(),
-            **admission_of(chart, watch.trajectory),
+            due += (each.time for each in scores.by_model[0].trajectory)
+        return {
+            "patient": scores.row.id,
+            "revision": new_revision(),
+            "scored": scores.by_model[0].eligibility.is_member,
+            "in_hospital": scores.in_hospital,
+            "admitted": bool(scores.chart.stays.ongoing()),
+            "merged_into": scores.chart.merged_into or None,
+            "review_at": min((time.timestamp() for time in due if time and time > now), default=None),
+            "settings_digest": self._scorer.settings_digest,
+            "indexed_with": self._scorer.settings_digest if scores.is_alone else None,
+            "failure": None,
         }
-        connection.execute(UPDATE_PATIENT, state)
 
-    def _store_assessments(
-        self, connection: Connection, patient: str, trajectories: list[list[PanelAssessment]], now: datetime
-    ) -> Iterator[Event]:
-        current = {row.id: row for row in connection.execute(_CURRENT, {"patient": patient})}
-        bodies = {
-            each.id: (each, msgspec.json.encode(as_json(each))) for trajectory in trajectories for each in trajectory
-        }
-        changed = [
-            name
-            for name, (_, body) in bodies.items()
-            if name not in current or current[name].digest != codec.digest(body)
-        ]
-        gone = [name for name in current if name not in bodies]
-        if outdated := [name for name in (*changed, *gone) if name in current]:
-            own = _ASSESSMENTS.id.in_(outdated), _ASSESSMENTS.superseded.is_(None)
-            connection.execute(update(schema.assessments).where(*own).values(superseded=now.timestamp()))
-        for name in gone:
-            if current[name].model == self.model.name:
-                event = f"{name}-{current[name].revision}-withdrawn"
-                yield Event(event, "assessment.withdrawn", patient, {"id": name})
-                yield Event(event, "resource.changed", patient, retracted_assessment(name, patient))
-        if not changed:
-            return
-        revisions, rows = {name: number for name, number in connection.execute(_REVISIONS, {"ids": changed})}, []  # noqa: C416
-        for name in changed:
-            (assessment, body), revision = bodies[name], revisions.get(name, 0) + 1
-            row: dict[str, Any] = {
-                "id": name,
-                "revision": revision,
-                "patient": patient,
-                "model": assessment.model,
-                "body": body.decode(),
-            }
-            rows.append(
-                row
-                | {"time": (assessment.time or now).timestamp(), "digest": codec.digest(body), "made": now.timestamp()}
-            )
-            if assessment.model == self.model.name and self._routes:
-                yield Event(f"{name}-{revision}", "assessment.changed", patient, msgspec.json.decode(body))
-                if "fhir" in self._routes:
-                    yield Event(f"{name}-{revision}", "resource.changed", patient, risk_assessment(assessment))
-        connection.execute(_INSERT, rows)
+
+def _state(scores: Scores, own: ModelScores, expiry: datetime | None, now: datetime) -> dict[str, Any]:
+    """Return a patient's row of `model_states` for one model."""
+    trigger = own.ward.model.manifest.trigger
+    summary = summarize(own.chart, own.trajectory, expiry, trigger=trigger) if scores.in_hospital else None
+    return {
+        "patient": scores.row.id,
+        "model": own.ward.model.name,
+        "drives_alerts": own is scores.by_model[0],
+        "stale": bool(expiry and expiry <= now),
+        "summary": None if summary is None else msgspec.json.encode(summary).decode(),
+        **admission_of(own.chart, own.trajectory),
+    }
+
+
+def _note_merges(connection: Connection, chart: Chart) -> list[str]:
+    """Record the merges into a chart that the store does not know yet, and return the records that they merge."""
+    if not chart.merged_from:
+        return []
+    query = select(_PATIENTS.id).where(_PATIENTS.id.in_(chart.merged_from), _PATIENTS.merged_into.is_(None))
+    new = list(connection.scalars(query))
+    for member in new:
+        connection.execute(UPDATE_PATIENT, {"patient": member, "merged_into": chart.patient})
+    return new

@@ -10,13 +10,13 @@ from sqlalchemy import or_, select, update
 
 from wardwatch.adapters.monitor import unused
 from wardwatch.adapters.monitor.feeds import FeedWatcher
-from wardwatch.adapters.monitor.filing import chunks
 from wardwatch.adapters.monitor.intake import LOCATIONS_CHANGED, PATIENTS_AT_ONCE, Intake
-from wardwatch.adapters.monitor.rescoring import Rescorer
+from wardwatch.adapters.monitor.new_versions import chunks
+from wardwatch.adapters.monitor.scoring import Scorer
 from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.store import schema
 from wardwatch.adapters.store.database import Database
-from wardwatch.adapters.store.queries import complete_request, patients_where, read_marks
+from wardwatch.adapters.store.queries import complete_request, new_revision, patients_where, read_feed_state
 
 _PATIENTS = schema.patients.c
 _UNUSED = schema.unused_results.c
@@ -31,7 +31,7 @@ class Sweeper:
         settings: Settings,
         *,
         intake: Intake,
-        rescorer: Rescorer,
+        scorer: Scorer,
         feeds: FeedWatcher,
         clock: Callable[[], datetime],
         stopping: threading.Event,
@@ -39,7 +39,7 @@ class Sweeper:
         self._database = database
         self._settings = settings
         self._intake = intake
-        self._rescorer = rescorer
+        self._scorer = scorer
         self._feeds = feeds
         self._clock = clock
         self._stopping = stopping
@@ -51,21 +51,23 @@ class Sweeper:
             now = self._clock().timestamp()
             self._feeds.announce_changes(now)
             unused.expire(self._database, now - 86400 * self._settings.ward.keep_unused_days)
-            marks = read_marks(self._database)
+            feed_state = read_feed_state(self._database)
             # Until one poll has been whole, everything is history and pages nobody.
-            quiet = bool(self._settings.fhir) and "loaded" not in marks
+            is_history = bool(self._settings.fhir) and "loaded" not in feed_state
             # This comes first, so that nobody is judged without the results that a new map brings.
-            self._retry_unused(_UNUSED.patient.in_(select(_PATIENTS.id).where(_PATIENTS.in_hospital)), quiet=quiet)
-            self._rescore_those_due(marks.get(LOCATIONS_CHANGED), quiet=quiet)
+            self._retry_unused(
+                _UNUSED.patient.in_(select(_PATIENTS.id).where(_PATIENTS.in_hospital)), is_history=is_history
+            )
+            self._rescore_those_due(feed_state.get(LOCATIONS_CHANGED), is_history=is_history)
             deadline = time.monotonic() + _BACKLOG_SECONDS
-            self._review_the_unwatched(deadline, quiet=quiet)
-            self._retry_unused(quiet=quiet, deadline=deadline)
+            self._review_the_unwatched(deadline, is_history=is_history)
+            self._retry_unused(is_history=is_history, deadline=deadline)
 
     @property
     def _is_outdated(self) -> Any:
-        return _PATIENTS.recipe.is_distinct_from(self._rescorer.recipe)
+        return _PATIENTS.settings_digest.is_distinct_from(self._scorer.settings_digest)
 
-    def _rescore_those_due(self, locations_changed: float | None, *, quiet: bool) -> None:
+    def _rescore_those_due(self, locations_changed: float | None, *, is_history: bool) -> None:
         is_due = or_(
             _PATIENTS.review_at <= self._clock().timestamp(),
             _PATIENTS.failure.is_not(None),
@@ -74,11 +76,11 @@ class Sweeper:
         for patient in patients_where(self._database, is_due):
             if self._stopping.is_set():
                 return
-            self._rescore(patient, quiet=quiet)
+            self._intake.rescore(patient, is_history=is_history)
         if locations_changed is not None:
             complete_request(self._database, LOCATIONS_CHANGED, locations_changed)
 
-    def _review_the_unwatched(self, deadline: float, *, quiet: bool) -> None:
+    def _review_the_unwatched(self, deadline: float, *, is_history: bool) -> None:
         """New rules or settings may find someone in hospital whom the old ones dropped, or never watched."""
         query = select(_PATIENTS.id, _PATIENTS.scored).where(self._is_outdated, _PATIENTS.failure.is_(None))
         with self._database.reading() as connection:
@@ -87,37 +89,31 @@ class Sweeper:
             if self._stopping.is_set() or time.monotonic() > deadline:
                 return
             if not (was_scored and self._keep_history(patient)):
-                self._rescore(patient, quiet=quiet)
+                self._intake.rescore(patient, is_history=is_history)
 
     def _keep_history(self, patient: str) -> bool:
         """Leave the scores of a patient who has left as they were made. Return False if they may not have left."""
         with self._database.reading() as connection:
             try:
-                chart = self._rescorer.chart(connection, patient)
+                chart = self._scorer.chart(connection, patient)
             except Exception:  # Rescoring meets the same error, and reports it.
                 return False
         if not chart.labs or not chart.stays.has_left(chart.labs[-1].time, chart.labs[-1].stay):
             return False
         with self._database.writing() as connection:
             own = update(schema.patients).where(_PATIENTS.id == patient)
-            connection.execute(own.values(recipe=self._rescorer.recipe))
+            connection.execute(own.values(settings_digest=self._scorer.settings_digest, revision=new_revision()))
         return True
 
-    def _rescore(self, patient: str, *, quiet: bool) -> None:
-        with self._database.writing() as connection:
-            # A patient who was erased since the list was made must not come back.
-            if connection.scalar(select(_PATIENTS.id).where(_PATIENTS.id == patient).with_for_update()):
-                self._intake.rescore(connection, [patient], self._clock(), quiet)
-
-    def _retry_unused(self, *conditions: Any, quiet: bool, deadline: float = float("inf")) -> None:
-        recipe = self._rescorer.recipe
+    def _retry_unused(self, *conditions: Any, is_history: bool, deadline: float = float("inf")) -> None:
+        settings_digest = self._scorer.settings_digest
         # Unlike `!=`, these can use the index.
-        is_untried = or_(_UNUSED.recipe < recipe, _UNUSED.recipe > recipe)
+        is_untried = or_(_UNUSED.settings_digest < settings_digest, _UNUSED.settings_digest > settings_digest)
         with self._database.reading() as connection:
-            if connection.scalar(select(_UNUSED.recipe).where(is_untried).limit(1)) is None:
+            if connection.scalar(select(_UNUSED.settings_digest).where(is_untried).limit(1)) is None:
                 return
             patients = connection.scalars(select(_UNUSED.patient).where(is_untried, *conditions).distinct()).all()
         for some in chunks(patients, PATIENTS_AT_ONCE):
             if self._stopping.is_set() or time.monotonic() > deadline:
                 return
-            self._intake.retry_unused(some, quiet=quiet)
+            self._intake.retry_unused(some, is_history=is_history)

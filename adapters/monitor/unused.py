@@ -5,23 +5,31 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Collection, Mapping
+from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import delete, func, select
+import numpy as np
+from sqlalchemy import Connection, bindparam, delete, func, select
 
 from wardwatch.adapters.presentation.wording import printable
-from wardwatch.adapters.store import schema
+from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import STAGES, WITHDRAWN, Result, own_id
-from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.terminology.analytes import ANALYTES, Analyte
+from wardwatch.engine.terminology.catalog import Catalog
 from wardwatch.engine.terminology.codes import LOINC
 from wardwatch.engine.terminology.values import scale
+from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.readings import Reading, show_code
+from wardwatch.engine.timeline.refusals import RefusalKind
+from wardwatch.engine.times import microseconds
 
 _UNUSED = schema.unused_results.c
 _ROWS_AT_ONCE = 5000
+_AFTER_THE_STAY = "after the stay"
+_DELETE_NAMED = delete(schema.unused_results).where(_UNUSED.name == bindparam("name"))
 
 _MOST_CODES_SHOWN = 50
 OTHER_CODES = "other"
@@ -45,6 +53,7 @@ _FULL_NAMES = {"c reactive protein": "crp", "lactate dehydrogenase": "ldh"}
 
 
 def is_diagnosis(result: Result) -> bool:
+    """Say whether a result states a diagnosis, and is no measurement."""
     return result.value == "yes"
 
 
@@ -63,19 +72,49 @@ def verdict_on(reading: Reading) -> str:
     return "refused" if reading.analyte else "unmapped"
 
 
-def description(reading: Reading) -> dict[str, Any]:
+def description(reading: Reading, analytes: Catalog) -> dict[str, Any]:
     """Return the columns by which an unused result is counted."""
     result = reading.result
     code = (result.code,) if isinstance(result.code, str) else result.code[0] if result.code else ("",)
     name = "|".join(filter(None, code))
     unit = (result.unit or result.unit_text) if isinstance(result.value, int | float) else ""
+    declared = tuple((analytes[each.name].label.lower(), each.name) for each in analytes.declarations)
     return {
         "code": printable(name[:200]),
         "reason": printable(reading.reason[:200]),
         "unit": printable(unit[:40]),
-        "resembles": _input_named_in(f"{code[-1]} {result.label}"[:200]),
+        "resembles": _input_named_in(f"{code[-1]} {result.label}"[:200], declared),
         "patients_to_show": _patients_to_show(code, result, is_known=bool(reading.analyte)),
     }
+
+
+def after_the_stay(chart: Chart, analytes: Catalog, oldest: datetime, now: datetime) -> list[dict[str, Any]]:
+    """Return the rows that count a chart's recent results from after a discharge or death, which may be a mistake."""
+    table = chart.batch.table
+    is_late = table.refused_as(RefusalKind.AFTER_DISCHARGE, RefusalKind.AFTER_DEATH)
+    rows = {}
+    for reading in table.readings(np.flatnonzero(is_late & (table.time >= microseconds(oldest)))):
+        digest = codec.digest(f"{_AFTER_THE_STAY} {reading.result.source} {reading.time}".encode())
+        rows[digest] = description(reading, analytes) | {
+            "patient": chart.patient,
+            "digest": digest,
+            "name": own_id(chart.patient, _AFTER_THE_STAY),
+            "body": "",
+            "arrived": min(reading.time, now).timestamp(),
+            "settings_digest": "",
+            "verdict": "refused",
+        }
+    return list(rows.values())
+
+
+def count_after_the_stay(
+    database: Database, connection: Connection, patient: str, rows: list[dict[str, Any]], *, is_whole: bool
+) -> None:
+    """Store the rows that `after_the_stay` gave. Those of a whole chart take the place of all before them."""
+    if is_whole:
+        connection.execute(_DELETE_NAMED, {"name": own_id(patient, _AFTER_THE_STAY)})
+    if rows:
+        connection.execute(database.upsert(schema.unused_results, "reason"), rows)
 
 
 def _patients_to_show(code: tuple[str, ...], result: Result, *, is_known: bool) -> int | None:
@@ -107,9 +146,10 @@ def _holds_no_name_or_number(code: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _input_named_in(text: str) -> str:
+def _input_named_in(text: str, declared: tuple[tuple[str, str], ...] = ()) -> str:
+    """Return the input that a text speaks of, if any. `declared` has the label and name of each of the site's own."""
     words = f" {' '.join(re.findall('[a-z]+', text.lower()))} "
-    names = dict(_FULL_NAMES)
+    names = _FULL_NAMES | dict(declared)
     for analyte in ANALYTES.values():
         if analyte.kind in ("lab", "vital"):
             names.setdefault(analyte.label.lower(), analyte.name)
@@ -121,6 +161,8 @@ def _input_named_in(text: str) -> str:
 
 
 class CodeCount(NamedTuple):
+    """How many results of one code were not used for one reason."""
+
     verdict: str
     code: str
     reason: str
@@ -187,7 +229,9 @@ def public_counts(counts: Collection[CodeCount], verdict: str) -> dict[str, int]
     return dict(shown)
 
 
-def renamed_inputs(counts: Collection[CodeCount], last_arrivals: Mapping[str, float]) -> dict[str, str]:
+def renamed_inputs(
+    counts: Collection[CodeCount], last_arrivals: Mapping[str, float], analytes: Catalog
+) -> dict[str, str]:
     """Return each input that has stopped since a new unmapped code in one of its units began, with that code."""
     began: dict[str, float] = {}
     for count in counts:
@@ -203,14 +247,14 @@ def renamed_inputs(counts: Collection[CodeCount], last_arrivals: Mapping[str, fl
             else:
                 is_silent = last_of_any - last >= _SILENT_SECONDS_TO_SUSPECT
                 is_likely = is_silent and count.patients >= _PATIENTS_TO_SUSPECT
-            if is_likely and began[count.code] > last and _is_unit_of(name, count.unit):
+            if is_likely and began[count.code] > last and _is_unit_of(analytes[name], count.unit):
                 suspects.setdefault(name, count.public_code)
     return suspects
 
 
-def _is_unit_of(name: str, unit: str) -> bool:
+def _is_unit_of(analyte: Analyte, unit: str) -> bool:
     try:
-        scale(ANALYTES[name], unit)
+        scale(analyte, unit)
     except InvalidValueError:
         return False
     return True

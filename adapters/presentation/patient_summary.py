@@ -16,7 +16,7 @@ from wardwatch.engine.timeline.charts import Chart
 
 # A smaller change of probability is shown as steady.
 _SMALLEST_CHANGE = 0.02
-_COURSE_PANELS = 12
+COURSE_PANELS = 12
 _BANDS = get_args(Band)
 
 
@@ -179,7 +179,7 @@ def _course(assessments: Sequence[PanelAssessment]) -> list[Risk]:
             label=assessment.scored_by.manifest.band_label(assessment.band),
         )
         newest_first.append(risk)
-        if len(newest_first) == _COURSE_PANELS:
+        if len(newest_first) == COURSE_PANELS:
             break
     return newest_first[::-1]
 

@@ -52,6 +52,11 @@ def decode(bodies: list[str]) -> list[Kept]:
     return kept
 
 
+def as_stored(record: Kept) -> Kept:
+    """Return a record as it will be when it is read back, with its times as text."""
+    return decode([encode(record).decode()])[0]
+
+
 def _as_tuple(items: list[Any]) -> tuple[Any, ...]:
     """JSON has only lists, and a record must be hashable."""
     return tuple([_as_tuple(item) if type(item) is list else item for item in items])

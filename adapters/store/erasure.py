@@ -10,7 +10,14 @@ from sqlalchemy import Connection, delete, exists, func, select, union, update
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database, StoreError
 from wardwatch.adapters.store.moved_stays import settle_moves
-from wardwatch.adapters.store.queries import complete_request, merged_into, patients_where, read_marks, request
+from wardwatch.adapters.store.queries import (
+    complete_request,
+    merged_into,
+    new_revision,
+    patients_where,
+    read_feed_state,
+    request,
+)
 from wardwatch.engine.records import Patient, Result, linked_patients, own_id
 from wardwatch.engine.timeline.versions import latest
 
@@ -22,6 +29,8 @@ _OWN_TABLES = (
     schema.unused_results,
     schema.specimen_references,
     schema.assessments,
+    schema.model_states,
+    schema.checkpoints,
     schema.alerts,
     schema.outbox,
     schema.audit,
@@ -58,7 +67,7 @@ def prune(database: Database, before: float) -> int:
         & ~has_unused_news
         & ~undelivered
         # Otherwise the flags above may be out of date.
-        & _PATIENTS.recipe.is_not(None)
+        & _PATIENTS.settings_digest.is_not(None)
         & _PATIENTS.failure.is_(None)
     )
     is_survivor = _PATIENTS.merged_into.is_(None)
@@ -76,7 +85,7 @@ def prune(database: Database, before: float) -> int:
 
 def finish_erasing(database: Database) -> bool:
     """Empty the write-ahead log if an erasure has asked for that. Return False if a reader is still in the way."""
-    asked = read_marks(database).get(_EMPTY_THE_LOG)
+    asked = read_feed_state(database).get(_EMPTY_THE_LOG)
     if asked is None:
         return True
     if not database.empty_log():
@@ -187,7 +196,9 @@ def _deletion(version: codec.Kept) -> codec.Kept:
 
 def _forget_results(connection: Connection, patient: str, sources: Iterable[str], also_current: bool) -> None:
     """Delete what was made of erased results for another patient, and have the sweep rescore that patient."""
-    connection.execute(update(schema.patients).where(_PATIENTS.id == patient).values(review_at=0))
+    outdated = {"review_at": 0, "revision": new_revision(), "indexed_with": None}
+    connection.execute(update(schema.patients).where(_PATIENTS.id == patient).values(outdated))
+    connection.execute(delete(schema.checkpoints).where(schema.checkpoints.c.patient == patient))
     cited = [_quoted(source) for source in sources]
     query = select(_ASSESSMENTS.id, _ASSESSMENTS.revision, _ASSESSMENTS.body).where(_ASSESSMENTS.patient == patient)
     if not also_current:

@@ -1,6 +1,7 @@
 """Queries that several parts of the live ward share."""
 
 import random
+import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -16,7 +17,13 @@ from wardwatch.engine.records import Location
 
 decode_alert = msgspec.json.Decoder(Alert).decode
 _SUMMARY = msgspec.json.Decoder(PatientSummary)
+_STATES = schema.model_states.c
 _MERGED = select(schema.patients.c.id).where(schema.patients.c.merged_into == bindparam("patient"))
+
+
+def new_revision() -> str:
+    """Return a revision for a patient's row. It is random, so that one who is erased and returns never repeats one."""
+    return secrets.token_hex(8)
 
 
 def assessments_of(
@@ -27,10 +34,11 @@ def assessments_of(
     query = select(table.body, table.revision, table.superseded).where(table.patient == patient, table.model == model)
     query = query if superseded else query.where(table.superseded.is_(None))
     with database.reading() as connection:
-        stale = connection.scalar(select(schema.patients.c.stale).where(schema.patients.c.id == patient))
+        if connection.scalar(select(schema.patients.c.id).where(schema.patients.c.id == patient)) is None:
+            return None
+        own = (_STATES.patient == patient, _STATES.model.in_((model, "")))
+        stale = bool(connection.scalar(select(_STATES.stale).where(*own)))
         rows = connection.execute(query.order_by(table.time, table.made, table.revision)).all()
-    if stale is None:
-        return None
     extra = (
         {"revision": row.revision, "superseded": row.superseded is not None} if superseded else {"stale": stale}
         for row in rows
@@ -63,27 +71,27 @@ def alerts_page(database: Database, patient: str | None, after: str | None, most
         return [decode_alert(body) for body in connection.scalars(query)]
 
 
-def read_marks(database: Database) -> dict[str, float]:
+def read_feed_state(database: Database) -> dict[str, float]:
     with database.reading() as connection:
-        return {row.name: row.value for row in connection.execute(select(schema.marks))}
+        return {row.name: row.value for row in connection.execute(select(schema.feed_state))}
 
 
-def write_marks(database: Database, connection: Connection, marks: Mapping[str, float]) -> None:
-    if marks:
-        rows = [{"name": name, "value": value} for name, value in sorted(marks.items())]
-        connection.execute(database.upsert(schema.marks, "value"), rows)
+def write_feed_state(database: Database, connection: Connection, feed_state: Mapping[str, float]) -> None:
+    if feed_state:
+        rows = [{"name": name, "value": value} for name, value in sorted(feed_state.items())]
+        connection.execute(database.upsert(schema.feed_state, "value"), rows)
 
 
 def request(database: Database, connection: Connection, work: str) -> None:
-    """Ask the running ward for some work. The mark's value tells this request from the next."""
-    write_marks(database, connection, {work: random.random()})
+    """Ask the running ward for some work. The random value tells this request from the next."""
+    write_feed_state(database, connection, {work: random.random()})
 
 
 def complete_request(database: Database, work: str, value: float) -> None:
     """Take a request back, unless it was made again while the work was being done."""
-    table = schema.marks.c
+    table = schema.feed_state.c
     with database.writing() as connection:
-        connection.execute(delete(schema.marks).where(table.name == work, table.value == value))
+        connection.execute(delete(schema.feed_state).where(table.name == work, table.value == value))
 
 
 def patients_where(database: Database, *conditions: Any) -> list[str]:
@@ -91,11 +99,18 @@ def patients_where(database: Database, *conditions: Any) -> list[str]:
         return list(connection.scalars(select(schema.patients.c.id).where(*conditions).order_by(schema.patients.c.id)))
 
 
-def patient_summaries(database: Database, patient: str | None = None) -> dict[str, PatientSummary]:
-    """Return what to show of those who are watched and in hospital, and of those who could not be rescored."""
+def patient_summaries(
+    database: Database, patient: str | None = None, model: str | None = None
+) -> dict[str, PatientSummary]:
+    """Return what to show of those who are watched and in hospital, and of those who could not be rescored.
+
+    Without the name of a `model`, it is as the model that drives the alerts sees them.
+    """
     table = schema.patients.c
-    is_shown = (table.in_hospital & table.glance.is_not(None)) | table.failure.is_not(None)
-    query = select(table.id, table.glance, table.failure).where(is_shown)
+    is_own_state = (_STATES.patient == table.id) & (_STATES.model == model if model else _STATES.drives_alerts)
+    is_shown = (table.in_hospital & _STATES.summary.is_not(None)) | table.failure.is_not(None)
+    query = select(table.id, _STATES.summary, table.failure).outerjoin(schema.model_states, is_own_state)
+    query = query.where(is_shown)
     with database.reading() as connection:
         rows = connection.execute(query if patient is None else query.where(table.id == patient)).all()
     shown = {name: _SUMMARY.decode(body) if body else PatientSummary([]) for name, body, _ in rows}

@@ -21,25 +21,50 @@ patients = Table(
     # In a bed, whether or not in the cohort.
     Column("admitted", Boolean, nullable=False, default=False),
     Column("merged_into", Text, index=True),
-    # The latest risk's labs have aged out.
-    Column("stale", Boolean, nullable=False, default=False),
     # When the sweep must look at the patient again.
     Column("review_at", Double, index=True),
     # The models and settings that the assessments were made with.
-    Column("recipe", Text),
+    Column("settings_digest", Text),
     # The server's times of the last poll and the last full read of this patient.
     Column("polled", Double),
     Column("reconciled", Double),
     Column("changed", Double, nullable=False),
     # Who gave out the id, if a push has said.
     Column("issuer", Text),
+    # It changes with every write that concerns the patient, so that scoring can tell whether what it read still holds.
+    Column("revision", Text),
+    # The settings that the records' `collected` was worked out with.
+    Column("indexed_with", Text),
+    # The kind of error that the last rescoring raised. The assessments are then older than the records.
+    Column("failure", Text, index=True),
+)
+
+# What each of the ward's models makes of a patient. The model is empty in a row that an earlier release wrote.
+model_states = Table(
+    "model_states",
+    metadata,
+    Column("patient", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    # False for a silent model.
+    Column("drives_alerts", Boolean, nullable=False),
+    # The results behind the latest risk have aged out.
+    Column("stale", Boolean, nullable=False),
     # What the board shows, as JSON.
-    Column("glance", Text),
+    Column("summary", Text),
     # The first score and the outcome, as JSON, for the watch on drift.
     Column("admission", Text),
     Column("admission_time", Double, index=True),
-    # The kind of error that the last rescoring raised. The assessments are then older than the records.
-    Column("failure", Text, index=True),
+)
+
+# What a model needs of a patient's past, in order to score only the results from `start` on. Any may be deleted.
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    Column("patient", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    # In microseconds since 1970.
+    Column("start", BigInteger, primary_key=True, autoincrement=False),
+    Column("body", Text, nullable=False),
 )
 
 # Every version of every record. One that moved between patients is under both.
@@ -48,8 +73,12 @@ records = Table(
     metadata,
     Column("patient", Text, primary_key=True),
     Column("digest", Text, primary_key=True),
-    Column("name", Text, nullable=False, index=True),
+    Column("name", Text, nullable=False),
     Column("body", Text, nullable=False),
+    # When a measurement was collected, in microseconds since 1970. Null for a record that every window needs.
+    Column("collected", BigInteger),
+    Index("ix_records_window", "patient", "collected"),
+    Index("ix_records_versions", "name", "collected"),
 )
 
 # Results that could not be used, for `ward.keep_unused_days`. They are counted, and tried again under new settings.
@@ -58,11 +87,13 @@ unused_results = Table(
     metadata,
     Column("patient", Text, primary_key=True),
     Column("digest", Text, primary_key=True),
-    Column("name", Text, nullable=False, index=True),
+    Column("name", Text, nullable=False),
+    # Empty in a row that only counts a stored result from after the patient's stay.
     Column("body", Text, nullable=False),
+    Column("collected", BigInteger),
     Column("arrived", Double, nullable=False, index=True),
     # The settings that it was last tried with.
-    Column("recipe", Text, nullable=False, index=True),
+    Column("settings_digest", Text, nullable=False, index=True),
     # `unmapped` or `refused`. Empty for a version that is not counted, such as a diagnosis or a withdrawal.
     Column("verdict", Text, nullable=False),
     Column("code", Text, nullable=False),
@@ -73,6 +104,7 @@ unused_results = Table(
     Column("resembles", Text, nullable=False),
     # For how many patients its code must have come before it may be shown without a token. Null for never.
     Column("patients_to_show", Integer),
+    Index("ix_unused_results_versions", "name", "collected"),
 )
 
 # The specimens that each patient's results refer to. A specimen itself need not name its patient.
@@ -96,7 +128,7 @@ assessments = Table(
     Column("made", Double, nullable=False),
     # Null while it is current.
     Column("superseded", Double),
-    Index("ix_assessments_patient", "patient", "superseded"),
+    Index("ix_assessments_current", "patient", "superseded", "time"),
 )
 
 alerts = Table(
@@ -171,4 +203,6 @@ spent_tokens = Table(
 )
 
 # Cursors, and the feed's state.
-marks = Table("marks", metadata, Column("name", Text, primary_key=True), Column("value", Double, nullable=False))
+feed_state = Table(
+    "feed_state", metadata, Column("name", Text, primary_key=True), Column("value", Double, nullable=False)
+)

@@ -36,6 +36,12 @@ class Baseline(Struct, frozen=True, omit_defaults=True):
 
 
 class Alert(Struct, frozen=True):
+    """A call to see a patient, from the assessment that raised it until it ends.
+
+    A live ward gives these through `Monitor.alerts` and in its `alert.*` events. A patient has at most one whose
+    `state` is `open`. It cannot be changed: `acknowledged` and `snoozed` return a copy.
+    """
+
     id: str
     patient: str
     # Orders a patient's alerts, from 1.
@@ -83,11 +89,16 @@ class Alert(Struct, frozen=True):
         return min(self.time, self.raised)
 
     def acknowledged(self, by: str, now: datetime) -> "Alert":
+        """Return the alert as someone has seen it. The first name stays. Raises `InputError` for an empty name."""
         if not by.strip():
             raise InputError("an acknowledgement needs a name")
         return self if self.acknowledged_by else replace(self, acknowledged_by=by, acknowledged_at=now)
 
     def snoozed(self, by: str, reason: str, duration: timedelta, now: datetime) -> "Alert":
+        """Return the alert with a reminder due after `duration`.
+
+        Raises `InputError` without a name and a reason, for more than 24 hours, or if the alert is not open.
+        """
         if not (by.strip() and reason.strip()):
             raise InputError("a snooze needs a name and a reason")
         if not timedelta(0) < duration <= timedelta(hours=24):

@@ -10,6 +10,7 @@ import numpy as np
 
 from wardwatch.engine.records import Patient, Stay
 from wardwatch.engine.records.table import Mask, Rows
+from wardwatch.engine.timeline.periods import Draws
 from wardwatch.engine.timeline.readings import Reading, ReadingTable
 from wardwatch.engine.timeline.stays import Stays
 from wardwatch.engine.times import UNDATED
@@ -67,6 +68,8 @@ class Chart:
     # More than one only if the feed gave different details and no way to tell which are later.
     details: list[Patient]
     stays: Stays
+    # When its measurements were collected.
+    draws: Draws = field(default_factory=Draws)
     # The patient whose chart now holds this one's results and stays.
     merged_into: str = ""
     # The records that were merged into this one, directly or not.

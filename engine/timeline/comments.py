@@ -51,7 +51,7 @@ def comments_among(versions: list[Result], known_content: KnownContent) -> set[R
     if not any(each.fault == COMMENT or isinstance(each.value, str) for each in versions):
         return set()
     reported = {
-        each: _content(each, known_content)
+        each: content_in(each, known_content)
         for each in versions
         if each.status not in WITHDRAWN and each.value is not None
     }
@@ -63,7 +63,7 @@ def comments_among(versions: list[Result], known_content: KnownContent) -> set[R
     comment_texts = {each.value for each in comments} - {None}
     for each in versions:
         if each.status in WITHDRAWN:
-            is_text = each.value is not None and _content(each, known_content) < most
+            is_text = each.value is not None and content_in(each, known_content) < most
             is_numbered_apart = each.sub_id not in ("", *value_sub_ids) and not (
                 each.sub_id == "1" and "" in value_sub_ids
             )
@@ -73,7 +73,8 @@ def comments_among(versions: list[Result], known_content: KnownContent) -> set[R
     return comments
 
 
-def _content(result: Result, known_content: KnownContent) -> Content:
+def content_in(result: Result, known_content: KnownContent) -> Content:
+    """Return how much a version's value says."""
     if not isinstance(result.value, str):
         return Content.NUMBER
     content = max(content_of(result.value), known_content(result))

@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import datetime
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -66,6 +67,7 @@ class Charts:
         self._issuers: defaultdict[str, set[str]] = defaultdict(set)
         # For each patient, those that any version of a merge or of a moved stay has ever tied them to.
         self._links: defaultdict[str, set[str]] = defaultdict(set)
+        self._draws_left_out: dict[str, Collection[tuple[datetime, str]]] = {}
         self.outcomes: defaultdict[str, set[Outcome]] = defaultdict(set)
 
     def add(self, records: Iterable[Record | ResultTable]) -> None:
@@ -96,6 +98,10 @@ class Charts:
                 self._links[record.patient].add(other)
                 self._links[other].add(record.patient)
         self._results.add(results)
+
+    def add_draws(self, patient: str, draws: Collection[tuple[datetime, str]]) -> None:
+        """Tell of measurements that are not added, each by its time and stay, so that the stays are judged the same."""
+        self._draws_left_out[patient] = draws
 
     def touched_by(self, records: list[Record]) -> set[str]:
         """Return the patients whose charts these added records bear on. A correction can move a result between two."""
@@ -260,13 +266,15 @@ class Charts:
         refuse_shared_ids(batch, shared)
         usable = batch.is_measurement & readings.on_timeline()
         for position, (patient, filing) in enumerate(filings.items()):
-            stays = filing.records._stays_of(patient, filing.person, Draws(partial(batch.draws_of, position, usable)))
+            draws = Draws(partial(batch.draws_of, position, usable), self._draws_left_out.get(patient, ()))
+            stays = filing.records._stays_of(patient, filing.person, draws)
             chart = Chart(
                 batch=batch,
                 position=position,
                 patient=patient,
                 details=filing.person.details,
                 stays=stays,
+                draws=draws,
                 merged_into=filing.merged_into,
                 merged_from=filing.merged_from,
                 conflicts=[*stays.conflicts(), *filter(None, [filing.person.conflict])],

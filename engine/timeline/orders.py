@@ -17,7 +17,7 @@ from wardwatch.engine.records import PRELIMINARY, STAGES, WITHDRAWN, Codes, Resu
 from wardwatch.engine.records.results import COMMENT
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.specimens import wrong_specimen
-from wardwatch.engine.timeline.comments import KnownContent, comments_among
+from wardwatch.engine.timeline.comments import KnownContent, comments_among, content_in
 from wardwatch.engine.timeline.recency import instant, latest, sent_by, stage, stated_time
 from wardwatch.engine.times import UNDATED, Moment
 
@@ -104,6 +104,23 @@ def standing(
                 whole = replace(whole, specimen=history.specimen)
             winners[each] = (number, whole)
     return winners
+
+
+def draws_are_independent(versions: Collection[Result], known_content: KnownContent) -> bool:
+    """Say whether `standing` gives each draw of one id what it would give that draw alone.
+
+    That holds when the draws are alike, so that none can be a comment on another or a correction of its time.
+    """
+    by_time: defaultdict[Moment | None, list[Result]] = defaultdict(list)
+    for each in versions:
+        by_time[each.time].append(each)
+    if len(by_time) == 1:
+        return True
+    if any(each.fault == COMMENT or each.states for each in versions):
+        return False
+    contents = {content_in(each, known_content) for each in versions}
+    first_stages = {max(min(map(stage, draw)), _FINAL - 1) for draw in by_time.values()}
+    return len(contents) == 1 and len(first_stages) == 1 and max(first_stages) <= _FINAL
 
 
 def completed(result: Result, versions: Collection[Result]) -> Result:

@@ -104,12 +104,17 @@ class Draws:
     `find` gives each one's time and the stay that it names. Most stays raise no doubt, so it is called only at need.
     """
 
-    def __init__(self, find: Callable[[], Collection[tuple[datetime, str]]] = tuple) -> None:
+    def __init__(
+        self,
+        find: Callable[[], Collection[tuple[datetime, str]]] = tuple,
+        more: Collection[tuple[datetime, str]] = (),
+    ) -> None:
         self._find = find
+        self._more = more
 
     @cached_property
     def _all(self) -> Sequence[tuple[datetime, str]]:
-        return sorted(set(self._find()))
+        return sorted({*self._find(), *self._more})
 
     def naming(self, period: Period) -> list[datetime]:
         """Return the times of the results that name a stay, oldest first."""
@@ -119,6 +124,20 @@ class Draws:
         """Return the times of all results after a moment, oldest first."""
         start = bisect_right(self._all, moment, key=lambda draw: draw[0])
         return [time for time, _ in self._all[start:]]
+
+    def summary(self, before: datetime) -> tuple[tuple[datetime, str], ...]:
+        """Return a few of the draws before a time, which answer every question about a stay as all of them would.
+
+        For each stay that they name, these are the first, the last, and enough others to show each long silence.
+        """
+        by_stay: dict[str, list[datetime]] = {}
+        for time, encounter in self._all:
+            if time < before:
+                kept = by_stay.setdefault(encounter, [])
+                if len(kept) > 1 and time - kept[-2] <= SILENCE:
+                    kept.pop()
+                kept.append(time)
+        return tuple((time, encounter) for encounter, times in by_stay.items() for time in times)
 
     def last_sign(self, period: Period, since: datetime, other_stays: Container[str] = ()) -> datetime:
         """Return the last result that names a stay, or that follows `since` without a long silence.

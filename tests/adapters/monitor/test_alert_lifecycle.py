@@ -65,7 +65,7 @@ class StoredWard:
                 old = {field: json.loads(body)[field] for field in RELEASED} | changes
                 own = update(schema.alerts).where(schema.alerts.c.id == name)
                 connection.execute(own.values(body=json.dumps(old), state=old["state"]))
-            connection.execute(update(schema.patients).values(recipe="an earlier one"))
+            connection.execute(update(schema.patients).values(settings_digest="an earlier one"))
 
 
 @pytest.fixture

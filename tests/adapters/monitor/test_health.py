@@ -14,7 +14,7 @@ from servers import wait_for
 from stored_ward import StoredWard
 
 from support import bundle
-from wardwatch.adapters.monitor.rescoring import Rescorer
+from wardwatch.adapters.monitor.scoring import Scorer
 from wardwatch.engine import Result, Stay
 
 
@@ -129,17 +129,17 @@ def test_a_read_only_database_fails_health_until_a_message_is_stored(postgres):
 
 
 def test_one_patient_who_cannot_be_scored_holds_up_nobody(database, monkeypatch, caplog):
-    usual = Rescorer.rescore
+    usual = Scorer.score
 
-    def rescore(self, connection, patient, *arguments):
-        others = usual(self, connection, patient, *arguments)
+    def score(self, connection, patient, *arguments):
+        scores = usual(self, connection, patient, *arguments)
         if patient == "bad":
             raise ValueError("a secret value")
-        return others
+        return scores
 
     with StoredWard(database) as ward:
         with monkeypatch.context() as patch:
-            patch.setattr(Rescorer, "rescore", rescore)
+            patch.setattr(Scorer, "score", score)
             ward.push(*admitted("bad"), *labs(ILL, 1, "bad"), *admitted(), *labs(ILL, 1))
             assert ward.news() == ["alert.raised"]
             ward.wait(hours=80)

@@ -271,7 +271,7 @@ def test_a_new_model_rescores_the_ward_and_a_restart_does_not(database):
         assert monitor.run("sweep")
         with monitor.database.reading() as connection:
             revisions.append(
-                (connection.scalar(select(schema.patients.c.recipe)), monitor.assessments("p")[0]["model"])
+                (connection.scalar(select(schema.patients.c.settings_digest)), monitor.assessments("p")[0]["model"])
             )
         bands = [alert.band for alert in monitor.alerts(closed=True)]
         assert bands == (["high"] if model == "lnlca" else ["high", "very_high"])

@@ -58,7 +58,7 @@ def test_a_frozen_replica_loses_its_locks_and_a_busy_one_keeps_them(postgres):
             try:
                 assert replica.stdout.readline() == b"holding\n"
                 with database.try_lock("long job"), database.writing() as busy:
-                    queries.write_marks(database, busy, {"long work": 1})
+                    queries.write_feed_state(database, busy, {"long work": 1})
                     replica.send_signal(signal.SIGSTOP)
                     started = time.monotonic()
                     assert not has_turn(database, "sweep")
@@ -72,4 +72,6 @@ def test_a_frozen_replica_loses_its_locks_and_a_busy_one_keeps_them(postgres):
             finally:
                 replica.kill()
         with database.reading() as connection:
-            assert connection.scalar(select(schema.marks.c.value).where(schema.marks.c.name == "long work")) == 1
+            assert (
+                connection.scalar(select(schema.feed_state.c.value).where(schema.feed_state.c.name == "long work")) == 1
+            )

@@ -1,11 +1,11 @@
-"""Unused results, references to specimens, failed rescorings, the order and fate of events, and ADT events."""
+"""Unused results, specimens, failed rescorings, the fate of events, ADT events, a state per model, and windows."""
 
 import json
 from datetime import UTC, datetime
 from typing import Any
 
 from alembic import op
-from sqlalchemy import Boolean, Column, Double, Integer, Text, false, text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, Text, false, text
 
 revision = "2"
 down_revision = "1"
@@ -17,14 +17,61 @@ def upgrade() -> None:
     _tell_feeds_apart()
     _mark_planned_ends()
     _name_visit_events()
-    op.add_column("patients", Column("failure", Text))
+    _keep_a_state_per_model()
+    _add_windows()
+    _change_patients()
+    op.rename_table("marks", "feed_state")
+
+
+def _keep_a_state_per_model() -> None:
+    op.create_table(
+        "model_states",
+        Column("patient", Text, primary_key=True),
+        Column("model", Text, primary_key=True),
+        Column("drives_alerts", Boolean, nullable=False),
+        Column("stale", Boolean, nullable=False),
+        Column("summary", Text),
+        Column("admission", Text),
+        Column("admission_time", Double),
+    )
+    op.create_index("ix_model_states_admission_time", "model_states", ["admission_time"])
+    op.execute("""
+        INSERT INTO model_states (patient, model, drives_alerts, stale, summary, admission, admission_time)
+        SELECT id, '', true, stale, glance, admission, admission_time FROM patients
+    """)
+
+
+def _add_windows() -> None:
+    """A patient's collection times are filled in when they are next rescored, since they depend on the settings."""
+    op.create_table(
+        "checkpoints",
+        Column("patient", Text, primary_key=True),
+        Column("model", Text, primary_key=True),
+        Column("start", BigInteger, primary_key=True, autoincrement=False),
+        Column("body", Text, nullable=False),
+    )
+    op.add_column("records", Column("collected", BigInteger))
+    op.drop_index("ix_records_name", "records")
+    op.create_index("ix_records_window", "records", ["patient", "collected"])
+    op.create_index("ix_records_versions", "records", ["name", "collected"])
+    op.drop_index("ix_assessments_patient", "assessments")
+    op.create_index("ix_assessments_current", "assessments", ["patient", "superseded", "time"])
+
+
+def _change_patients() -> None:
+    op.drop_index("ix_patients_admission_time", "patients")
+    with op.batch_alter_table("patients") as patients:
+        for name in ("stale", "glance", "admission", "admission_time", "recipe"):
+            patients.drop_column(name)
+        # The rules on who is in hospital have changed. While `settings_digest` is null, a patient is not pruned.
+        for name in ("settings_digest", "failure", "revision", "indexed_with"):
+            patients.add_column(Column(name, Text))
     op.create_index("ix_patients_failure", "patients", ["failure"])
-    # The rules on who is in hospital have changed. Nobody is pruned until the sweep has applied them.
-    op.execute("UPDATE patients SET recipe = NULL")
+    op.execute("UPDATE patients SET revision = ''")
 
 
 def _add_tables() -> None:
-    texts = ("name", "body", "recipe", "verdict", "code", "reason", "unit", "resembles")
+    texts = ("name", "body", "settings_digest", "verdict", "code", "reason", "unit", "resembles")
     op.create_table(
         "unused_results",
         Column("patient", Text, primary_key=True),
@@ -32,8 +79,10 @@ def _add_tables() -> None:
         *(Column(name, Text, nullable=False) for name in texts),
         Column("arrived", Double, nullable=False),
         Column("patients_to_show", Integer),
+        Column("collected", BigInteger),
     )
-    for column in ("name", "arrived", "recipe"):
+    op.create_index("ix_unused_results_versions", "unused_results", ["name", "collected"])
+    for column in ("arrived", "settings_digest"):
         op.create_index(f"ix_unused_results_{column}", "unused_results", [column])
     op.create_table(
         "specimen_references", Column("name", Text, primary_key=True), Column("patient", Text, primary_key=True)

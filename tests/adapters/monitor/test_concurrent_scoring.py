@@ -1,0 +1,72 @@
+"""Scoring holds no lock, and what is stored is still made from the latest records."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from live import ILL, WELL, admitted, labs
+from stored_ward import StoredWard
+
+from wardwatch.adapters.monitor import intake
+from wardwatch.adapters.monitor.scoring import Scorer
+from wardwatch.adapters.store import erasure
+
+
+@pytest.fixture
+def ward(database):
+    with StoredWard(database) as ward:
+        ward.push(*admitted("slow"), *admitted())
+        yield ward
+
+
+def interrupt_scoring(monkeypatch, interruptions):
+    """Have another thread do the next of some things each time that this one has scored the patient `slow`."""
+    score = Scorer.score
+    own_thread = threading.current_thread()
+    waiting = list(interruptions)
+
+    def slowly(self, connection, patient, *arguments):
+        scores = score(self, connection, patient, *arguments)
+        if patient == "slow" and waiting and threading.current_thread() is own_thread:
+            with ThreadPoolExecutor() as pool:
+                pool.submit(waiting.pop(0)).result(timeout=20)
+        return scores
+
+    monkeypatch.setattr(Scorer, "score", slowly)
+
+
+def test_a_slow_patient_does_not_delay_another(ward, monkeypatch):
+    meanwhile = []
+
+    def score_another():
+        ward.push(*labs(ILL, 1))
+        meanwhile.append(([alert.patient for alert in ward.monitor.alerts()], ward.values("crp", "slow")))
+
+    interrupt_scoring(monkeypatch, [score_another])
+    ward.push(*labs(WELL, 1, "slow"))
+    assert meanwhile == [(["p"], [])]
+    assert ward.values("crp", "slow") == [WELL["crp"]]
+
+
+@pytest.mark.parametrize("times", [1, intake._ATTEMPTS])
+def test_results_that_come_while_a_patient_is_being_scored_are_not_lost(ward, monkeypatch, times):
+    pushes = [lambda hours=5 + 4 * number: ward.push(*labs(WELL, hours, "slow")) for number in range(times)]
+    interrupt_scoring(monkeypatch, pushes)
+    ward.push(*labs(ILL, 1, "slow"))
+    assert ward.values("crp", "slow") == [WELL["crp"]] * times + [ILL["crp"]]
+    assert ward.news() == ["alert.raised"]
+
+
+def test_an_acknowledgement_that_comes_meanwhile_is_kept(ward, monkeypatch):
+    ward.push(*labs(ILL, 9, "slow"))
+    (alert,) = ward.monitor.alerts()
+    interrupt_scoring(monkeypatch, [lambda: ward.monitor.acknowledge(alert.id, "nurse")])
+    ward.push(*labs(WELL, 5, "slow"), *labs(WELL, 1, "slow"))
+    assert [(each.state, each.acknowledged_by) for each in ward.monitor.alerts(closed=True)] == [("resolved", "nurse")]
+
+
+def test_results_that_are_erased_meanwhile_are_not_scored(ward, monkeypatch):
+    ward.push(*labs(ILL, 9, "slow"))
+    interrupt_scoring(monkeypatch, [lambda: erasure.erase(ward.monitor.database, ["slow"])])
+    ward.push(*labs(WELL, 1, "slow"))
+    assert ward.values("crp", "slow") == [WELL["crp"]]

@@ -1,0 +1,134 @@
+"""A new result is scored on a window of the stay, and the outcome is that of rebuilding the whole chart."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from long_stay import LABS, VITAL_SIGNS, FhirFeed, Hl7Feed, deliver, eventful_stay, values_at
+from sqlalchemy import select
+from stored_ward import StoredWard
+
+from wardwatch.adapters.monitor import scoring
+from wardwatch.adapters.store import codec, queries, schema
+
+FEEDS = {
+    "hl7": Hl7Feed(),
+    "hl7, one order": Hl7Feed("one order"),
+    "hl7, own visit": Hl7Feed("own visit"),
+    "fhir": FhirFeed(),
+}
+COMPARED = (schema.assessments, schema.alerts, schema.model_states, schema.unused_results, schema.records)
+
+
+@pytest.fixture(scope="module")
+def on_vital_signs(tmp_path_factory):
+    """The default model, changed so that vital signs start assessments too."""
+    folder = tmp_path_factory.mktemp("models") / "on-vital-signs"
+    shutil.copytree(Path(__file__).parents[3] / "artifacts" / "covid-pooled", folder)
+    manifest = json.loads((folder / "manifest.json").read_text()) | {"name": folder.name, "trigger": "both"}
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    return str(folder)
+
+
+def stored(ward):
+    """Return all that the ward has made of its records."""
+    patients = schema.patients.c
+    flags = select(patients.scored, patients.in_hospital, patients.admitted, patients.review_at, patients.failure)
+    with ward.monitor.database.reading() as connection:
+        rows = {table.name: set(connection.execute(select(table))) for table in COMPARED}
+        events = connection.scalars(select(schema.outbox.c.body).order_by(schema.outbox.c.position)).all()
+        return rows | {"patients": connection.execute(flags).all(), "events": events}
+
+
+def check_against_whole_rebuilds(database, folder, monkeypatch, feed, seed, models, steps=70):
+    """Play a stay to a ward that uses windows and to one that cannot. Return the share that a window served."""
+    settings = {"cohort": "covid", "model": models[0], "silent_models": models[1:]}
+    served = []
+    on_windows = scoring.Scorer._on_windows
+
+    def noting(*arguments):
+        scores = on_windows(*arguments)
+        served.append(scores is not None)
+        return scores
+
+    with StoredWard(database, ward=settings) as ward, StoredWard(folder / "whole.db", ward=settings) as oracle:
+        monkeypatch.setattr(scoring, "RESULTS_PER_CHECKPOINT", 1)
+        monkeypatch.setattr(ward.monitor._scorer, "_on_windows", noting.__get__(ward.monitor._scorer))
+        monkeypatch.setattr(oracle.monitor._scorer, "_add_checkpoints", lambda *_: None)
+        for step, (hour, sent) in enumerate(eventful_stay(feed, seed, steps)):
+            for each in (ward, oracle):
+                deliver(each, hour, sent)
+                if step % 17 == 16 and (alerts := each.monitor.alerts()):
+                    each.monitor.acknowledge(alerts[0].id, "nurse")
+            assert stored(ward) == stored(oracle), f"after step {step}"
+        assert ward.health["failed_rescorings"] == 0
+    return sum(served) / len(served)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("feed", FEEDS)
+def test_a_window_gives_what_a_whole_rebuild_does(tmp_path, monkeypatch, on_vital_signs, feed, seed):
+    models = (on_vital_signs, "lnlca") if seed % 2 else ("covid-pooled",)
+    seed = f"{feed} {seed}"
+    assert check_against_whole_rebuilds(tmp_path / "ward.db", tmp_path, monkeypatch, FEEDS[feed], seed, models) > 0.15
+
+
+def test_so_it_does_on_postgresql(postgres, tmp_path, monkeypatch):
+    feed = FEEDS["hl7, one order"]
+    assert (
+        check_against_whole_rebuilds(postgres.new_database(), tmp_path, monkeypatch, feed, 0, ["covid-pooled"]) > 0.15
+    )
+
+
+@pytest.mark.parametrize(
+    ("feed", "illness", "is_on_vital_signs"),
+    [("hl7", 0, False), ("hl7, one order", 1, True), ("hl7, own visit", 1, False), ("fhir", 0, True)],
+)
+def test_a_message_reads_no_more_late_in_a_stay_than_early(
+    tmp_path, monkeypatch, on_vital_signs, feed, illness, is_on_vital_signs
+):
+    feed = FEEDS[feed]
+    decode = codec.decode
+    read_by_day = [0] * 8
+
+    def counting(bodies):
+        read_by_day[hour // 24] += len(bodies)
+        return decode(bodies)
+
+    model = on_vital_signs if is_on_vital_signs else "covid-pooled"
+    with StoredWard(tmp_path / "ward.db", ward={"model": model}) as ward:
+        deliver(ward, 0, feed.admission())
+        monkeypatch.setattr(codec, "decode", counting)
+        for hour in range(2, 24 * len(read_by_day), 2):
+            deliver(ward, hour, feed.results(values_at(VITAL_SIGNS, illness), hour, hour))
+            if hour % 24 == 4:
+                deliver(ward, hour, feed.results(values_at(LABS, illness), hour - 3, hour))
+        assert len(ward.monitor.alerts()) == illness
+    assert sum(read_by_day[-2:]) < 1.2 * sum(read_by_day[2:4])
+
+
+def test_a_new_time_zone_moves_the_results_that_a_window_finds(tmp_path, monkeypatch):
+    monkeypatch.setattr(scoring, "RESULTS_PER_CHECKPOINT", 1)
+    feed = FhirFeed()
+    with StoredWard(tmp_path / "ward.db", ward={"model": "covid-pooled"}) as ward:
+        deliver(ward, 0, feed.admission())
+        for hour in (20, 44, 68, 92):
+            if hour == 68:
+                ward.restart(timezone="Asia/Tokyo")
+            observations = feed.results(values_at(LABS if hour == 20 else ["platelets"], 0.5), hour, hour)
+            for each in observations:
+                each["effectiveDateTime"] = each["effectiveDateTime"][:10]
+            deliver(ward, hour, observations)
+        assert ward.values("crp") == [133] * 4
+
+
+def test_each_model_has_its_own_summary_and_staleness(database):
+    feed = FhirFeed()
+    with StoredWard(database, ward={"model": "covid-pooled", "silent_models": ["lnlca"]}) as ward:
+        deliver(ward, 0, feed.admission())
+        deliver(ward, 80, feed.results(values_at(LABS, 0.5), 1, 80))
+        shown = [queries.patient_summaries(ward.monitor.database, model=name)["p"] for name in (None, "lnlca")]
+        assert [each.model.split()[0] for each in shown] == ["covid-pooled", "lnlca"]
+        # The silent model lacks an input, so it has no risk that could go stale.
+        assert [ward.monitor.assessments("p", name)[-1]["stale"] for name in (None, "lnlca")] == [True, False]
