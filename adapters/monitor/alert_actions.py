@@ -15,26 +15,39 @@ from wardwatch.engine.errors import InputError
 
 
 class UnknownAlertError(InputError):
-    pass
+    """No alert has this id."""
 
 
 class AlertActions:
+    """Lists, acknowledges and snoozes the alerts in a store."""
+
     def __init__(self, database: Database, routes: Routes, clock: Callable[[], datetime]) -> None:
-        self._database, self._routes, self.clock = database, routes, clock
+        self._database = database
+        self._routes = routes
+        self.clock = clock
 
     def alerts(self, *, closed: bool = False, patient: str | None = None) -> list[Alert]:
+        """Return the open alerts of one patient or of all, oldest first. With `closed`, the others come too."""
         conditions = [] if closed else [schema.alerts.c.state == "open"]
         conditions += [] if patient is None else [schema.alerts.c.patient == patient]
         with self._database.reading() as connection:
             return alerts_where(connection, *conditions)
 
     def acknowledge(self, alert: str, by: str, *, via: str = "") -> Alert:
-        """`via` names the credential that was used, for the audit record."""
+        """Record that someone has seen the alert with this id, and return it.
+
+        `via` names the credential that was used, for the audit record. Raises `InputError` if there is no such alert,
+        or `by` is empty.
+        """
         return self._change(alert, lambda was: was.acknowledged(by, self.clock()), "acknowledged", audit.who(by, via))
 
     def snooze(
         self, alert: str, by: str, reason: str, duration: timedelta = timedelta(hours=4), *, via: str = ""
     ) -> Alert:
+        """Have an open alert page again after `duration`, unless it is acknowledged or ends first, and return it.
+
+        Raises `InputError` if there is no such open alert, without a name and a reason, or for more than 24 hours.
+        """
         return self._change(
             alert, lambda was: was.snoozed(by, reason, duration, self.clock()), "snoozed", audit.who(by, via)
         )

@@ -78,7 +78,7 @@ class DeliveryQueue:
         failures = 0
         is_failing = False
         with self._database.try_lock(self._job) as ours:
-            while ours and not self._stopping.is_set() and not self._database.has_lost_turn(self._job):
+            while ours and not self._stopping.is_set() and not self._database.has_lost_lock(self._job):
                 # After a failure the newest goes next, so that it does not wait behind a run of events that fail.
                 row = self._next(newest=is_failing)
                 if row is None:

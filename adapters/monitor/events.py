@@ -18,6 +18,8 @@ ENDINGS = frozenset(("alert.resolved", "alert.superseded", "alert.withdrawn"))
 
 
 class Event(msgspec.Struct, frozen=True):
+    """News of an assessment, an alert, a stale risk, the feed or drift. It is delivered at least once."""
+
     # The same on every delivery, so that a receiver can drop repeats.
     id: str
     # Such as `alert.raised`. The part before the dot says what `data` is.
@@ -42,6 +44,7 @@ class Priority(IntEnum):
 
 
 def enqueue(connection: Connection, routes: Routes, events: Iterable[Event], now: float) -> None:
+    """Put each event in the outbox of every sink that takes its kind."""
     routed = [
         (event, sink) for event in events for sink, kinds in routes.items() if event.type.partition(".")[0] in kinds
     ]

@@ -58,7 +58,20 @@ class _Job(NamedTuple):
 
 
 class Monitor(AlertActions):
-    """Use it with `with` or `async with`, or call `start` and `stop`. Every method is safe to call from any thread."""
+    """A live ward: it stores records, scores patients, raises alerts and delivers events.
+
+    Use it with `with` or `async with`, or call `start` and `stop`. Every method is safe to call from any thread.
+
+    Args:
+        settings: As in wardwatch.toml. By default, those of an empty file.
+        on_event: Called with each event, at least once. It may be a coroutine function.
+        model: A model to use in place of `ward.model`.
+        clock: Gives the time now, with a zone.
+
+    Raises:
+        SettingsError: If the settings contradict each other or the models.
+        StoreError: If the database cannot be opened.
+    """
 
     def __init__(
         self,
@@ -69,7 +82,8 @@ class Monitor(AlertActions):
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
         settings = settings or Settings()
-        self._on_event, self._stopping = on_event, threading.Event()
+        self._on_event = on_event
+        self._stopping = threading.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
         if settings.ward.group and not settings.fhir:
             raise SettingsError("ward.group is read from the FHIR server, so it needs [fhir]")
@@ -136,6 +150,7 @@ class Monitor(AlertActions):
         return jobs
 
     def start(self) -> None:
+        """Run the jobs in the background. Raises `WardwatchError` if it has been started before."""
         if self._scheduler or self._stopping.is_set():
             raise WardwatchError("a monitor starts only once")
         pool = {"default": ThreadPoolExecutor(len(self._jobs) + 1)}
@@ -150,7 +165,7 @@ class Monitor(AlertActions):
         self._scheduler.start()
 
     def stop(self) -> None:
-        """Waits for the step in hand. Events that are not delivered yet stay in the store."""
+        """Stop, once the step in hand is done. Events that are not delivered yet stay in the store."""
         self._stopping.set()
         if self._scheduler and self._scheduler.running:
             self._scheduler.shutdown()
@@ -174,7 +189,7 @@ class Monitor(AlertActions):
         await asyncio.to_thread(self.stop)
 
     def run(self, *jobs: str) -> bool:
-        """Runs some jobs now, by default all but reconciliation. False if one failed, and then `health` says why."""
+        """Run some jobs now, by default all but reconciliation. Return False if one failed; `health` says why."""
         names = jobs or [name for name in self._jobs if name != "reconcile"]
         for name in names:
             with self._running[name]:
@@ -194,11 +209,15 @@ class Monitor(AlertActions):
         return not any(name in self._faults for name in names)
 
     def receive(self, records: Iterable[Record], *, history: bool = False) -> set[str]:
-        """Stores and scores the records, and gives the patients who were rescored. `history` pages nobody."""
+        """Store and score some records, and return the patients who were rescored.
+
+        With `history`, nobody is paged. Raises `StoreError` if the database cannot be used, and `InputError` if a
+        patient's id is already known from another issuer.
+        """
         return self._intake.take(records, is_history=history)
 
     def receive_hl7(self, message: bytes) -> Answer:
-        """Stores and scores one HL7 v2 message, and only then gives its acknowledgement."""
+        """Store and score one HL7 v2 message, and only then return its acknowledgement."""
         given = answer(message, self.settings, self.receive, self.clock())
         # The listener tries a message again if only the store failed.
         if given.is_silent_refusal and not given.store_failed:
@@ -207,7 +226,7 @@ class Monitor(AlertActions):
         return given
 
     def poll_soon(self) -> bool:
-        """False if there is no server to poll."""
+        """Ask for a poll without waiting for it. Return False if there is no server to poll."""
         if self._poller and self._scheduler:
             self._poll_wanted.set()
         return bool(self._poller)
@@ -215,15 +234,18 @@ class Monitor(AlertActions):
     def assessments(
         self, patient: str, model: str | None = None, *, superseded: bool = False
     ) -> list[dict[str, Any]] | None:
-        """As JSON, oldest first. None for a patient who is not known."""
+        """Return a patient's assessments as JSON, oldest first, or None for a patient who is not known.
+
+        `model` may name a silent model. With `superseded`, earlier revisions are included.
+        """
         return queries.assessments_of(self.database, patient, model or self.model.name, superseded)
 
     def drift(self) -> Findings:
-        """As of the last look, which is every few seconds."""
+        """Return what the watch on drift found at its last look, which is every few seconds."""
         return findings(self.database)
 
     def health(self) -> dict[str, Any]:
-        """Holds no patient data."""
+        """Return the body of `GET /health`. It holds no patient data."""
         faults = dict(self._faults)
         # Charts that cannot be read must not pass for, or hide, a lost feed.
         if "poll" in faults and self._only_some_charts:

@@ -53,6 +53,8 @@ def feed_client(settings: Settings, stopping: threading.Event | None = None) -> 
 
 
 class Poller:
+    """Reads a FHIR server's changes, and passes them to the intake."""
+
     def __init__(
         self,
         database: Database,
@@ -62,9 +64,13 @@ class Poller:
         stopping: threading.Event,
     ) -> None:
         assert settings.fhir
-        self._database, self._settings, self._intake, self._clock = database, settings, intake, clock
+        self._database = database
+        self._settings = settings
+        self._intake = intake
+        self._clock = clock
         self._feed: Feed = settings.fhir
-        self._stopping, self._mode = stopping, ""
+        self._stopping = stopping
+        self._mode = ""
         self.client = feed_client(settings, stopping)
         self._roster = Roster(self.client, settings.ward, settings.zone)
         self._referenced = Referenced(settings.fhir, self.client, stopping)
@@ -109,7 +115,7 @@ class Poller:
         return None
 
     def _read_those_due(self, is_history: bool) -> bool:
-        """False if some were left to another replica."""
+        """Read the patients who are due. Return False if some were left to another replica."""
         whole = True
         done: set[str] = set()
         # Reading one chart may show that it was merged into another.
@@ -127,7 +133,7 @@ class Poller:
         return patients_where(self._database, joined, _PATIENTS.reconciled.is_(None))
 
     def reconcile(self) -> None:
-        """Reads each patient in full. Only this shows deletions, and rows that came later than the overlap."""
+        """Read each patient in full. Only this shows deletions, and rows that came later than the overlap."""
         feed_state = read_feed_state(self._database)
         if not self._mode or "loaded" not in feed_state:
             return
@@ -199,8 +205,12 @@ class Poller:
         return found
 
     def _read_each(self, patients: list[str], is_history: bool, fresh_seconds: float, in_full: bool) -> bool:
-        """One patient's fault holds up no other. False if some were left to another replica."""
-        whole, failures, failed, fault = True, 0, 0, None
+        """One patient's fault holds up no other. Return False if some were left to another replica."""
+        whole = True
+        # Of these, the first counts only those in a row.
+        failures = 0
+        failed = 0
+        fault = None
         # Shuffled, so that a run of charts that always fail cannot always end the round before the same patients.
         for patient in random.sample(patients, len(patients)):
             with self._database.try_lock(f"patient {patient}") as ours:
@@ -210,7 +220,8 @@ class Poller:
                         self._read_patient(patient, is_history, fresh_seconds, in_full)
                     failures = 0
                 except ServerError as error:
-                    fault, failures = error, 0 if error.is_refusal else failures + 1
+                    fault = error
+                    failures = 0 if error.is_refusal else failures + 1
                     failed += 1
                     if failures >= _PATIENCE or self._stopping.is_set():
                         raise
@@ -248,7 +259,7 @@ class Poller:
             connection.execute(update(schema.patients).where(_PATIENTS.id == patient), times)
 
     def _stay_start(self, patient: str, pages: list[Page]) -> datetime | None:
-        """Of the admissions that are recent enough to matter."""
+        """Return the first start among the admissions that are recent enough to matter."""
         charts = Charts(self._settings)
         charts.add(each for page in pages for each in page.records)
         admissions = charts.chart(patient).stays.admissions

@@ -25,6 +25,8 @@ _BACKLOG_SECONDS = 45
 
 
 class Sweeper:
+    """Rescores the patients who are due. One replica does so at a time."""
+
     def __init__(
         self,
         database: Database,
@@ -45,6 +47,7 @@ class Sweeper:
         self._stopping = stopping
 
     def sweep(self) -> None:
+        """Do all that is due, and a part of any backlog."""
         with self._database.try_lock("sweep") as ours:
             if not ours:
                 return

@@ -44,6 +44,8 @@ def _set_up_sqlite(connection: Any, _: object) -> None:
 
 
 class Database:
+    """An open store, migrated to today's schema. `where` is a path, a PostgreSQL URL, or a secret with one."""
+
     def __init__(self, where: str, create: bool = True) -> None:
         where = secret(where) if where.startswith(("env:", "file:")) else where
         self.path: Path | None = None
@@ -65,7 +67,7 @@ class Database:
         self._writer = threading.Lock()
         self._waiting_since: float | None = None
         self._write_error = ""
-        self._turns: dict[str, object] = {}
+        self._jobs_held: dict[str, object] = {}
         self._upserts: dict[tuple[Table, tuple[str, ...]], Any] = {}
         self._migrate()
 
@@ -160,9 +162,9 @@ class Database:
 
     @contextmanager
     def try_lock(self, job: str) -> Iterator[bool]:
-        """Say whether this thread of this replica may do a job now. A replica that dies or freezes loses its turn."""
+        """Say whether this thread of this replica may do a job now. A replica that dies or freezes loses the lock."""
         holder = object()
-        if self._turns.setdefault(job, holder) is not holder:
+        if self._jobs_held.setdefault(job, holder) is not holder:
             yield False
             return
         try:
@@ -172,18 +174,18 @@ class Database:
             with self.reading() as connection:
                 is_ours = bool(connection.scalar(select(func.pg_try_advisory_xact_lock(_key(job)))))
                 with postgres.KeepAlive(connection) as keep_alive:
-                    self._turns[job] = keep_alive
+                    self._jobs_held[job] = keep_alive
                     yield is_ours
         finally:
-            del self._turns[job]
+            del self._jobs_held[job]
 
-    def has_lost_turn(self, job: str) -> bool:
-        """Say whether this replica was frozen during its turn for so long that another may have taken the job."""
-        holder = self._turns.get(job)
+    def has_lost_lock(self, job: str) -> bool:
+        """Say whether this replica was frozen during a job for so long that another may have taken the job."""
+        holder = self._jobs_held.get(job)
         return isinstance(holder, postgres.KeepAlive) and holder.has_lapsed
 
     def lock(self, connection: Connection, names: list[str]) -> None:
-        """Until the transaction ends. In order, so that two replicas cannot wait for each other."""
+        """Lock some names until the transaction ends. They go in order, so two replicas cannot deadlock."""
         if not self.path and names:
             keys = postgresql.array(sorted({_key(f"name {name}") % 1024 for name in names}))
             connection.execute(select(func.pg_advisory_xact_lock(func.unnest(keys))))

@@ -29,7 +29,7 @@ def new_revision() -> str:
 def assessments_of(
     database: Database, patient: str, model: str, superseded: bool = False
 ) -> list[dict[str, Any]] | None:
-    """Oldest first, or None for a patient who is not known."""
+    """Return a patient's assessments as JSON, oldest first, or None for a patient who is not known."""
     table = schema.assessments.c
     query = select(table.body, table.revision, table.superseded).where(table.patient == patient, table.model == model)
     query = query if superseded else query.where(table.superseded.is_(None))
@@ -72,6 +72,7 @@ def alerts_page(database: Database, patient: str | None, after: str | None, most
 
 
 def read_feed_state(database: Database) -> dict[str, float]:
+    """Return the cursors, and when each feed was last heard, by name."""
     with database.reading() as connection:
         return {row.name: row.value for row in connection.execute(select(schema.feed_state))}
 
@@ -120,7 +121,7 @@ def patient_summaries(
 
 
 def watched_records(database: Database) -> Iterator[list[codec.Kept]]:
-    """Of everyone who has ever been watched, and of the records that were merged."""
+    """Yield, in batches, the records of everyone who has ever been watched or merged."""
     table, records = schema.patients.c, schema.records.c
     query = select(records.body).join(schema.patients, table.id == records.patient)
     with database.reading() as connection:
@@ -146,7 +147,7 @@ def locations(connection: Connection, ids: Iterable[str]) -> list[Location]:
 
 
 def merged_into(connection: Connection, patient: str) -> list[str]:
-    """Directly, or through other merges."""
+    """Return the records that were merged into a patient's, directly or through other merges."""
     family = [patient]
     for member in family:
         family += [each for each in connection.scalars(_MERGED, {"patient": member}) if each not in family]

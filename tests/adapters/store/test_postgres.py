@@ -68,7 +68,7 @@ def test_a_frozen_replica_loses_its_locks_and_a_busy_one_keeps_them(postgres):
                     assert wait_for(lambda: has_turn(database, "sweep"))
                     assert time.monotonic() - started < 20
                     time.sleep(1)
-                    assert not database.has_lost_turn("long job")
+                    assert not database.has_lost_lock("long job")
             finally:
                 replica.kill()
         with database.reading() as connection:
