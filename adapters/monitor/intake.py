@@ -167,7 +167,7 @@ class Intake:
             return work.new.lock(connection) and self._rescorer.lock(connection, work.rescoring)
 
         for attempts_left in reversed(range(_ATTEMPTS)):
-            with self._database.reading() as connection:
+            with self._database.reading_slowly() as connection:
                 work = prepare(connection)
             with self._database.writing() as connection:
                 if not lock(connection, work):

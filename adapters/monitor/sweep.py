@@ -96,7 +96,7 @@ class Sweeper:
 
     def _keep_history(self, patient: str) -> bool:
         """Leave the scores of a patient who has left as they were made. Return False if they may not have left."""
-        with self._database.reading() as connection:
+        with self._database.reading_slowly() as connection:
             try:
                 chart = self._scorer.chart(connection, patient)
             except Exception:  # Rescoring meets the same error, and reports it.

@@ -100,6 +100,12 @@ class Database:
             raise StoreError(f"the database cannot be used: {said}") from None
 
     @contextmanager
+    def reading_slowly(self) -> Iterator[Connection]:
+        """Read outside any transaction, since PostgreSQL is told to end one that falls silent."""
+        with self.reading() as connection:
+            yield connection if self.path else connection.execution_options(isolation_level="AUTOCOMMIT")
+
+    @contextmanager
     def writing(self) -> Iterator[Connection]:
         """Run one transaction. A failure is remembered until `note_write` is called."""
         try:

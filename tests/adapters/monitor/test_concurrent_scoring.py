@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from live import ILL, WELL, admitted, labs
+from sqlalchemy import text
 from stored_ward import StoredWard
 
 from wardwatch.adapters.monitor import intake
@@ -70,3 +71,17 @@ def test_results_that_are_erased_meanwhile_are_not_scored(ward, monkeypatch):
     interrupt_scoring(monkeypatch, [lambda: erasure.erase(ward.monitor.database, ["slow"])])
     ward.push(*labs(WELL, 1, "slow"))
     assert ward.values("crp", "slow") == [WELL["crp"]]
+
+
+def test_scoring_leaves_no_transaction_open_for_postgresql_to_time_out(postgres, monkeypatch):
+    query = text("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state LIKE 'idle in%'")
+    open_transactions = []
+
+    def count():
+        with ward.monitor.database.reading() as connection:
+            open_transactions.append(connection.scalar(query))
+
+    with StoredWard(postgres.new_database()) as ward:
+        interrupt_scoring(monkeypatch, [count])
+        ward.push(*admitted("slow"), *labs(WELL, 1, "slow"))
+    assert open_transactions == [0]

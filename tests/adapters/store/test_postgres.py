@@ -22,10 +22,10 @@ from wardwatch.adapters.store.database import Database
 
 database = Database(sys.argv[1])
 with database.try_lock("sweep"), database.writing() as idle, database.writing() as active:
-    idle.exec_driver_sql("UPDATE patients SET stale = true WHERE id = 'p'")
+    idle.exec_driver_sql("UPDATE patients SET listed = true WHERE id = 'p'")
     session = active.connection.driver_connection
     with session.pipeline():
-        session.execute("UPDATE patients SET stale = true WHERE id = 'q' RETURNING id").fetchall()
+        session.execute("UPDATE patients SET listed = true WHERE id = 'q' RETURNING id").fetchall()
         print("holding", flush=True)
         sys.stdin.read()
 """
