@@ -47,6 +47,7 @@ class Names:
         self._inputs |= _OTHER_NAMES
         self._inputs |= {key_of(analyte.name): analyte.name for analyte in analytes}
         self._inputs.pop("", None)
+        self._inputs_by_code = {(code.system, code.code): code.input for code in site.all_codes}
         self._declared_labels = {each.label.lower(): each.name for each in site.inputs if each.label}
 
     def code(self, name: str, unit: str | None) -> str | Codes | None:
@@ -84,7 +85,8 @@ class Names:
 
     def is_choice(self, code: str | Codes, text: str) -> bool:
         """Say whether a text is one of an input's choices."""
-        return isinstance(code, str) and text.lower() in self._analytes[code].spellings
+        inputs = [code] if isinstance(code, str) else filter(None, map(self._inputs_by_code.get, code))
+        return any(text.lower() in self._analytes[name].spellings for name in inputs)
 
     def why_unknown(self, key: str) -> str:
         """Return why a column with this key is not used, with any hint."""

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardwatch.adapters.tables.body import BodyPart
+from wardwatch.adapters.tables.cells import BLANKS
 from wardwatch.adapters.tables.columns import Column, combine, first_rows
 from wardwatch.adapters.tables.header import Header, InputColumn
 from wardwatch.adapters.tables.names import Names
@@ -110,7 +111,8 @@ class ResultReader:
     ) -> _ColumnResults:
         """Return the results of a column whose title names the input."""
         values = part.values[column.index].read(self._numbers)
-        rows = np.flatnonzero(context.is_usable & values.is_present())
+        has_value = ~np.isnan(values.number) | values.text.where(partial(self._stated_text, column.code))
+        rows = np.flatnonzero(context.is_usable & has_value)
         problems = _problems(values.text, rows)
         units: Column[str | None] = Column.constant(None, len(part.numbers))
         if column.index in part.units:
@@ -163,13 +165,18 @@ class ResultReader:
             patient="",
             time=None,
             code=code,
-            value=value.text,
+            value=self._stated_text(name.code, value),
             unit=name.unit,
             status=status,
             comparator=comparator,
             unit_text=name.unit_text,
             fault="ambiguous number" if value.problem else "",
         )
+
+    def _stated_text(self, code: str | Codes, value: TextValue) -> str | None:
+        """Return None for a word that means a missing value, unless it is one of the input's choices."""
+        text = value.text
+        return None if text and text.lower() in BLANKS and not self._names.is_choice(code, text) else text
 
     def _holds_before_admission(self, test: Result) -> bool:
         """Say whether it is an age, sex or condition, which also holds for the labs from just before admission."""

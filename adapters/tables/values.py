@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wardwatch.adapters.tables.cells import clean, texts_of
+from wardwatch.adapters.tables.cells import clean, text_of, texts_of
 from wardwatch.adapters.tables.columns import Column
 from wardwatch.adapters.tables.numbers import Numbers, mark_shown, patterns_of, read_bare_numbers
 from wardwatch.engine.errors import InvalidValueError
@@ -17,7 +17,7 @@ from wardwatch.engine.records.table import Floats, Mask
 
 
 class TextValue(NamedTuple):
-    """A value that is no plain number, such as `>160` or `male`."""
+    """A value that is no plain number, such as `>160`, `male` or `NA`."""
 
     text: str | None = None
     # Why it cannot be used.
@@ -30,15 +30,10 @@ _WITHOUT_TABLE = Numbers((), default_mark=None)
 
 
 class Values(NamedTuple):
-    """A column once it is read. A row has a number or a text, or neither if its value is missing."""
+    """A column once it is read. A row has a number or a text, or neither if its cell is empty."""
 
     number: Floats
     text: Column[TextValue]
-
-    def is_present(self) -> Mask:
-        """Say for each row whether it has a value."""
-        is_present: Mask = ~np.isnan(self.number) | (self.text.index != 0)
-        return is_present
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +58,9 @@ class ValueCells:
         else:
             cells = list(map(clean, column.values))
             numbers = np.array([cell if isinstance(cell, float) else nan for cell in cells])
-            texts = [cell if isinstance(cell, str) else "" for cell in cells]
+            texts = [
+                "" if isinstance(cell, float) else text_of(raw) for cell, raw in zip(cells, column.values, strict=True)
+            ]
         patterns = Column.of(patterns_of(texts))
         is_unread = _read_bare_numbers(texts, patterns, _WITHOUT_TABLE, into=numbers)
         unread = Column.of(["", *compress(texts, is_unread.tolist())]).at(np.where(is_unread, np.cumsum(is_unread), 0))
@@ -88,8 +85,8 @@ class ValueCells:
 
 
 def _read_bare_numbers(texts: Sequence[str], patterns: Column[str], reader: Numbers, *, into: Floats) -> Mask:
-    """Read all at once the texts that are just a number, and return which others are not blank."""
-    is_unread = patterns.where(clean)
+    """Read all at once the texts that are just a number, and return which others are not empty."""
+    is_unread = patterns.where(bool)
     marks = patterns.map(reader.mark_of_bare_number)
     for mark in set(marks.values) - {""}:
         is_bare = marks.where(mark.__eq__)

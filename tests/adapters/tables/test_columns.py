@@ -19,7 +19,6 @@ from wardwatch.adapters.batch.sources import ReadOptions, read_files
 from wardwatch.adapters.files.opening import Portion
 from wardwatch.adapters.files.report import Report, in_order
 from wardwatch.adapters.tables import csv_rows, sheets, spooling
-from wardwatch.adapters.tables.cells import clean
 from wardwatch.adapters.tables.columns import Column, combine
 from wardwatch.adapters.tables.numbers import Numbers, mark_shown
 from wardwatch.adapters.tables.values import ValueCells
@@ -58,9 +57,9 @@ def tiny_blocks(monkeypatch):
 
 def read_alone(text, numbers):
     try:
-        return clean(text) and numbers.read(clean(text))
+        return numbers.read(text.strip()) if text.strip() else None
     except InvalidValueError:
-        return clean(text)
+        return text.strip()
 
 
 NUMBERS = st.from_regex(r"[<+-]?[0-9]{0,4}([.,][0-9]{0,4}){0,2}(e-?[0-9]{1,3})?", fullmatch=True)
@@ -202,6 +201,22 @@ def test_declared_inputs_are_known_by_name_and_label(tmp_path, text):
     charts.add(results)
     assert problems == []
     assert {each.analyte.name: each.value for each in charts.chart("p").readings} == {"pallor": 2, "il6": 40, "flow": 3}
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        (f"patient,time,mottling,MOT,crp\np,{WHEN},None,none,none\nq,{WHEN},NA,,5\n", ["None", "none", 5]),
+        (
+            f"patient,time,test,value\np,{WHEN},mottling,none\np,{WHEN},MOT,none\np,{WHEN},crp,none\n",
+            ["none", "none", None],
+        ),
+    ],
+)
+def test_a_choice_named_none_is_not_a_missing_value(tmp_path, text, values):
+    mottling = {"name": "mottling", "kind": "vital", "choices": ["none", "knees", "thighs"]}
+    site = Site(inputs=[mottling], codes=[{"code": "MOT", "input": "mottling"}])
+    assert [result.value for result in read(saved(tmp_path, text), site)[0]] == values
 
 
 def test_a_choice_that_looks_like_a_unit_does_not_make_a_row_of_units(tmp_path):
