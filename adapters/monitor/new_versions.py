@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeAlias, TypeVar
 
+from msgspec.structs import replace
 from sqlalchemy import Connection, Row, Table, bindparam, func, select, union_all, update
 
 from wardwatch.adapters.monitor import unused
@@ -142,7 +143,8 @@ class NewVersions:
             for name, arrived in by_name.items()
         }
         results = [each for changed in changes.values() for each in changed.values() if isinstance(each, Result)]
-        readings = known | readings_of(self._validator, [each for each in results if id(each) not in known])
+        readings = {id(each): own for each in results if (own := _known_readings(each, by_name[each.id], known))}
+        readings |= readings_of(self._validator, [each for each in results if id(each) not in readings])
         for name, changed in changes.items():
             if changed:
                 own = {digest: readings[id(each)] for digest, each in changed.items() if isinstance(each, Result)}
@@ -207,11 +209,11 @@ class NewVersions:
                 for name in periods.keys() & some:
                     first, last = periods[name]
                     rows += self.ask(queries.around, {"name": name, "first": first, "last": last})
-            records = codec.decode([row[-1] for row in rows])
-            for (name, patient, digest, collected, _), record in zip(rows, records, strict=True):
-                into[name].versions[digest] = record
-                into[name].keys.add((patient, digest))
-                into[name].times[digest] = collected
+            for row, record in zip(rows, codec.decode([row.body for row in rows]), strict=True):
+                held = into[row.name]
+                held.versions[row.digest] = record
+                held.keys.add((row.patient, row.digest))
+                held.times[row.digest] = row.collected
 
     def _take(
         self, name: str, held: Mapping[str, Kept], changed: Mapping[str, Kept], readings: dict[str, list[Reading]]
@@ -310,6 +312,15 @@ def readings_of(validator: ResultValidator, results: Sequence[Result]) -> Readin
     for reading in validator.read(results) if results else ():
         readings.setdefault(id(reading.result), []).append(reading)
     return readings
+
+
+def _known_readings(version: Result, arrived: Sequence[Kept], known: Readings) -> list[Reading]:
+    """Return the readings of a version that is the copy that arrived, apart from `received`, which no check reads."""
+    if id(version) in known:
+        return known[id(version)]
+    if len(arrived) == 1 and id(arrived[0]) in known and replace(arrived[0], received=version.received) == version:
+        return [replace(reading, result=version) for reading in known[id(arrived[0])]]
+    return []
 
 
 def _periods_of_orders(by_name: Mapping[str, Sequence[Kept]], known: Readings) -> dict[str, tuple[int, int]]:
