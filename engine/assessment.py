@@ -4,8 +4,7 @@ from datetime import datetime
 
 from msgspec import field
 
-from wardwatch.engine.models.manifest import Band as Band
-from wardwatch.engine.models.model import Assessment as Assessment
+from wardwatch.engine.models.model import Assessment
 from wardwatch.engine.timeline.inputs import Input
 
 

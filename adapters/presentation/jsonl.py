@@ -4,7 +4,8 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from wardwatch.engine.assessment import Assessment, PanelAssessment
+from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.models.model import Assessment
 from wardwatch.engine.timeline.inputs import stated
 
 _FIELDS_OF_A_PANEL = ("id", "patient", "encounter", "time")

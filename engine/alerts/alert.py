@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import force_setattr, replace
 
-from wardwatch.engine.assessment import Band
 from wardwatch.engine.errors import InputError
+from wardwatch.engine.models.manifest import Band
 
 # `resolved`: the patient recovered or left. `superseded`: a worse one followed. `withdrawn`: its cause was retracted.
 State = Literal["open", "resolved", "superseded", "withdrawn"]

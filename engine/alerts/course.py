@@ -12,7 +12,8 @@ from wardwatch.engine.alerts.alert import Alert
 from wardwatch.engine.alerts.drivers import drivers_of
 from wardwatch.engine.alerts.evidence import Evidence
 from wardwatch.engine.alerts.levels import level_of
-from wardwatch.engine.assessment import Assessment, PanelAssessment
+from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.models.model import Assessment
 from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.inputs import Input

@@ -3,7 +3,8 @@
 from math import exp, log
 from typing import Literal, get_args
 
-from wardwatch.engine.assessment import Assessment, Band
+from wardwatch.engine.models.manifest import Band
+from wardwatch.engine.models.model import Assessment
 
 Scale = Literal["log-odds", "points", "bands"]
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from wardwatch.engine.alerts.alert import Alert
 from wardwatch.engine.alerts.levels import BAND_RANK, Scale, log_odds
-from wardwatch.engine.assessment import Assessment
+from wardwatch.engine.models.model import Assessment
 from wardwatch.engine.schema import Schema
 
 # Raise this when the rules change, so that a live ward reviews its patients after an upgrade.

@@ -5,10 +5,9 @@ from math import ceil, floor, log, log10
 from typing import NamedTuple
 
 from wardwatch.adapters.presentation.wording import percent
-from wardwatch.engine.assessment import Assessment
 from wardwatch.engine.explanation import Explanation
 from wardwatch.engine.models.additive import AdditiveScorer
-from wardwatch.engine.models.model import Model
+from wardwatch.engine.models.model import Assessment, Model
 from wardwatch.engine.models.nomogram import ChartScorer
 from wardwatch.engine.models.recalibrated import RecalibratedScorer, unwrapped
 from wardwatch.engine.terminology.analytes import Analyte, short

@@ -15,9 +15,9 @@ from wardwatch.adapters.web.board.course import RiskScale, TimeAxis
 from wardwatch.adapters.web.board.nomogram import nomogram
 from wardwatch.adapters.web.board.rendering import render
 from wardwatch.adapters.web.scoring import ModelRegistry
-from wardwatch.engine.assessment import Assessment
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.models.manifest import Manifest
+from wardwatch.engine.models.model import Assessment
 from wardwatch.engine.models.recalibrated import unwrapped
 from wardwatch.engine.models.rules import RuleScorer
 
