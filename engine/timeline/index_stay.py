@@ -53,6 +53,8 @@ def index_stay(chart: Chart) -> IndexStay:
     infected = infected_stays(chart)
     admissions = sorted(infected or chart.stays.admissions, key=lambda stay: (stay.start, stay.id))
     candidates = [_from_admission(chart, admission, has_covid=bool(infected)) for admission in admissions]
+    if len(candidates) == 1:
+        return candidates[0]
     labs = [lab for lab in chart.labs if not chart.stays.is_outpatient(lab.stay)]
     for candidate in candidates:
         if any(candidate.covers(lab.time, lab.stay) for lab in labs):
