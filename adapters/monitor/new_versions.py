@@ -147,8 +147,10 @@ class NewVersions:
         readings |= readings_of(self._validator, [each for each in results if id(each) not in readings])
         for name, changed in changes.items():
             if changed:
-                own = {digest: readings[id(each)] for digest, each in changed.items() if isinstance(each, Result)}
-                self._take(name, held[name], changed, own)
+                changed_readings = {
+                    digest: readings[id(each)] for digest, each in changed.items() if isinstance(each, Result)
+                }
+                self._take(name, held[name], changed, changed_readings)
         self._share_specimens()
 
     def restore(self, by_name: Mapping[str, Sequence[Kept]]) -> None:
