@@ -16,9 +16,11 @@ _FULL_BASELINE = 300
 # is held up by a limit of detection.
 _QUANTILES = (0.5, 0.7, 0.9)
 _LOW_QUANTILE = 0.2
-_BACK_FILL, _MOST_LATE = 2 * 86400, 0.25
+_BACK_FILL = 2 * 86400
+_MOST_LATE = 0.25
 _MANY_IMPOSSIBLE = 5
-_LEAST_SHIFT, _SURE_SHIFT = 0.3, log(3)
+_LEAST_SHIFT = 0.3
+_SURE_SHIFT = log(3)
 # These range over several powers of ten from one week's patients to the next.
 _WIDE = dict.fromkeys(("troponin_i", "troponin_t", "nt_probnp", "procalcitonin", "d_dimer_feu", "d_dimer_ddu"), log(30))
 # Liver injury puts these up a hundredfold, and a few such patients at once are nothing unusual.
@@ -26,7 +28,7 @@ _WIDE |= dict.fromkeys(("ast", "alt"), log(5))
 
 
 def patient_mark(patient: str) -> int:
-    """Enough to count the patients in a window, and too little to say who they are."""
+    """Return a number that is enough to count the patients in a window, and too little to say who they are."""
     return crc32(patient.encode(errors="replace")) % 256
 
 

@@ -13,7 +13,8 @@ from wardwatch.adapters.store.database import Database
 
 # A page that refreshes itself is one view for this long.
 _SAME_VIEW_SECONDS = 300
-_AUDIT, _INSERT = schema.audit.c, schema.audit.insert()
+_AUDIT = schema.audit.c
+_INSERT = schema.audit.insert()
 
 
 def who(name: str, credential: str) -> str:
@@ -40,17 +41,22 @@ def entries(database: Database, since: float, patient: str | None) -> Iterator[R
 
 
 class Views:
-    """Nothing is shown unless its view has been recorded."""
+    """Records who viewed what. Nothing is shown unless its view has been recorded."""
 
     def __init__(self, database: Database, clock: Callable[[], datetime]) -> None:
-        self._database, self._clock, self._lock = database, clock, threading.Lock()
-        self._period, self._recorded = 0.0, set[tuple[str, str, str]]()
+        self._database = database
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._period = 0.0
+        self._recorded: set[tuple[str, str, str]] = set()
 
     def record(self, person: str, what: str, patient: str = "") -> None:
-        now, view = self._clock().timestamp(), (person, what, patient)
+        now = self._clock().timestamp()
+        view = (person, what, patient)
         with self._lock:
             if now // _SAME_VIEW_SECONDS != self._period:
-                self._period, self._recorded = now // _SAME_VIEW_SECONDS, set()
+                self._period = now // _SAME_VIEW_SECONDS
+                self._recorded = set()
         if view not in self._recorded:
             with self._database.writing() as connection:
                 write(connection, now, person, f"viewed {what}", patient)
@@ -58,9 +64,9 @@ class Views:
 
     def record_card(self, person: str, patient: str, alert: str | None, card: str) -> None:
         with self._database.writing() as connection:
-            write(connection, self._clock().timestamp(), person, "viewed card", patient, alert, card)
+            write(connection, self._clock().timestamp(), person, "viewed card", patient, alert=alert, card=card)
 
     def card(self, name: str) -> Row[Any, Any] | None:
-        """Who saw it, and the alert that it showed."""
+        """Return who saw a card, and the alert that it showed."""
         with self._database.reading() as connection:
             return connection.execute(select(_AUDIT.who, _AUDIT.alert).where(_AUDIT.card == name)).first()

@@ -122,7 +122,8 @@ def patient_summaries(
 
 def watched_records(database: Database) -> Iterator[list[codec.Kept]]:
     """Yield, in batches, the records of everyone who has ever been watched or merged."""
-    table, records = schema.patients.c, schema.records.c
+    table = schema.patients.c
+    records = schema.records.c
     query = select(records.body).join(schema.patients, table.id == records.patient)
     with database.reading() as connection:
         bodies = connection.execution_options(yield_per=10_000).scalars(

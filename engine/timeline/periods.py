@@ -228,5 +228,5 @@ def _check_end(
     elif said_to_go_on:
         # Nothing says whether the end had come when this was written, so it bounds the stay and gives no outcome.
         period.finished = False
-        if any(time > end for time in draws.naming(period)):
+        if draws.last_sign(period, end) > end:
             period.reopen(END_HAS_PASSED)

@@ -172,3 +172,11 @@ def test_health_metrics_and_check_count_by_code(tmp_path):
     assert metrics.count("wardwatch_unmapped_results{") <= 51
     assert "Roe" not in metrics + json.dumps(health)
     assert "urn:lab|Roe" in wardwatch("check", cwd=tmp_path).out
+
+
+def test_results_from_after_a_discharge_are_counted_until_it_is_cancelled(ward):
+    ward.send(adt("A01", -30, start=NOW), oru(ILL, -25, start=NOW), adt("A03", -20, start=NOW))
+    ward.send(oru(ILL, -10, start=NOW))
+    assert sum(ward.health["refused"].values()) == len(ILL)
+    ward.send(adt("A13", -5, start=NOW))
+    assert ward.health["refused"] == {}

@@ -114,3 +114,14 @@ def test_later_adt_messages_apply_to_stored_stays(ward, hook):
     ward.wait(hours=1)
     ward.send(adt("A01", 0, "hl7-left"), adt("A03", 13, "hl7-open"))
     assert heard(ward, hook) == [("alert.resolved", "hl7-open")]
+
+
+def test_a_stay_whose_results_went_on_after_its_planned_end_is_watched_again(tmp_path):
+    database = tmp_path / "ward.db"
+    with closing(sqlite3.connect(database)) as connection, connection:
+        connection.executescript((RELEASE / "sqlite.sql").read_text())
+        earlier_end = "UPDATE records SET body = replace(body, '2020-03-03T20', '2020-03-01T10') WHERE name = ?"
+        assert connection.execute(earlier_end, ["Encounter/fhir-planned-end-stay"]).rowcount == 1
+    with StoredWard(database, at(12), ward={"model": str(RELEASE / "model")}) as ward:
+        assert ward.monitor.run(), ward.health
+        assert "fhir-planned-end" in open_alerts(ward)
