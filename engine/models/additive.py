@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
-from math import isnan, pi, tanh
+from math import isnan, pi
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -92,7 +92,8 @@ class _Weightings(NamedTuple):
 
 
 def _risk(log_odds: float) -> float:
-    return 0.5 + 0.5 * tanh(log_odds / 2)
+    # The standard library's tanh may differ in the last digit, and one row must equal the same row in a batch.
+    return 0.5 + 0.5 * float(np.tanh(log_odds / 2))
 
 
 def _risks(log_odds: Floats) -> Floats:
