@@ -19,8 +19,6 @@ SNOMED = "http://snomed.info/sct"
 ICD10 = "http://hl7.org/fhir/sid/icd-10"
 MDC = "urn:iso:std:iso:11073:10101"
 INTERPRETATION = "http://terminology.hl7.org/CodeSystem/v3-ObservationInterpretation"
-# SNOMED CT's answers to a test for an infection.
-FINDINGS = {"260373001": "detected", "10828004": "positive", "260415000": "not detected", "260385009": "negative"}
 
 _HL7_OID = r"2\.16\.840\.1\.113883"
 # Each system's names in HL7 v2, its URIs and its OIDs, as patterns in lower case.

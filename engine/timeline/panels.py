@@ -1,7 +1,7 @@
 """The timeline: finds each patient's panels of labs or sets of vital signs, and the inputs that stood at each."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 from math import isnan
 from typing import Literal
@@ -17,9 +17,9 @@ from wardwatch.engine.timeline.derived_labs import add_derived_labs
 from wardwatch.engine.timeline.inputs import Input
 from wardwatch.engine.timeline.lookup import Lookup
 from wardwatch.engine.timeline.series import NONE, Series
-from wardwatch.engine.timeline.slots import FOR_EVER, Slots, in_microseconds
+from wardwatch.engine.timeline.slots import Slots, in_microseconds
 from wardwatch.engine.timeline.traits import Traits
-from wardwatch.engine.timeline.triggers import VITAL_SIGNS_SPAN, Trigger, group_series, starting_panels
+from wardwatch.engine.timeline.triggers import Trigger, group_series, starting_panels
 from wardwatch.engine.times import UNDATED, microseconds
 
 
@@ -53,12 +53,6 @@ class Timeline:
         self.names = self.slots.wanted
         # In microseconds.
         self.panel_span = in_microseconds(site.windows.panel_hours)
-
-    @property
-    def look_back(self) -> timedelta:
-        """How far before a panel's time a value that it uses may lie, apart from those that never grow old."""
-        longest = max((window for window in self.slots.windows.tolist() if window != FOR_EVER), default=0)
-        return timedelta(microseconds=longest + max(self.panel_span, VITAL_SIGNS_SPAN))
 
     def table(self, batch: ChartBatch) -> "PanelTable":
         """Return the panels of all the charts of a batch."""
