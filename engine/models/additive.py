@@ -93,7 +93,7 @@ class _Weightings(NamedTuple):
 
 def _risk(log_odds: float) -> float:
     # The standard library's tanh may differ in the last digit, and one row must equal the same row in a batch.
-    return 0.5 + 0.5 * float(np.tanh(log_odds / 2))
+    return float(_risks(np.asarray(log_odds)))
 
 
 def _risks(log_odds: Floats) -> Floats:

@@ -31,14 +31,19 @@ def in_recorded_order(events: Iterable[Stay]) -> list[Stay]:
     """Return events by their versions, which are the second of their recording and then one digit of rank."""
     ordered = sorted(events, key=lambda event: (int(event.version or 0), str(event.updated or ""), repr(event)))
     first_arrival: dict[str, int] = {}
+    for event in ordered:
+        if event.event in ("admit", "register"):
+            first_arrival.setdefault(event.id, _second_of(event))
 
-    def place(event: Stay) -> tuple[int, bool]:
-        """A visit's second admission follows the discharge of the same moment, since it is what undoes it."""
-        second = int(event.version or 0) // 10
-        is_arrival = event.event in ("admit", "register")
-        return second, is_arrival and first_arrival.setdefault(event.id, second) < second and event.event == "admit"
+    def is_readmission(event: Stay) -> bool:
+        return event.event == "admit" and first_arrival[event.id] < _second_of(event)
 
-    return sorted(ordered, key=place)
+    # A readmission follows a discharge of the same second, since it is what undoes it.
+    return sorted(ordered, key=lambda event: (_second_of(event), is_readmission(event)))
+
+
+def _second_of(event: Stay) -> int:
+    return int(event.version or 0) // 10
 
 
 class _Visit:
