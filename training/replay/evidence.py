@@ -63,12 +63,20 @@ class PastEvidence(Evidence):
         super().__init__(chart)
         self._log = log
         self._update = update
+        # Every policy that is replayed asks for the same digests.
+        self._digests: dict[tuple[tuple[str, ...], datetime], str] = {}
 
     def of_source(self, source: str) -> Sequence[Reading]:
         return self._log.of_source(source, self._update)
 
     def between(self, after: datetime, until: datetime) -> Iterable[Reading]:
         return (reading for reading in self._log.between(after, until, self._update) if reading.on_timeline)
+
+    def digest_of(self, sources: Iterable[str], until: datetime) -> str:
+        key = (tuple(sources), until)
+        if key not in self._digests:
+            self._digests[key] = super().digest_of(*key)
+        return self._digests[key]
 
     def digest_between(self, after: datetime, until: datetime) -> str:
         last_change = self._update
