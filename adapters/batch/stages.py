@@ -224,17 +224,13 @@ class Stages:
         parcel = self._parcel_of(part)
         charts = self.job.charts()
         charts.add(parcel.others)
-        undisputed = charts.split(parcel.results)
-        named = sorted({*charts.patients(), *(each.patient for each in undisputed.collections)})
+        charts.add_columns(parcel.results)
+        named = charts.patients()
         buckets = self.buckets_of(named).tolist()
         patients = [patient for patient, bucket in zip(named, buckets, strict=True) if bucket in part.buckets]
-        positions = {patient: position for position, patient in enumerate(patients)}
-        owners = np.array([positions.get(each.patient, -1) for each in undisputed.collections], dtype=np.intp)
-        owner = owners[undisputed.collection]
         size = max(1, ceil(len(patients) / (len(parcel.results) // _RESULTS_PER_BATCH + 1)))
         for start in range(0, len(patients), size):
-            rows = np.flatnonzero((start <= owner) & (owner < start + size))
-            yield charts.batch(patients[start : start + size], undisputed.take(rows))
+            yield charts.batch(patients[start : start + size])
             # A batch and its charts refer to each other, so only the collector frees them.
             gc.collect(0)
 

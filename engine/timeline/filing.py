@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.records import (
+    WITHDRAWN,
     Location,
     Outcome,
     Patient,
@@ -35,6 +36,7 @@ from wardwatch.engine.timeline.places import Locations
 from wardwatch.engine.timeline.standing import ResultVersions, place_in_stays, refuse_shared_ids
 from wardwatch.engine.timeline.stay_versions import periods_of
 from wardwatch.engine.timeline.stays import Stays
+from wardwatch.engine.timeline.undisputed import UndisputedResults
 from wardwatch.engine.timeline.validation import ResultValidator
 from wardwatch.engine.timeline.versions import Versions, latest
 from wardwatch.engine.timeline.visit_events import in_recorded_order
@@ -60,6 +62,7 @@ class Charts:
         self._validator = validator or ResultValidator(self.site)
         self._classes = PatientClasses(self.site.patient_classes)
         self._results = Versions[Result](self._validator.known_content)
+        self._undisputed: UndisputedResults | None = None
         self._specimens = Versions[Specimen]()
         self._patients = Versions[Patient]()
         self._stays = Versions[Stay]()
@@ -72,6 +75,7 @@ class Charts:
 
     def add(self, records: Iterable[Record | ResultTable]) -> None:
         """File some records. A table stands for the results in its rows."""
+        self._file_undisputed()
         results = []
         for record in each_record(records):
             if isinstance(record, Result):
@@ -106,7 +110,7 @@ class Charts:
     def touched_by(self, records: list[Record]) -> set[str]:
         """Return the patients whose charts these added records bear on. A correction can move a result between two."""
         named = (self._named(each) if isinstance(each, Result) and not each.id else each for each in records)
-        versions = self.versions_of({each.id for each in named if isinstance(each, Result | Stay)})
+        versions = self._versions_of({each.id for each in named if isinstance(each, Result | Stay)})
         touched = {record.patient for record in (*records, *versions)}
         if specimens := {each.id for each in records if isinstance(each, Specimen) and not each.patient}:
             for patient, results in self._results.by_patient.items():
@@ -121,7 +125,7 @@ class Charts:
             linked += sorted(self._links.get(member, set()).difference(linked))
         return linked
 
-    def versions_of(self, ids: Iterable[str]) -> list[Result | Stay]:
+    def _versions_of(self, ids: Iterable[str]) -> list[Result | Stay]:
         held: list[Result | Stay] = []
         for name in ids:
             held += (*self._results.versions_of(name), *self._stays.versions_of(name))
@@ -129,7 +133,12 @@ class Charts:
 
     def patients(self) -> list[str]:
         """Return everyone who may have a result, in order. Results that name no patient are under the empty id."""
-        return sorted({*self._results.by_patient, *self._links})
+        undisputed = self._undisputed.patients if self._undisputed else ()
+        return sorted({*self._results.by_patient, *undisputed, *self._links})
+
+    def has_discharges(self, patient: str) -> bool:
+        """Say whether any of a patient's stays was sent with an end."""
+        return any(stay.end for stay in self._stays.current(patient))
 
     def admitted(self) -> set[str]:
         """Return everyone with an inpatient stay, whether or not they have a result."""
@@ -144,7 +153,8 @@ class Charts:
         own = (*self._results.by_patient.get(patient, ()), *self._stays.by_patient.get(patient, ()))
         return [
             *self._patients.versions_of(patient),
-            *self.versions_of(dict.fromkeys(record.id for record in own)),
+            *self._undisputed_of(patient),
+            *self._versions_of(dict.fromkeys(record.id for record in own)),
             *self._specimens.by_patient.get(patient, ()),
             *(Registration(patient, issuer) for issuer in self._issuers.get(patient, ())),
         ]
@@ -154,7 +164,13 @@ class Charts:
         return Charts(self.site, self._validator)
 
     def current(self, patient: str) -> list[Result | Patient | Stay]:
-        return [*self._patients.current(patient), *self._stays.current(patient), *self._results.current(patient)]
+        """Return a patient's records that stand and are not withdrawn."""
+        return [
+            *self._patients.current(patient),
+            *self._stays.current(patient),
+            *self._results.current(patient),
+            *(result for result in self._undisputed_of(patient) if result.status not in WITHDRAWN),
+        ]
 
     def chart(self, patient: str) -> Chart:
         """Return one patient's chart. For many patients, `each` is much quicker."""
@@ -166,19 +182,18 @@ class Charts:
         while some := list(islice(remaining, _PATIENTS_PER_BATCH)):
             yield from self.batch(some)
 
-    def batch(self, patients: Sequence[str], undisputed: ResultTable | None = None) -> ChartBatch:
-        """Return the charts of some distinct patients.
-
-        `undisputed` holds further results of theirs, which need no filing. `split` finds those in a table.
-        """
+    def batch(self, patients: Sequence[str]) -> ChartBatch:
+        """Return the charts of some distinct patients."""
+        undisputed = self._undisputed.of(patients) if self._undisputed else None
         return self._batch({patient: self._filing(patient) for patient in patients}, undisputed)
 
-    def split(self, table: ResultTable) -> ResultTable:
-        """File those results of a table that others bear on, and return the rest for `batch`.
+    def add_columns(self, table: ResultTable) -> None:
+        """Add a table's results without making an object of each. Add every other record first, or that gain is lost.
 
-        Add every other record first. Results that have several versions, a specimen of their own, a withdrawn order or
-        a merged patient are few, and are filed as objects.
+        Results that have several versions, a specimen of their own, a withdrawn order or a merged patient are few, and
+        are filed as objects.
         """
+        self._file_undisputed()
         ids = self._validator.names_for(table)
         table = dataclasses.replace(table, ids=ids, originals=())
         withdrawals = np.array([test.whole_order for test in table.tests], dtype=bool)[table.test]
@@ -193,10 +208,19 @@ class Charts:
         if len(set(ids)) < len(ids) or self._results.by_patient:
             counts = Counter(ids)
             is_disputed |= np.array([counts[name] > 1 or bool(self._results.versions_of(name)) for name in ids], bool)
-        if not is_disputed.any():
-            return table
-        self.add(map(table.result, np.flatnonzero(is_disputed).tolist()))
-        return table.take(np.flatnonzero(~is_disputed))
+        if is_disputed.any():
+            self.add(map(table.result, np.flatnonzero(is_disputed).tolist()))
+            table = table.take(np.flatnonzero(~is_disputed))
+        self._undisputed = UndisputedResults(table)
+
+    def _file_undisputed(self) -> None:
+        """Make objects of the results that are held as columns, since a new record may bear on any of them."""
+        if self._undisputed:
+            self._results.add(self._undisputed.table.results())
+            self._undisputed = None
+
+    def _undisputed_of(self, patient: str) -> list[Result]:
+        return self._undisputed.results_of(patient) if self._undisputed else []
 
     def moved_records(self, patient: str) -> tuple[set[Filed], set[Filed]]:
         """Return the records that have moved with a stay between linked patients: as sent, and as they now stand."""

@@ -51,12 +51,21 @@ def verdicts(batch):
 
 
 @settings(max_examples=300)
-@given(st.lists(RESULTS, max_size=12), st.lists(OTHERS, max_size=2))
-def test_a_split_table_gives_the_charts_that_filing_every_result_gives(results, others):
+@given(st.lists(RESULTS, max_size=12), st.lists(OTHERS, max_size=2), st.lists(RESULTS | OTHERS, max_size=2))
+def test_results_in_columns_give_the_charts_that_filing_every_result_gives(results, others, later):
     patients = ["", "a", "b", "c"]
     filed = Charts()
     filed.add([*others, *results])
-    split = Charts()
-    split.add(others)
-    undisputed = split.split(as_columns(results))
-    assert verdicts(split.batch(patients, undisputed)) == verdicts(filed.batch(patients))
+    in_columns = Charts()
+    in_columns.add(others)
+    in_columns.add_columns(as_columns(results))
+    assert in_columns.patients() == filed.patients()
+    assert verdicts(in_columns.batch(patients)) == verdicts(filed.batch(patients))
+    for patient in patients:
+        assert verdicts(in_columns.batch([patient])) == verdicts(filed.batch([patient]))
+        assert sorted(map(repr, in_columns.records_of(patient))) == sorted(map(repr, filed.records_of(patient)))
+        assert sorted(map(repr, in_columns.current(patient))) == sorted(map(repr, filed.current(patient)))
+
+    filed.add(later)
+    in_columns.add(later)
+    assert verdicts(in_columns.batch(patients)) == verdicts(filed.batch(patients))

@@ -12,7 +12,7 @@ from wardwatch.adapters.files.opening import Portion, find_files
 from wardwatch.adapters.files.report import Report, in_order
 from wardwatch.adapters.files.urls import is_url
 from wardwatch.engine.errors import MissingExtraError
-from wardwatch.engine.records import Record, Stay
+from wardwatch.engine.records.batches import RecordBatch
 from wardwatch.engine.records.table import ResultTable
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart, ChartBatch
@@ -53,7 +53,7 @@ class History:
 
     @cached_property
     def _gives_discharges(self) -> bool:
-        return any(isinstance(each, Stay) and each.end for name in self.patients for each in self.charts.current(name))
+        return any(map(self.charts.has_discharges, self.patients))
 
 
 def load_history(
@@ -106,11 +106,15 @@ def _everyone(charts: Charts) -> list[str]:
     return sorted({*charts.patients(), *charts.admitted(), *charts.outcomes} - {""})
 
 
-def _charts(site: Site, batches: Iterable[Iterable[Record | ResultTable]]) -> Charts:
+def _charts(site: Site, batches: Iterable[RecordBatch]) -> Charts:
     charts = Charts(site)
+    tables: list[ResultTable] = []
     with uncollected():
         for batch in batches:
-            charts.add(batch)
+            charts.add(each for each in batch if not isinstance(each, ResultTable))
+            tables += (each for each in batch if isinstance(each, ResultTable))
+        if tables:
+            charts.add_columns(ResultTable.joined(tables))
     return charts
 
 
