@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.index_stay import IndexStay
 from wardwatch.engine.timeline.infection import LEAD_IN, infected_stays
 from wardwatch.engine.timeline.periods import Period
 
@@ -65,6 +66,14 @@ def eligibility(
     last_stay = assessments[-1].encounter if assessments else None
     has_left = stays.has_left(last_time, last_stay or "")
     return Eligibility(is_member=True, assessments=list(assessments), in_hospital=not has_left)
+
+
+def has_condition(condition: str, chart: Chart, stay: IndexStay) -> bool:
+    """Say whether a patient had a condition in their index stay, so that a ward of that cohort would score it."""
+    if stay.admission:
+        return stay.admission in _stays_with(condition, chart)
+    # A table of admissions may describe no stays, and then all that it says is about the one that counts.
+    return any(reading.value == 1 for reading in chart.readings_of(condition))
 
 
 def _stays_with(condition: str, chart: Chart) -> list[Period]:

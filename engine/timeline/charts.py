@@ -40,6 +40,22 @@ class ChartBatch:
         return self.table.of_kind("lab")
 
     @cached_property
+    def _lab_collections(self) -> list[list[int]]:
+        """For each chart, the collections that have a lab on the timeline, oldest first."""
+        rows = np.flatnonzero(self.is_lab & self.table.on_timeline())
+        rows = rows[np.argsort(self.table.time[rows], kind="stable")]
+        collections = self.table.collection[rows]
+        firsts = np.sort(np.unique(collections, return_index=True)[1])
+        by_chart: list[list[int]] = [[] for _ in self.charts]
+        for patient, collection in zip(self.patient[rows[firsts]].tolist(), collections[firsts].tolist(), strict=True):
+            by_chart[patient].append(collection)
+        return by_chart
+
+    def lab_draws_of(self, patient: int) -> list[tuple[datetime, str]]:
+        """Return when a patient's labs were collected, oldest first, each time with the stay that it lies in."""
+        return [(self.table.times[each], self.table.stays[each]) for each in self._lab_collections[patient]]
+
+    @cached_property
     def is_measurement(self) -> Mask:
         return self.table.of_kind("lab", "vital")
 

@@ -6,7 +6,8 @@ import pyarrow.parquet
 import pytest
 
 from support import wardwatch
-from wardwatch.engine import load
+from wardwatch.engine import Ward, load
+from wardwatch.engine.eligibility import Cohort, eligibility
 from wardwatch.training.data.admissions import admissions
 from wardwatch.training.data.dataset import TrainingError
 from wardwatch.training.data.history import load_history
@@ -78,6 +79,17 @@ CASES = {
 @pytest.mark.parametrize(("tables", "expected"), CASES.values(), ids=CASES)
 def test_which_stay_counts(tmp_path, tables, expected):
     assert counted(tmp_path, *tables) == expected
+
+
+@pytest.mark.parametrize(("recorded", "counts"), [("2020-03-02 09:00", True), ("2020-06-02 09:00", False)])
+def test_a_condition_counts_only_if_a_ward_would_have_known_it_in_the_stay_that_counts(tmp_path, recorded, counts):
+    assert counted(tmp_path, STAYS, LABS, f"patient,time,diabetes\np1,{recorded},yes\n") == FIRST
+    history = load_history(str(tmp_path))
+    (scores,) = score_cohort(history, [load()], "diabetes")
+    assert scores.patients.episodes.all_have_condition == counts
+    chart = history.charts.chart("p1")
+    on_the_ward = eligibility(Cohort("diabetes"), chart, Ward().assess(chart)).assessments
+    assert ("e1" in {assessment.encounter for assessment in on_the_ward}) == counts
 
 
 def test_both_stays_are_scored_with_their_own_age(tmp_path):

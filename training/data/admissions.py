@@ -12,15 +12,14 @@ from wardwatch.adapters.batch.sources import ReadOptions
 from wardwatch.engine.models.manifest import Trigger
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart, ChartBatch
-from wardwatch.engine.timeline.index_stay import IndexStay, index_stay
+from wardwatch.engine.timeline.index_stay import IndexStay, index_stay, panels_of_stay
 from wardwatch.engine.timeline.panels import Timeline
 from wardwatch.training.cohorts import PUBLIC
 from wardwatch.training.data.arrays import Floats
 from wardwatch.training.data.dataset import Dataset, TrainingError, trainable_inputs
-from wardwatch.training.data.episodes import describe_refusals, has_condition, panels_of_stay, refusals_by_input
+from wardwatch.training.data.episodes import describe_refusals, refusals_by_input
 from wardwatch.training.data.history import History, load_history
-
-ADULT_AGE = 18
+from wardwatch.training.data.population import ADULTS
 
 
 class _Admission(NamedTuple):
@@ -78,8 +77,8 @@ def admissions(history: History, label: str, trigger: Trigger = "labs") -> Datas
             died = history.died(chart, stay)
             if not has_measurement:
                 left_out["without a usable vital sign" if trigger == "vitals" else "without a usable lab"] += 1
-            elif age < ADULT_AGE:
-                left_out[f"under {ADULT_AGE}"] += 1
+            elif ADULTS.excludes_age(age):
+                left_out[f"under {ADULTS.min_age:g}"] += 1
             elif died is None:
                 left_out["still in hospital or without an outcome"] += 1
             else:
@@ -88,7 +87,7 @@ def admissions(history: History, label: str, trigger: Trigger = "labs") -> Datas
                 sites.append(history.hospitals.get(chart.patient) or label)
                 band = history.age_bands.get(chart.patient)
                 age_ranges.append((band.low, band.high) if band else (age, age))
-                all_have_covid = all_have_covid and has_condition(history, chart, "covid")
+                all_have_covid = all_have_covid and history.has_condition("covid", chart, stay)
 
     notes = [f"{label}: patients left out, {why}: {count:,}" for why, count in left_out.items()]
     if refused:

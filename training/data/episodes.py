@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardwatch.engine.eligibility import Cohort, eligibility
 from wardwatch.engine.timeline.charts import Chart, ChartBatch
 from wardwatch.engine.timeline.index_stay import IndexStay, index_stay
-from wardwatch.engine.timeline.panels import PanelTable
 from wardwatch.engine.timeline.refusals import RefusalKind
 from wardwatch.training.data.dataset import TrainingError
 from wardwatch.training.data.history import History
@@ -21,28 +19,6 @@ class Episode(NamedTuple):
     chart: Chart
     stay: IndexStay
     died: bool
-
-
-def panels_of_stay(table: PanelTable, chart: Chart, stay: IndexStay) -> list[int]:
-    """Return the rows of a patient's panels that belong to a stay, oldest first."""
-    times = chart.batch.table.times
-    rows = []
-    for row in table.rows_of(chart):
-        encounter = table.groups.stay[row]
-        time = times[table.groups.last_collection[row]]
-        if stay.covers(time, encounter) and not chart.stays.is_outpatient(encounter):
-            rows.append(row)
-    return rows
-
-
-def has_condition(history: History, chart: Chart, condition: str) -> bool:
-    """Say whether a patient is known to have a condition, such as `covid`."""
-    if condition == history.condition:
-        return True
-    if chart.stays.admissions:
-        return eligibility(Cohort(condition), chart).is_member
-    # A table of admissions may describe no stays, and then all that it says is about the one that counts.
-    return any(reading.value == 1 for reading in chart.readings_of(condition))
 
 
 def refusals_by_input(batch: ChartBatch) -> Counter[str]:
@@ -87,7 +63,7 @@ class Episodes:
                     continue
                 self._count += 1
                 if self._condition and looks_for_condition:
-                    self._with_condition += has_condition(self._history, chart, self._condition)
+                    self._with_condition += self._history.has_condition(self._condition, chart, stay)
                 yield Episode(chart, stay, died)
         if not self._count:
             counts = "".join(f"{count:,} are {why}; " for why, count in self.left_out.items())

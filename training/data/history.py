@@ -11,6 +11,7 @@ from wardwatch.adapters.batch.stages import uncollected
 from wardwatch.adapters.files.opening import Portion, find_files
 from wardwatch.adapters.files.report import Report, in_order
 from wardwatch.adapters.files.urls import is_url
+from wardwatch.engine.eligibility import has_condition
 from wardwatch.engine.errors import MissingExtraError
 from wardwatch.engine.records.batches import RecordBatch
 from wardwatch.engine.records.table import ResultTable
@@ -50,6 +51,10 @@ class History:
         """Return whether a stay ended in death. It is None if the stay goes on, or its outcome is not known."""
         stated = self.charts.outcomes.get(chart.patient, ())
         return died_in(stay, chart, stated, gives_discharges=bool(stated) and self._gives_discharges)
+
+    def has_condition(self, condition: str, chart: Chart, stay: IndexStay) -> bool:
+        """Say whether a patient had a condition in a stay, by the cohort's publisher or by their own records."""
+        return condition == self.condition or has_condition(condition, chart, stay)
 
     @cached_property
     def _gives_discharges(self) -> bool:

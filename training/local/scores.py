@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta, tzinfo
 from functools import cached_property
 from itertools import groupby
 from math import inf
@@ -12,11 +12,12 @@ import numpy as np
 
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.timeline.charts import ChartBatch
+from wardwatch.engine.timeline.index_stay import panels_of_stay
 from wardwatch.engine.timeline.panels import Timeline
 from wardwatch.engine.times import UNDATED, microseconds
 from wardwatch.training.data.admissions import admission_hours
 from wardwatch.training.data.arrays import Floats, Mask, Rows
-from wardwatch.training.data.episodes import Episode, Episodes, panels_of_stay
+from wardwatch.training.data.episodes import Episode, Episodes
 from wardwatch.training.data.history import History
 
 _MICROSECONDS_IN_A_DAY = timedelta(days=1) // timedelta.resolution
@@ -90,9 +91,9 @@ def _panels_of(
         if own:
             rows += own
             first_rows.append(own[0])
-            start = episode.stay.admitted or batch.table.times[table.groups.first_collection[own[0]]]
+            start = episode.stay.admitted or batch.table.times[table.groups.first_collection.item(own[0])]
             starts.append(microseconds(start))
-            months.append(f"{start.astimezone(zone):%Y-%m}" if is_timed and start != UNDATED else "")
+            months.append(_month_of(start, zone) if is_timed and start != UNDATED else "")
 
     repeats = np.array([count for count in counts if count], dtype=np.intp)
     time = table.groups.last[rows]
@@ -106,6 +107,10 @@ def _panels_of(
         day_of_stay=np.where(is_dated, (time - start_time) / _MICROSECONDS_IN_A_DAY, 0),
         month=np.array(months, dtype=str).repeat(repeats),
     )
+
+
+def _month_of(time: datetime, zone: tzinfo) -> str:
+    return time.astimezone(zone).date().isoformat()[:7]
 
 
 class Scores:

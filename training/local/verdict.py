@@ -3,7 +3,7 @@
 from math import isnan
 
 from wardwatch.engine.models.manifest import DEATH_IN_HOSPITAL, Manifest
-from wardwatch.training.data.admissions import ADULT_AGE
+from wardwatch.training.data.population import ADULTS
 from wardwatch.training.evaluation.estimates import Estimate
 from wardwatch.training.local.validation import Figures, Validation
 
@@ -18,7 +18,7 @@ _ODD_MEDIAN = 4
 
 def is_for_all_adults(manifest: Manifest) -> bool:
     """Say whether a model's ages are those of all adults, and nobody else's."""
-    return manifest.population.min_age == ADULT_AGE and manifest.population.max_age is None
+    return manifest.population.min_age == ADULTS.min_age and manifest.population.max_age is None
 
 
 def verdict(validation: Validation, manifest: Manifest) -> list[str]:
