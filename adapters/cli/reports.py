@@ -1,5 +1,6 @@
 """The steps that `validate`, `recalibrate` and `replay` share."""
 
+import gc
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,9 +30,15 @@ def read_history(
     cohort: str, *, data: Path | None, settings: Settings, encoding: str | None, date_order: reading.Order | None
 ) -> "History":
     """Read the past stays that a report is about."""
+    from wardwatch.adapters.batch.stages import uncollected
     from wardwatch.training.data.history import load_history
 
-    return load_history(cohort, data, settings, reading.options_from(settings, encoding, date_order, strict=False))
+    options = reading.options_from(settings, encoding, date_order, strict=False)
+    with uncollected():
+        history = load_history(cohort, data, settings, options)
+        # The cohort lives until the command ends, so the garbage collector need never walk it.
+        gc.freeze()
+    return history
 
 
 def write_report(report: "Report", destination: Path, printed: ReportFormat) -> None:
