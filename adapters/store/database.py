@@ -114,7 +114,7 @@ class Database:
                     self._begin_immediate(connection)
                     yield connection
                 else:
-                    with postgres.KeepAlive(connection):
+                    with postgres.keep_alive(connection):
                         yield connection
                 connection.commit()
         except StoreError as error:
@@ -179,7 +179,7 @@ class Database:
                 return
             with self.reading() as connection:
                 is_ours = bool(connection.scalar(select(func.pg_try_advisory_xact_lock(_key(job)))))
-                with postgres.KeepAlive(connection) as keep_alive:
+                with postgres.keep_alive(connection) as keep_alive:
                     self._jobs_held[job] = keep_alive
                     yield is_ours
         finally:
@@ -193,8 +193,7 @@ class Database:
     def lock(self, connection: Connection, names: list[str]) -> None:
         """Lock some names until the transaction ends. They go in order, so two replicas cannot deadlock."""
         if not self.path and names:
-            keys = postgresql.array(sorted({_key(f"name {name}") % 1024 for name in names}))
-            connection.execute(select(func.pg_advisory_xact_lock(func.unnest(keys))))
+            postgres.lock_keys(connection, sorted({_key(f"name {name}") % 1024 for name in names}))
 
     def upsert(self, table: Table, *columns: str) -> Any:
         """Return an insert that sets these columns of a row that is already there."""

@@ -24,6 +24,7 @@ _SESSION = {
     "lock_timeout": "25s",
     "statement_timeout": "120s",
 }
+_LOCK_KEYS = text("SELECT pg_advisory_xact_lock(unnest(CAST(:keys AS bigint[])))")
 _END_FROZEN = text(f"""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = current_user AND application_name = 'wardwatch'
@@ -73,32 +74,49 @@ def end_frozen_sessions(connection: Connection) -> None:
     connection.execute(_END_FROZEN)
 
 
-class KeepAlive:
-    """Keeps a transaction from falling silent for as long as this process is running."""
+def lock_keys(connection: Connection, keys: list[int]) -> None:
+    """Take some advisory locks, in this order, until the transaction ends."""
+    connection.execute(_LOCK_KEYS, {"keys": keys})
 
-    def __init__(self, connection: Connection) -> None:
-        self._session: Any = connection.connection.driver_connection
+
+def keep_alive(connection: Connection) -> "KeepAlive":
+    """Return a session's keep-alive. It lasts as long as the session, since a thread is slow to start."""
+    if "keep alive" not in connection.info:
+        connection.info["keep alive"] = KeepAlive(connection.connection.driver_connection)
+    own: KeepAlive = connection.info["keep alive"]
+    return own
+
+
+class KeepAlive:
+    """Inside `with`, it keeps a transaction from falling silent for as long as this process is running."""
+
+    def __init__(self, session: Any) -> None:
+        self._session = session
         self._last_heard = time.monotonic()
-        self._done = threading.Event()
-        self._thread = threading.Thread(target=self._ping, name="wardwatch keep-alive", daemon=True)
+        self._is_needed = False
+        self._pinging = threading.Lock()
+        threading.Thread(target=self._ping, name="wardwatch keep-alive", daemon=True).start()
 
     @property
     def has_lapsed(self) -> bool:
         return time.monotonic() - self._last_heard > _SILENT_SECONDS
 
     def __enter__(self) -> Self:
-        self._thread.start()
+        self._last_heard = time.monotonic()
+        self._is_needed = True
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._done.set()
-        self._thread.join()
+        with self._pinging:
+            self._is_needed = False
 
     def _ping(self) -> None:
         import psycopg  # A ward on SQLite need not pay for this import.
 
-        while not self._done.wait(_PING_SECONDS):
+        while not self._session.closed:
+            time.sleep(_PING_SECONDS)
             # The transaction's own next statement reports a session that has ended.
-            with suppress(psycopg.Error):
-                self._session.execute("SELECT 1", prepare=False)
-                self._last_heard = time.monotonic()
+            with self._pinging, suppress(psycopg.Error):
+                if self._is_needed:
+                    self._session.execute("SELECT 1", prepare=False)
+                    self._last_heard = time.monotonic()
