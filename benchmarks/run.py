@@ -4,7 +4,7 @@ import argparse
 import importlib
 import platform
 
-PARTS = ("calls", "files", "listeners", "live", "replay", "scale")
+PARTS = ("calls", "files", "hospital", "listeners", "live", "replay", "scale")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
