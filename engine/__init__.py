@@ -17,7 +17,7 @@ from wardwatch.engine.models.folder import load, save, shipped_models
 from wardwatch.engine.models.manifest import Manifest
 from wardwatch.engine.models.model import Assessment, Model
 from wardwatch.engine.models.scorer import Attributions, Predictions, Scorer, Spreads
-from wardwatch.engine.records import Patient, Result, Stay
+from wardwatch.engine.records import Diagnosis, Patient, Result, Stay
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.timeline.inputs import Input
@@ -40,6 +40,7 @@ __all__ = [
     "Attributions",
     "Chart",
     "ChartBatch",
+    "Diagnosis",
     "Explanation",
     "Input",
     "InputError",

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from math import ceil
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from wardwatch.adapters.batch.parcels import Parcel
 from wardwatch.adapters.batch.spool import Spool, Ticket
 from wardwatch.adapters.files.opening import Portion
 from wardwatch.adapters.files.report import Report
-from wardwatch.engine.records import Record, Result, Specimen, Stay, linked_patients
+from wardwatch.engine.records import Entry, Record, Result, Specimen, Stay, linked_patients
 from wardwatch.engine.records.batches import RecordBatch, count_records
 from wardwatch.engine.records.table import ResultTable, Rows
 from wardwatch.engine.timeline.charts import ChartBatch
@@ -36,6 +36,9 @@ _RESULTS_PER_BATCH = 40_000
 _PAGE_BYTES = 2**16
 _PAGES_AT_ONCE = 64
 _MOST_PROBLEMS = 1000
+
+# The records whose later versions may name another patient, or none.
+_Versioned: TypeAlias = Entry | Stay | Specimen
 
 
 class PartWork(Protocol):
@@ -159,7 +162,7 @@ class Stages:
 
     def _spool_claims(self, parcel: Parcel, bucket_of_row: Rows, scattered: Scattered) -> None:
         """Note the ids whose every version each bucket needs."""
-        claims = {(each.id, each.patient) for each in parcel.others if isinstance(each, Stay | Specimen)}
+        claims = {(each.id, each.patient) for each in parcel.others if isinstance(each, _Versioned) and each.id}
         # A specimen may name no patient, so a bucket also claims those that its results refer to.
         claims.update((each.specimen_id, each.patient) for each in parcel.results.collections if each.specimen_id)
         has_id = np.fromiter(map(bool, parcel.results.ids), bool)
@@ -173,7 +176,7 @@ class Stages:
         part, holders = task
         parcel = self._parcel_of(part)
         rows = np.flatnonzero(np.isin(hashed(parcel.results.ids), np.fromiter(holders, np.uint64)))
-        versions: list[Result | Stay | Specimen] = [each for each in parcel.others if isinstance(each, Stay | Specimen)]
+        versions: list[_Versioned] = [each for each in parcel.others if isinstance(each, _Versioned)]
         versions += parcel.results.take(rows).results()
         lent: defaultdict[int, list[Record]] = defaultdict(list)
         for record, name in zip(versions, hashed(each.id for each in versions).tolist(), strict=True):

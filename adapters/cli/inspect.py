@@ -49,7 +49,7 @@ def inspect(
     reading.stop_if_nothing_was_read(report)
     table = charts.batch(charts.patients()).table
     summary.tally.count_readings(table)
-    readings = [each for each in table.readings() if not each.result.is_placeholder]
+    readings = table.readings()
     readings.sort(key=lambda each: (each.result.origin, each.result.position))
     if output is Format.JSONL:
         terminal.write(msgspec.json.encode(_fields(each)) + b"\n" for each in readings)

@@ -61,15 +61,13 @@ class Tally:
             self._count_unused(reason, count, other.first_unused[reason])
 
     def count_readings(self, table: ReadingTable) -> None:
-        """Count a table's readings, and the unused ones by their reason. A deletion is no result."""
+        """Count a table's readings, and the unused ones by their reason."""
         self.results += len(table)
         rows = np.flatnonzero(table.refusal)
         if not len(rows):
             return
         results = table.results
-        is_placeholder = results.is_placeholder()[table.result[rows]]
-        self.results -= int(is_placeholder.sum())
-        rows = _in_order_of_input(table, rows[~is_placeholder])
+        rows = _in_order_of_input(table, rows)
         columns = (results.test[table.result[rows]], table.analyte[rows], table.refusal[rows])
         kind = np.ravel_multi_index(columns, (len(results.tests), len(table.analytes), len(table.refusals)))
         _, firsts, counts = np.unique(kind, return_index=True, return_counts=True)

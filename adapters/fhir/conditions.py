@@ -1,11 +1,11 @@
-"""From a Condition to a result that says that the patient has it."""
+"""From a Condition to a diagnosis."""
 
 from datetime import UTC
 
 from wardwatch.adapters.fhir import concepts, shapes
 from wardwatch.adapters.fhir.observations import MODIFIED
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import ENDED, Result
+from wardwatch.engine.records import ENDED, Diagnosis
 from wardwatch.engine.times import UNDATED, span
 
 # FHIR's own codes for each status, the words that senders use for them, and SNOMED CT's codes.
@@ -16,7 +16,7 @@ _BACK = frozenset(("recurrence", "relapse", "246455001", "263855007"))
 _ACTIVE = frozenset(("active", "55561003"))
 
 
-def result(resource: shapes.Condition, name: str, patient: str, origin: str, position: int) -> Result:
+def diagnosis(resource: shapes.Condition, name: str, patient: str, origin: str, position: int) -> Diagnosis:
     codes, label = concepts.code_and_label(bytes(resource.code))
     clinical = concepts.terms(resource.clinical_status)
     # The abatement of a condition that has come back is that of its earlier bout.
@@ -27,11 +27,10 @@ def result(resource: shapes.Condition, name: str, patient: str, origin: str, pos
     # The engine wants a day, where FHIR allows a year or a month.
     if known_since and len(known_since) < len("2020-01-01"):
         known_since = f"{known_since}-01-01"[:10]
-    return Result(
+    return Diagnosis(
         patient=patient,
         time=known_since or UNDATED,
         code=codes,
-        value="yes",
         id=name,
         status=status,
         version=resource.version,
@@ -46,7 +45,7 @@ def result(resource: shapes.Condition, name: str, patient: str, origin: str, pos
 
 
 def _status(resource: shapes.Condition, clinical: frozenset[str], is_end_dated: bool) -> tuple[str, str]:
-    """Return the status of the result, and the reason that it does not count, if there is one."""
+    """Return the status of the diagnosis, and the reason that it does not count, if there is one."""
     stated = concepts.terms(resource.verification_status) | clinical
     if "entered-in-error" in stated:
         return "entered-in-error", ""

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from wardwatch.adapters.fhir import conditions, encounters, locations, patients, shapes, specimens
 from wardwatch.adapters.fhir.observations import Observations
 from wardwatch.adapters.fhir.references import Address, Scope, Subjects, address, identifier_key
-from wardwatch.adapters.fhir.withdrawals import deletion, placeholder
+from wardwatch.adapters.fhir.withdrawals import deletion
 from wardwatch.adapters.files.report import Report
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import WITHDRAWN, Record, Registration, Result, Specimen, place
+from wardwatch.engine.records import WITHDRAWN, Deletion, Entry, Record, Registration, Result, Specimen, place
 from wardwatch.engine.records.table import ResultRow
 
 MAX_NESTING = 32
@@ -182,7 +182,7 @@ class Documents:
         self._report.cannot_read(found.place, f"{found.type}: {reason}")
         # It may be a correction, and then the version that it corrects must not stand.
         if found.type in ("Observation", "Condition") and found.source:
-            self.records.append(placeholder(found.source, _status(found), *_version(found)))
+            self.records.append(_empty_version(found))
         elif found.type == "Specimen" and found.id:
             self.records.append(specimens.unreadable(found.id, *_version(found)))
 
@@ -215,7 +215,7 @@ class Documents:
             self._observations.add_results(records, resource, found.source, scope, found.origin, found.position)
         elif isinstance(resource, shapes.Condition):
             patient = self._subjects.patient(resource.subject, scope)
-            records.append(conditions.result(resource, found.source, patient, found.origin, found.position))
+            records.append(conditions.diagnosis(resource, found.source, patient, found.origin, found.position))
         elif isinstance(resource, shapes.Encounter):
             records.append(encounters.stay(resource, found.id or _digest(found.raw), self._subjects, scope))
         elif not found.id:
@@ -247,7 +247,7 @@ class Documents:
             self._unwrap(resource.parameter, found.origin, found.position, depth + 1)
         elif found.type == "DiagnosticReport" and found.source and (resource.meta or _status(found) in WITHDRAWN):
             # An earlier version may have contained results that this one drops.
-            self.records.append(placeholder(found.source, _status(found), *_version(found)))
+            self.records.append(_empty_version(found))
 
     def _bundle(self, bundle: _Found, resource: shapes.Bundle, scope: Scope, depth: int) -> None:
         origin = f"{bundle.place} entry"
@@ -339,7 +339,7 @@ class Documents:
             start = len(records)
             self._take(found, scope, depth)
             for index, result in enumerate(as_objects(records[start:]), start):
-                if isinstance(result, Result):
+                if isinstance(result, Entry):
                     status = _status(container) if _status(container) in WITHDRAWN else result.status
                     records[index] = replace(
                         result, id=owner, part=part, status=status, version=version, updated=updated
@@ -359,6 +359,11 @@ class Documents:
 
 def _digest(raw: bytes | Raw) -> str:
     return blake2b(raw, digest_size=8).hexdigest()
+
+
+def _empty_version(found: _Found) -> Deletion:
+    version, updated = _version(found)
+    return Deletion(id=found.source, status=_status(found), version=version, updated=updated)
 
 
 def _status(found: _Found) -> str:

@@ -32,7 +32,7 @@ class Sample(Struct, frozen=True):
 
     def given_to(self, record: Record) -> Record:
         """Return a result as measured in this sample, unless it names one of its own."""
-        if not isinstance(record, Result) or record.is_placeholder or record.specimen or record.specimen_id:
+        if not isinstance(record, Result) or record.specimen or record.specimen_id:
             return record
         return replace(
             record,

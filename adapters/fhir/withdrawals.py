@@ -1,10 +1,6 @@
 """Records that hold nothing, and only displace the earlier versions of a resource."""
 
-from wardwatch.engine.records import Location, Patient, Record, Result, Specimen, Stay
-
-
-def placeholder(name: str, status: str, version: str, updated: str | None) -> Result:
-    return Result("", None, (), None, id=name, status=status, version=version, updated=updated)
+from wardwatch.engine.records import Deletion, Location, Patient, Record, Specimen, Stay
 
 
 def deletion(kind: str, name: str, version: str, updated: str | None) -> Record | None:
@@ -18,5 +14,5 @@ def deletion(kind: str, name: str, version: str, updated: str | None) -> Record 
     if kind == "Location":
         return Location(name, status="deleted", version=version, updated=updated)
     if kind in ("Observation", "Condition", "DiagnosticReport"):
-        return placeholder(f"{kind}/{name}", "deleted", version, updated)
+        return Deletion(id=f"{kind}/{name}", version=version, updated=updated)
     return None

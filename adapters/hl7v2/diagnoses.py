@@ -2,12 +2,10 @@
 
 import re
 
-from msgspec.structs import replace
-
 from wardwatch.adapters.hl7v2 import coding
 from wardwatch.adapters.hl7v2.context import Context
 from wardwatch.adapters.hl7v2.message import NULL, Segment
-from wardwatch.engine.records import Codes, Result, own_id
+from wardwatch.engine.records import Codes, Diagnosis, DiagnosisWithdrawal, own_id
 from wardwatch.engine.terminology.codes import meaning
 
 # A diagnosis has the id of a result, with this in place of an order's number.
@@ -37,21 +35,23 @@ def _about_itself(texts: list[str], codes: Codes) -> str:
 
 def diagnoses(
     context: Context, segments: list[Segment], patient: str, happened: str | None, version: str
-) -> list[Result]:
+) -> list[Diagnosis | DiagnosisWithdrawal]:
     """Return what a message's DG1 segments say. `happened` and `version` are those of its event."""
-    results: list[Result] = []
+    records: list[Diagnosis | DiagnosisWithdrawal] = []
     added = set()
     for dg1 in segments:
         if dg1[0] == "DG1":
             said = _diagnosis(context, dg1, patient, happened, version)
-            results += said
+            records += said
             if context.message.first(dg1, 21).upper() == "A":
                 added |= {each.code for each in said if each.status == "final"}
     # A sender changes a diagnosis's type or rank by deleting it and adding it again in one message.
-    return [each for each in results if each.status != "deleted" or each.code not in added]
+    return [each for each in records if each.status != "deleted" or each.code not in added]
 
 
-def _diagnosis(context: Context, dg1: Segment, patient: str, happened: str | None, version: str) -> list[Result]:
+def _diagnosis(
+    context: Context, dg1: Segment, patient: str, happened: str | None, version: str
+) -> list[Diagnosis | DiagnosisWithdrawal]:
     """Return a diagnosis, and its withdrawal of earlier ones."""
     message = context.message
     parts = message.components(dg1, 3)
@@ -67,11 +67,10 @@ def _diagnosis(context: Context, dg1: Segment, patient: str, happened: str | Non
         or bool(_RULED_OUT.search(description) and not _NOT_RULED_OUT.search(description))
     )
     is_withdrawn = action == "D" or is_ruled_out
-    result = Result(
+    diagnosis = Diagnosis(
         patient=patient,
         time=context.optional_time(dg1, 5) or happened,
         code=codes,
-        value="yes",
         id=own_id(patient, f"{_ORDER}:{codes[0][1] if codes else ''}"),
         status="deleted" if is_withdrawn else "final",
         version=version,
@@ -81,19 +80,19 @@ def _diagnosis(context: Context, dg1: Segment, patient: str, happened: str | Non
         fault="only suspected, and still to be ruled out" if _TO_RULE_OUT.search(description) else "",
         label=next(iter(texts), ""),
         recurs=True,
-        sub_id=identifier,
+        identifier=identifier,
     )
-    results = [result] if codes else []
+    records: list[Diagnosis | DiagnosisWithdrawal] = [diagnosis] if codes else []
     # A deletion reaches every earlier mention, whatever its date, and an update reaches what its identifier named.
     if (is_withdrawn and (codes or identifier)) or (action == "U" and codes and identifier):
-        withdrawal = replace(
-            result,
+        withdrawal = DiagnosisWithdrawal(
+            patient=patient,
             id=own_id(patient, f"{_ORDER}:"),
-            time=None,
-            code=(*codes, *excluded),
-            value=None,
             status="deleted" if is_withdrawn else "corrected",
-            whole_order=True,
+            version=version,
+            updated=context.sent,
+            code=(*codes, *excluded),
+            identifier=identifier,
         )
-        results.append(withdrawal)
-    return results
+        records.append(withdrawal)
+    return records

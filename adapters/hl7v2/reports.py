@@ -42,4 +42,4 @@ def add_clinical_segments(
 
 
 def _add_results(context: Context, reports: list[OrderReport]) -> None:
-    context.records += with_siblings_marked([result for report in reports for result in report.results()])
+    context.records += with_siblings_marked([record for report in reports for record in report.records()])

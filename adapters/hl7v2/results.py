@@ -10,7 +10,7 @@ from wardwatch.adapters.hl7v2.message import MessageError
 from wardwatch.adapters.hl7v2.orders import ABOUT_THE_SPECIMEN, Observation, Order, order_number, specimens_of_results
 from wardwatch.adapters.hl7v2.specimens import Specimen
 from wardwatch.adapters.hl7v2.values import NARRATIVE_TYPES, unit_of, value_of
-from wardwatch.engine.records import STAGES, WITHDRAWN, Codes, Result, own_id
+from wardwatch.engine.records import STAGES, WITHDRAWN, Codes, OrderWithdrawal, Result, own_id
 from wardwatch.engine.records.results import COMMENT
 from wardwatch.engine.terminology.codes import meaning
 from wardwatch.engine.terminology.specimens import fluid_named_in
@@ -58,7 +58,7 @@ class OrderReport:
             context.second_occurrence(obr, 22) if self.reported else context.second_occurrence(message.header, 7)
         )
 
-    def results(self) -> list[Result]:
+    def records(self) -> list[Result | OrderWithdrawal]:
         """Return a result for each OBX, and a withdrawal of the whole order if it is cancelled."""
         order = self._order
         specimens = specimens_of_results(self._context.message, order)
@@ -66,9 +66,8 @@ class OrderReport:
         if len({each.code for each in results}) < len(results):
             results = _with_comments_marked(results, order.observations)
         results += self._under_placer_number(results)
-        if withdrawal := self._withdrawal():
-            results.append(withdrawal)
-        return results
+        withdrawal = self._withdrawal()
+        return [*results, withdrawal] if withdrawal else [*results]
 
     def _under_placer_number(self, results: list[Result]) -> list[Result]:
         """Repeat withdrawals under the placer's number, which is all that a first report may have had."""
@@ -178,7 +177,7 @@ class OrderReport:
             return of_order, str(error)
         return time, "" if time else self._time_fault
 
-    def _withdrawal(self) -> Result | None:
+    def _withdrawal(self) -> OrderWithdrawal | None:
         order = self._order
         context = self._context
         is_rejected = not order.observations and order.specimens and all(each.fault for each in order.specimens)
@@ -189,24 +188,18 @@ class OrderReport:
         if not (is_whole and number):
             return None
         time = self._drawn or next((each.collected for each in order.specimens if each.collected), None)
-        return Result(
+        return OrderWithdrawal(
             patient=self._patient,
             time=time,
-            code=(),
-            value=None,
             id=own_id(self._patient, f"{number}:"),
             status=status,
             version=self._version(status),
             updated=context.sent,
             issued=self.reported,
-            origin=context.origin,
-            position=context.position,
-            recurs=True,
             filler_number=self._filler_number,
             placer_number=self._placer_number,
             service=self._service,
             drawn=time or context.optional_time(order.tq1, 7) or context.optional_time(order.obr, 6),
-            whole_order=True,
             in_repeated_hour=self._in_repeated_hour,
         )
 
@@ -233,9 +226,13 @@ def _content(result: Result) -> Content:
     return Content.PROSE if result.value is None else Content.NUMBER
 
 
-def with_siblings_marked(results: list[Result]) -> list[Result]:
-    """Mark the results of one message that share an id, because each is a result of its own."""
-    counts = Counter(each.id or each.code for each in results if each.fault != COMMENT)
-    if len(counts) == len(results):
-        return results
-    return [replace(each, has_siblings=True) if counts[each.id or each.code] > 1 else each for each in results]
+def with_siblings_marked(records: list[Result | OrderWithdrawal]) -> list[Result | OrderWithdrawal]:
+    """Mark the records of one message that share an id, because none of them is a version of another."""
+    counts = Counter(_name(each) for each in records if not (isinstance(each, Result) and each.fault == COMMENT))
+    if len(counts) == len(records):
+        return records
+    return [replace(each, has_siblings=True) if counts[_name(each)] > 1 else each for each in records]
+
+
+def _name(record: Result | OrderWithdrawal) -> str | Codes:
+    return record.code if isinstance(record, Result) and not record.id else record.id

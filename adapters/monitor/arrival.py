@@ -7,11 +7,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wardwatch.adapters.monitor.unused import is_diagnosis
+from wardwatch.adapters.monitor.unused import answers_yes
 from wardwatch.adapters.store import codec
 from wardwatch.adapters.store.codec import Kept
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import STAGES, WITHDRAWN, Result, Stay
+from wardwatch.engine.records import STAGES, WITHDRAWN, Diagnosis, Entry, Result, Stay
 from wardwatch.engine.timeline.readings import Reading
 from wardwatch.engine.timeline.refusals import AHEAD_OF_CLOCK
 from wardwatch.engine.timeline.versions import latest
@@ -23,13 +23,13 @@ _FURTHEST_AHEAD = timedelta(hours=24)
 _VERSIONS_PER_SECOND = 10
 
 
-def refused_if_ahead(reading: Reading, now: datetime) -> Result:
-    """Return the result, with a fault if it is a measurement that cannot have been made yet."""
+def refused_if_ahead(reading: Reading, now: datetime) -> Result | Diagnosis:
+    """Return the record, with a fault if it is a measurement that cannot have been made yet."""
     # A diagnosis with a wrong date is kept, because it may be the reason that the patient is watched.
-    is_measurement = reading.analyte.kind in ("lab", "vital") if reading.analyte else not is_diagnosis(reading.result)
+    is_measurement = reading.analyte.kind in ("lab", "vital") if reading.analyte else not answers_yes(reading.result)
     if is_measurement and reading.time > now + _FURTHEST_AHEAD:
-        return replace(reading.result, fault=AHEAD_OF_CLOCK.text)
-    return reading.result
+        return replace(reading.record, fault=AHEAD_OF_CLOCK.text)
+    return reading.record
 
 
 def changed_versions(
@@ -115,10 +115,10 @@ def _is_late_preliminary(offered: Collection[Kept], standing: Collection[Kept]) 
     finished = {
         each.part
         for each in standing
-        if isinstance(each, Result) and each.status not in WITHDRAWN and STAGES.get(each.status, 0) >= STAGES["final"]
+        if isinstance(each, Entry) and each.status not in WITHDRAWN and STAGES.get(each.status, 0) >= STAGES["final"]
     }
     return any(
-        isinstance(each, Result) and each.status in ("registered", "preliminary") and each.part in finished
+        isinstance(each, Entry) and each.status in ("registered", "preliminary") and each.part in finished
         for each in offered
     )
 

@@ -26,7 +26,7 @@ from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database, StoreError
 from wardwatch.adapters.store.queries import new_revision, patients_where, request, write_feed_state
 from wardwatch.engine.errors import InputError
-from wardwatch.engine.records import Location, Record, Registration, Result, linked_patients
+from wardwatch.engine.records import Diagnosis, Location, Record, Registration, Result, linked_patients
 from wardwatch.engine.timeline.readings import Reading
 
 log = logging.getLogger(__name__)
@@ -186,16 +186,17 @@ class Intake:
     def _prepared(self, records: Iterable[Record]) -> tuple[list[codec.Kept], Readings]:
         """Return the records that can be stored, in the form in which they are, and the readings made on the way."""
         now = self._clock()
-        kept = [
-            replace(each, id=self._validator.name_for(each)) if isinstance(each, Result) and not each.id else each
-            for each in records
-            if isinstance(each, codec.Kept)
-        ]
-        readings = readings_of(self._validator, [each for each in kept if isinstance(each, Result)])
-        prepared = [_as_stored(readings[id(each)][0], now) if isinstance(each, Result) else each for each in kept]
-        altered = [each for each in prepared if isinstance(each, Result) and id(each) not in readings]
+        kept = [self._named(each) for each in records if isinstance(each, codec.Kept)]
+        readings = readings_of(self._validator, kept)
+        prepared = [_as_stored(readings[id(each)][0], now) if id(each) in readings else each for each in kept]
+        altered = [each for each in prepared if id(each) not in readings]
         readings |= readings_of(self._validator, altered)
         return list(filter(can_be_stored, prepared)), readings
+
+    def _named(self, record: codec.Kept) -> codec.Kept:
+        if isinstance(record, Result | Diagnosis) and not record.id:
+            return replace(record, id=self._validator.name_for(record))
+        return record
 
     def retry_unused(self, patients: Collection[str], *, is_history: bool) -> None:
         """Try these patients' unused results with today's settings, and score those that are now accepted."""
@@ -204,12 +205,13 @@ class Intake:
 
         def restore(new: NewVersions) -> None:
             rows = new.ask(query, {})
-            results = [each for each in codec.decode([row.body for row in rows]) if isinstance(each, Result)]
-            readings = self._validator.first_readings(results)
-            tried[:] = zip(rows, readings, strict=True)
+            records = codec.decode([row.body for row in rows])
+            by_record = readings_of(self._validator, records)
+            pairs = zip(rows, records, strict=True)
+            tried[:] = [(row, by_record[id(record)][0]) for row, record in pairs if id(record) in by_record]
             accepted: defaultdict[str, list[codec.Kept]] = defaultdict(list)
-            for reading in filter(could_matter, readings):
-                result = reading.result
+            for reading in filter(could_matter, (reading for _, reading in tried)):
+                result = reading.record
                 if unused.is_named_by_code(result):
                     result = replace(result, id=self._validator.name_for(result))
                 accepted[result.id].append(result)
@@ -272,9 +274,9 @@ class Intake:
             connection.execute(_ARRIVAL, rows)
 
 
-def _as_stored(reading: Reading, now: datetime) -> Result:
+def _as_stored(reading: Reading, now: datetime) -> Result | Diagnosis:
     result = refused_if_ahead(reading, now)
-    if reading.refusal and isinstance(result.value, str):
+    if reading.refusal and isinstance(result, Result) and isinstance(result.value, str):
         return replace(result, value=without_free_text(result.value))
     return result
 

@@ -15,14 +15,14 @@ from wardwatch.adapters.monitor.stored_charts import Version
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.codec import Kept
 from wardwatch.adapters.store.database import Database
-from wardwatch.engine.records import STAGES, Location, Result, Specimen, Stay
+from wardwatch.engine.records import STAGES, Deletion, Diagnosis, Entry, Location, Result, Specimen, Stay
 from wardwatch.engine.terminology.catalog import Catalog
 from wardwatch.engine.timeline.readings import Reading
 from wardwatch.engine.timeline.validation import ResultValidator
 from wardwatch.engine.timeline.windows import can_be_found_by_time, collection_time
 
 Item = TypeVar("Item")
-# The readings of each result, by its `id()`. Hashing a result would take longer than checking it.
+# The readings of each result or diagnosis, by its `id()`. Hashing a result would take longer than checking it.
 Readings: TypeAlias = dict[int, list[Reading]]
 
 _NAMES_AT_ONCE = 500
@@ -89,7 +89,7 @@ class Changes:
     def earliest_change(self, patient: str, now: int) -> int | None:
         """Return the time from which a patient's results have changed, or None if that cannot be told."""
         own = [version for owner, version in self.versions if owner == patient]
-        times = [version.collected for version in own if isinstance(version.record, Result)]
+        times = [version.collected for version in own if isinstance(version.record, Entry)]
         if not own or patient in self.unsettled or None in times:
             return None
         return min([now, *(time for time in times if time is not None)])
@@ -142,13 +142,15 @@ class NewVersions:
             name: changed_versions(held[name], arrived, self._now, is_current=is_current)
             for name, arrived in by_name.items()
         }
-        results = [each for changed in changes.values() for each in changed.values() if isinstance(each, Result)]
+        results = [
+            each for changed in changes.values() for each in changed.values() if isinstance(each, Result | Diagnosis)
+        ]
         readings = {id(each): own for each in results if (own := _known_readings(each, by_name[each.id], known))}
         readings |= readings_of(self._validator, [each for each in results if id(each) not in readings])
         for name, changed in changes.items():
             if changed:
                 changed_readings = {
-                    digest: readings[id(each)] for digest, each in changed.items() if isinstance(each, Result)
+                    digest: readings[id(each)] for digest, each in changed.items() if id(each) in readings
                 }
                 self._take(name, held[name], changed, changed_readings)
         self._share_specimens()
@@ -186,7 +188,7 @@ class NewVersions:
         records = [record for versions in by_name.values() for record in versions]
         self._names = {*by_name, *filter(None, map(_specimen_name, records))}
         self._read(_IN_RECORDS, self._names, periods, self._stored)
-        results = {record.id for record in records if isinstance(record, Result)}
+        results = {record.id for record in records if isinstance(record, Entry)}
         self._read(_IN_UNUSED, results - self._stored.keys(), periods, self._unused)
         for some in chunks({codec.name_of(each) for each in records if isinstance(each, Specimen)}, _NAMES_AT_ONCE):
             for row in self.ask(_SPECIMEN_USERS, {"names": some}):
@@ -221,14 +223,22 @@ class NewVersions:
         self, name: str, held: Mapping[str, Kept], changed: Mapping[str, Kept], readings: dict[str, list[Reading]]
     ) -> None:
         was_stored = bool(self._stored[name].versions)
-        is_kept = was_stored or not readings or any(could_matter(each[0]) for each in readings.values())
+        others = {digest: each for digest, each in changed.items() if digest not in readings}
+        is_kept = (
+            was_stored
+            or any(could_matter(each[0]) for each in readings.values())
+            or not all(map(_can_wait, others.values()))
+        )
         if is_kept:
-            times = {digest: collection_time(own) for digest, own in readings.items()}
+            times = dict.fromkeys(others) | {digest: collection_time(own) for digest, own in readings.items()}
             self._keep(name, {**held, **changed}, changed, times)
             if was_stored:
                 self.changes.retracted.add(name)
-        if readings:
-            self._note_results(name, [each for each in held.values() if isinstance(each, Result)], readings, is_kept)
+            self._note_retractions(name, held.values(), changed.values())
+        else:
+            for digest, version in others.items():
+                self._add_unused(Version(digest, None, version), "", unused.NO_DESCRIPTION)
+        self._note_readings(held.values(), readings, is_kept)
         for digest, version in changed.items():
             if isinstance(version, Stay) and version.event != "result":
                 is_resend = version.event and digest in held
@@ -250,9 +260,9 @@ class NewVersions:
         times = [*stored.times.values()]
         stored.times |= new_times or {}
         times += (stored.times.get(digest) for digest in versions)
-        results = [each for each in versions.values() if isinstance(each, Result)]
-        if not results or not can_be_found_by_time(results, times, self._validator.known_content):
-            if results and stored.keys:
+        entries = [each for each in versions.values() if isinstance(each, Entry)]
+        if not entries or not can_be_found_by_time(entries, times, self._validator.known_content):
+            if entries and stored.keys:
                 self._entangled.add(name)
             stored.times = dict.fromkeys(versions)
         owners = {patient for patient, _ in stored.keys} | {each.patient for each in versions.values()}
@@ -265,35 +275,35 @@ class NewVersions:
                     )
         stored.versions = versions
 
-    def _note_results(
-        self, name: str, earlier: list[Result], readings: Mapping[str, list[Reading]], is_kept: bool
-    ) -> None:
+    def _note_retractions(self, name: str, held: Iterable[Kept], changed: Iterable[Kept]) -> None:
+        earlier = [each.source for each in held if isinstance(each, Entry)]
+        self.changes.retracted.update(earlier)
+        for each in changed:
+            # After a merge, a correction is the first of its id.
+            if isinstance(each, Entry) and (earlier or _is_correction(each)):
+                self.changes.retracted.update((name, each.source))
+
+    def _note_readings(self, held: Collection[Kept], readings: Mapping[str, list[Reading]], is_kept: bool) -> None:
         changes = self.changes
+        earlier = [each for each in held if isinstance(each, Result)]
         # A resend may have a new stamp or status, but it is no new measurement.
         measured = {_measurement(each) for each in earlier}
         times = {each.time for each in earlier if each.value is not None}
         for digest, (reading, *_) in readings.items():
             result = reading.result
             is_new = _measurement(result) not in measured
-            # After a merge, a correction is the first of its id.
-            if is_kept and (earlier or _is_correction(result)):
-                changes.retracted.update((name, result.source))
             if is_new:
                 changes.new_readings.append(reading)
-            if is_kept and result.time not in times and (result.recurs or not earlier):
+            if is_kept and result.time not in times and (result.recurs or not held):
                 changes.first_readings.append(reading)
             verdict = unused.verdict_on(reading) if is_new else ""
             if verdict or not is_kept:
-                version = Version(digest, collection_time(readings[digest]), result)
-                row_state = {
-                    "arrived": self._now.timestamp(),
-                    "settings_digest": self._settings_digest,
-                    "verdict": verdict,
-                }
-                description = unused.description(reading, self._analytes)
-                changes.unused_rows.append(_row(result.patient, version) | row_state | description)
-        if is_kept:
-            changes.retracted.update(each.source for each in earlier)
+                version = Version(digest, collection_time(readings[digest]), reading.record)
+                self._add_unused(version, verdict, unused.description(reading, self._analytes))
+
+    def _add_unused(self, version: Version, verdict: str, description: Mapping[str, Any]) -> None:
+        state = {"arrived": self._now.timestamp(), "settings_digest": self._settings_digest, "verdict": verdict}
+        self.changes.unused_rows.append({**_row(version.record.patient, version), **state, **description})
 
     def _share_specimens(self) -> None:
         """Give each patient the specimens that their results refer to, now and when those change."""
@@ -308,19 +318,21 @@ class NewVersions:
             self._keep(specimen, self._stored[specimen].versions)
 
 
-def readings_of(validator: ResultValidator, results: Sequence[Result]) -> Readings:
-    """Check some results, and return the readings of each."""
+def readings_of(validator: ResultValidator, records: Iterable[Kept]) -> Readings:
+    """Check the results and diagnoses among some records, and return the readings of each."""
+    readable = [each for each in records if isinstance(each, Result | Diagnosis)]
     readings: Readings = {}
-    for reading in validator.read(results) if results else ():
-        readings.setdefault(id(reading.result), []).append(reading)
+    for reading in validator.read(readable) if readable else ():
+        readings.setdefault(id(reading.record), []).append(reading)
     return readings
 
 
-def _known_readings(version: Result, arrived: Sequence[Kept], known: Readings) -> list[Reading]:
+def _known_readings(version: Result | Diagnosis, arrived: Sequence[Kept], known: Readings) -> list[Reading]:
     """Return the readings of a version that is the copy that arrived, apart from `received`, which no check reads."""
     if id(version) in known:
         return known[id(version)]
-    if len(arrived) == 1 and id(arrived[0]) in known and replace(arrived[0], received=version.received) == version:
+    is_only_copy = len(arrived) == 1 and id(arrived[0]) in known
+    if isinstance(version, Result) and is_only_copy and replace(arrived[0], received=version.received) == version:
         return [replace(reading, result=version) for reading in known[id(arrived[0])]]
     return []
 
@@ -329,7 +341,7 @@ def _periods_of_orders(by_name: Mapping[str, Sequence[Kept]], known: Readings) -
     """Return the first and last collection time of each id that names an order, where all its versions have one."""
     periods = {}
     for name, versions in by_name.items():
-        readings = (known.get(id(each)) if isinstance(each, Result) and each.recurs else None for each in versions)
+        readings = (known.get(id(each)) if isinstance(each, Entry) and each.recurs else None for each in versions)
         times = [time for own in readings if own and (time := collection_time(own)) is not None]
         if len(times) == len(versions):
             periods[name] = (min(times), max(times))
@@ -349,20 +361,22 @@ def _row(patient: str, version: Version) -> dict[str, Any]:
 def could_matter(reading: Reading) -> bool:
     """Say whether a result belongs on a chart. Unmapped ones are most of a hospital's, and do not."""
     result = reading.result
-    if result.is_placeholder:
-        # What a deletion, or the withdrawal of a whole order, is about may come late.
-        return result.status == "deleted" or bool(result.patient)
     if not result.patient:
         return False
     if reading.analyte and not reading.look_alike:
         return True
     # Whatever its code, it may be about a result that has another id, as after a merge or for a whole order.
     is_about_another = _is_correction(result) or bool(result.states)
-    return is_about_another and not unused.is_diagnosis(result) and not unused.is_named_by_code(result)
+    return is_about_another and not unused.answers_yes(result) and not unused.is_named_by_code(result)
 
 
-def _is_correction(result: Result) -> bool:
-    return STAGES.get(result.status, 0) > STAGES["final"]
+def _can_wait(record: Kept) -> bool:
+    """Say whether an empty version can wait until a chart has its id. What a real deletion is about may come late."""
+    return isinstance(record, Deletion) and record.status != "deleted"
+
+
+def _is_correction(entry: Entry) -> bool:
+    return STAGES.get(entry.status, 0) > STAGES["final"]
 
 
 def _measurement(result: Result) -> tuple[object, ...]:

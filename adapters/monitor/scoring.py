@@ -28,7 +28,7 @@ from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.eligibility import Cohort, Eligibility, eligibility
 from wardwatch.engine.errors import SettingsError
 from wardwatch.engine.models.model import Model
-from wardwatch.engine.records import Result
+from wardwatch.engine.records import Entry, OrderWithdrawal, Result
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.filing import Charts
@@ -313,13 +313,14 @@ class Scorer:
     def _index_afresh(self, scores: Scores) -> None:
         """Work out each result's collection time again, since a new time zone or map of codes may have changed it."""
         versions = scores.by_model[0].versions
-        results = [version.record for version in versions if isinstance(version.record, Result)]
-        times = {key: collection_time(own) for key, own in readings_of(self.validator, results).items()}
-        for same_id in _by_id(results).values():
+        entries = [version.record for version in versions if isinstance(version.record, Entry)]
+        times = dict.fromkeys(map(id, entries))
+        times |= {key: collection_time(own) for key, own in readings_of(self.validator, entries).items()}
+        for same_id in _by_id(entries).values():
             if not can_be_found_by_time(same_id, [times[id(each)] for each in same_id], self.validator.known_content):
                 times.update(dict.fromkeys(map(id, same_id)))
         for position, version in enumerate(versions):
-            if isinstance(version.record, Result):
+            if isinstance(version.record, Entry):
                 time = times[id(version.record)]
                 scores.collection_times[version.digest] = time
                 versions[position] = version._replace(collected=time)
@@ -376,22 +377,22 @@ def _worth_keeping(assessments: Sequence[PanelAssessment]) -> list[PanelAssessme
     return [each for each in assessments if each.id in kept]
 
 
-def _by_id(results: Collection[Result]) -> dict[str, list[Result]]:
+def _by_id(entries: Collection[Entry]) -> dict[str, list[Entry]]:
     by_id = defaultdict(list)
-    for result in results:
-        by_id[result.id].append(result)
+    for entry in entries:
+        by_id[entry.id].append(entry)
     return by_id
 
 
 def _is_split(versions: Collection[Version]) -> bool:
     """Say whether a result has versions both with and without a collection time, as when a new one entangles it."""
-    timeless = {each.record.id for each in versions if each.collected is None and isinstance(each.record, Result)}
+    timeless = {each.record.id for each in versions if each.collected is None and isinstance(each.record, Entry)}
     return any(each.collected is not None and each.record.id in timeless for each in versions)
 
 
 def _near_withdrawals(versions: Collection[Version], among: Collection[Version]) -> list[Result]:
     """Return the results that are found by time, and share an order number with the withdrawal of a whole order."""
-    withdrawals = [each.record for each in among if isinstance(each.record, Result) and each.record.whole_order]
+    withdrawals = [each.record for each in among if isinstance(each.record, OrderWithdrawal)]
     if not withdrawals:
         return []
     index = WithdrawalIndex(withdrawals)

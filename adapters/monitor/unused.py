@@ -16,7 +16,7 @@ from wardwatch.adapters.presentation.wording import printable
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import STAGES, WITHDRAWN, Result, own_id
+from wardwatch.engine.records import STAGES, WITHDRAWN, Diagnosis, Result, own_id
 from wardwatch.engine.terminology.analytes import ANALYTES, Analyte
 from wardwatch.engine.terminology.catalog import Catalog
 from wardwatch.engine.terminology.codes import LOINC
@@ -30,6 +30,8 @@ _UNUSED = schema.unused_results.c
 _ROWS_AT_ONCE = 5000
 _AFTER_THE_STAY = "after the stay"
 _DELETE_NAMED = delete(schema.unused_results).where(_UNUSED.name == bindparam("name"))
+# What `description` gives, for a row that holds no result.
+NO_DESCRIPTION = {"code": "", "reason": "", "unit": "", "resembles": "", "patients_to_show": None}
 
 _MOST_CODES_SHOWN = 50
 OTHER_CODES = "other"
@@ -52,12 +54,12 @@ _OTHER_TEST = re.compile(
 _FULL_NAMES = {"c reactive protein": "crp", "lactate dehydrogenase": "ldh"}
 
 
-def is_diagnosis(result: Result) -> bool:
-    """Say whether a result states a diagnosis, and is no measurement."""
+def answers_yes(result: Result) -> bool:
+    """Say whether a result is a plain yes, as the reading of a diagnosis is. Such a one is no measurement."""
     return result.value == "yes"
 
 
-def is_named_by_code(result: Result) -> bool:
+def is_named_by_code(result: Result | Diagnosis) -> bool:
     """Say whether the result came without an id, and was given one from its code. Mapping the code changes that."""
     prefix = own_id(result.patient, show_code(result.code))
     return result.id == prefix or result.id.startswith((f"{prefix}@", f"{prefix} in "))
@@ -67,7 +69,7 @@ def verdict_on(reading: Reading) -> str:
     """Return `unmapped` or `refused` for a result that someone may want to mend, and "" for any other."""
     result = reading.result
     is_reported = result.status not in WITHDRAWN and STAGES.get(result.status) != STAGES["registered"]
-    if not reading.reason or not is_reported or result.is_placeholder or result.states or is_diagnosis(result):
+    if not reading.reason or not is_reported or result.states or answers_yes(result):
         return ""
     return "refused" if reading.analyte else "unmapped"
 

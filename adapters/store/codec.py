@@ -5,9 +5,9 @@ from typing import Any, TypeAlias, get_args
 
 import msgspec
 
-from wardwatch.engine.records import Location, Patient, Result, Specimen, Stay
+from wardwatch.engine.records import Entry, Location, Patient, Specimen, Stay
 
-Kept: TypeAlias = Result | Specimen | Patient | Stay | Location
+Kept: TypeAlias = Entry | Specimen | Patient | Stay | Location
 
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in get_args(Kept)}
 _DEFAULTS = {kind: {field.name: field.default for field in msgspec.structs.fields(kind)} for kind in _KINDS.values()}
@@ -36,7 +36,7 @@ def digest_of(record: Kept) -> str:
     if isinstance(record, Stay) and record.event not in ("", "result"):
         # The order of a stay's events matters, so only a resend of the same event is a repeat.
         ignored["updated"] = None
-    elif record.states and not isinstance(record, Result):
+    elif record.states and not isinstance(record, Entry):
         # Every HL7 v2 message repeats the patient and the visit.
         ignored |= {"version": "", "updated": None}
     return digest(encode(msgspec.structs.replace(record, **ignored)))
@@ -64,7 +64,7 @@ def _as_tuple(items: list[Any]) -> tuple[Any, ...]:
 
 def name_of(record: Kept) -> str:
     """Return the name that all versions of a record share."""
-    if isinstance(record, Result):
+    if isinstance(record, Entry):
         return record.id
     kind = "Encounter" if isinstance(record, Stay) else type(record).__name__
     return f"{kind}/{record.id}"

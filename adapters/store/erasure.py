@@ -18,7 +18,7 @@ from wardwatch.adapters.store.queries import (
     read_feed_state,
     request,
 )
-from wardwatch.engine.records import Patient, Result, linked_patients, own_id
+from wardwatch.engine.records import Deletion, Entry, Patient, linked_patients, own_id
 from wardwatch.engine.timeline.versions import latest
 
 _PATIENTS = schema.patients.c
@@ -154,7 +154,7 @@ def _sources(records: Iterable[codec.Kept], family: Sequence[str], survivor: str
     """Return the ids of the family's results, as a survivor's assessments cite them."""
     sources = set()
     for record in records:
-        if isinstance(record, Result) and record.patient in family:
+        if isinstance(record, Entry) and record.patient in family:
             prefix = own_id(record.patient, "")
             is_renamed = record.id.startswith(prefix)
             sources.add(own_id(survivor, record.source.removeprefix(prefix)) if is_renamed else record.source)
@@ -182,15 +182,15 @@ def _erase_copies(connection: Connection, family: list[str]) -> None:
                 deletion = _deletion(version)
                 row = {"patient": owner, "digest": digest, "name": name, "body": codec.encode(deletion).decode()}
                 connection.execute(schema.records.insert(), row)
-        moved_away = [each.source for each in standing if isinstance(each, Result) and each.patient in family]
+        moved_away = [each.source for each in standing if isinstance(each, Entry) and each.patient in family]
         _forget_results(connection, owner, moved_away, also_current=False)
 
 
 def _deletion(version: codec.Kept) -> codec.Kept:
     """Return a deletion that is as late as this version, and says nothing else."""
     order: dict[str, Any] = {"version": version.version, "updated": version.updated, "received": version.received}
-    if isinstance(version, Result):
-        return Result("", None, (), None, id=version.id, status="deleted", issued=version.issued, **order)
+    if isinstance(version, Entry):
+        return Deletion(id=version.id, issued=version.issued, **order)
     return type(version)(version.id, "", status="deleted", **order)
 
 

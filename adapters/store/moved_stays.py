@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, select, update
 
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.queries import merged_into
-from wardwatch.engine.records import Result, Stay, linked_patients
+from wardwatch.engine.records import Entry, Stay, linked_patients
 from wardwatch.engine.timeline.filing import Charts
 
 _RECORDS = schema.records.c
@@ -34,7 +34,7 @@ def settle_moves(connection: Connection, family: Sequence[str]) -> dict[str, set
         own = (_RECORDS.patient == owner, _RECORDS.digest == digest)
         if record in left or (isinstance(record, Stay) and record.event == "move away"):
             connection.execute(delete(schema.records).where(*own))
-            if isinstance(record, Result):
+            if isinstance(record, Entry):
                 lost_sources[owner].add(record.source)
         elif isinstance(record, Stay) and record in moves:
             connection.execute(update(schema.records).where(*own).values(body=_body(record)))
@@ -61,7 +61,7 @@ def _linked_rows(connection: Connection, family: Collection[str]) -> dict[tuple[
     return found
 
 
-def _body(record: Result | Stay) -> str:
+def _body(record: Entry | Stay) -> str:
     if isinstance(record, Stay):
         record = replace(record, moved_from="", moved_to="")
     return codec.encode(record).decode()

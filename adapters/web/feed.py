@@ -21,7 +21,7 @@ from wardwatch.adapters.web.access import needs
 from wardwatch.adapters.web.bodies import FHIR_JSON, Issue, decode_json, is_xml, operation_outcome, read_body, read_fhir
 from wardwatch.adapters.web.metrics import Metrics
 from wardwatch.adapters.web.openapi import request_body
-from wardwatch.engine.records import WITHDRAWN, Record, Result
+from wardwatch.engine.records import WITHDRAWN, Deletion, Diagnosis, Record, Result
 from wardwatch.engine.timeline.validation import ResultValidator
 
 _HL7_MEDIA_TYPE = "x-application/hl7-v2+er7"
@@ -75,7 +75,7 @@ class _FhirReceiver:
             return self._start_poll()
         self._metrics.count_unreadable(len(report.unreadable))
         errors = [Issue("error", "invalid", str(problem)) for problem in report.unreadable[:_MAX_ISSUES]]
-        nothing_was_read = all(isinstance(record, Result) and record.is_placeholder for record in storable)
+        nothing_was_read = all(isinstance(record, Deletion) for record in storable)
         if errors and nothing_was_read:
             return operation_outcome(errors, 400)
         done = Issue("information", "informational", f"Stored. Patients rescored: {len(rescored)}")
@@ -88,7 +88,7 @@ class _FhirReceiver:
 
     def _warnings(self, records: list[Record]) -> list[Issue]:
         """Count the results that are not used by their reason, so that the sender can mend them."""
-        results = (record for record in records if isinstance(record, Result) and not record.is_placeholder)
+        results = (record for record in records if isinstance(record, Result | Diagnosis))
         reasons = Counter(
             f"{reading.analyte.name}: {reading.reason}" if reading.analyte else reading.reason
             for reading in self._validator.read(results)

@@ -2,6 +2,14 @@
 
 from typing import TypeAlias
 
+from wardwatch.engine.records.entries import (
+    Deletion,
+    Diagnosis,
+    DiagnosisWithdrawal,
+    Entry,
+    OrderWithdrawal,
+    Withdrawal,
+)
 from wardwatch.engine.records.people import (
     Location,
     Outcome,
@@ -16,7 +24,7 @@ from wardwatch.engine.records.people import (
 from wardwatch.engine.records.results import Codes, Result, Specimen, place
 from wardwatch.engine.records.statuses import ENDED, PRELIMINARY, STAGES, WITHDRAWN
 
-Record: TypeAlias = Result | Specimen | Patient | Stay | Location | Registration | Outcome
+Record: TypeAlias = Entry | Specimen | Patient | Stay | Location | Registration | Outcome
 
 __all__ = [
     "ENDED",
@@ -24,7 +32,12 @@ __all__ = [
     "STAGES",
     "WITHDRAWN",
     "Codes",
+    "Deletion",
+    "Diagnosis",
+    "DiagnosisWithdrawal",
+    "Entry",
     "Location",
+    "OrderWithdrawal",
     "Outcome",
     "Patient",
     "Record",
@@ -34,6 +47,7 @@ __all__ = [
     "Specimen",
     "Stay",
     "VisitEvent",
+    "Withdrawal",
     "linked_patients",
     "own_id",
     "place",

@@ -1,4 +1,4 @@
-"""Measurements and diagnoses, and the specimens behind them."""
+"""Results, and the specimens behind them."""
 
 from typing import TypeAlias
 
@@ -13,7 +13,7 @@ COMMENT = "a comment, not a result"
 
 
 class Result(Struct, frozen=True, gc=False):
-    """One version of one measurement or diagnosis."""
+    """One version of one measurement, or of one answer, such as whether a patient has a condition."""
 
     patient: str
     time: Moment | None
@@ -39,8 +39,6 @@ class Result(Struct, frozen=True, gc=False):
     fault: str = ""
     # Tells apart results that share an id and have a status each.
     part: str = ""
-    # When a condition ended.
-    until: Moment | None = None
     # The sender's name for the test. It is shown, and never matched.
     label: str = ""
     # Its id names an order, which may be filled again at another time. See `timeline.orders`.
@@ -63,21 +61,12 @@ class Result(Struct, frozen=True, gc=False):
     service: str = ""
     # The time that its order gives for the draw, which `time` may refine.
     drawn: Moment | None = None
-    # It is no result, but withdraws the results of its order, whatever their ids.
-    whole_order: bool = False
     # It was reported in the hour that repeats in autumn, so perhaps an hour later than its times say.
     in_repeated_hour: bool = False
-    # When a condition began, where `time` is when it was recorded.
-    onset: Moment | None = None
 
     @property
     def source(self) -> str:
         return self.id + self.part
-
-    @property
-    def is_placeholder(self) -> bool:
-        """A version that holds no result, such as a deletion. It only displaces earlier ones."""
-        return self.whole_order or not (self.patient or self.code or self.origin)
 
     @property
     def place(self) -> str:

@@ -175,14 +175,6 @@ class ResultTable:
             updated=_picked(self.updated, wanted) if self.updated else (),
         )
 
-    def is_placeholder(self) -> Mask:
-        """Mark the rows that hold no result, as `Result.is_placeholder` does."""
-        # Only a test that has no code, or that withdraws an order, can be one.
-        may_be = np.array([test.whole_order or not test.code for test in self.tests], dtype=bool)[self.test]
-        rows = np.flatnonzero(may_be).tolist()
-        may_be[rows] = [self.result(row).is_placeholder for row in rows]
-        return may_be
-
     def result(self, row: int) -> Result:
         """Return one row as a result."""
         if row < len(self.originals):

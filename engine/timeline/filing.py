@@ -14,6 +14,8 @@ from msgspec.structs import replace
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.records import (
     WITHDRAWN,
+    Diagnosis,
+    Entry,
     Location,
     Outcome,
     Patient,
@@ -61,7 +63,7 @@ class Charts:
         self.site = site or Site()
         self._validator = validator or ResultValidator(self.site)
         self._classes = PatientClasses(self.site.patient_classes)
-        self._results = Versions[Result](self._validator.known_content)
+        self._entries = Versions[Entry](self._validator.known_content)
         self._undisputed: UndisputedResults | None = None
         self._specimens = Versions[Specimen]()
         self._patients = Versions[Patient]()
@@ -76,10 +78,10 @@ class Charts:
     def add(self, records: Iterable[Record | ResultTable]) -> None:
         """File some records. A table stands for the results in its rows."""
         self._file_undisputed()
-        results = []
+        entries = []
         for record in each_record(records):
-            if isinstance(record, Result):
-                results.append(record if record.id else self._named(record))
+            if isinstance(record, Entry):
+                entries.append(record if record.id else self._named(record))
                 continue
             if isinstance(record, Patient):
                 self._patients.add((record,))
@@ -101,7 +103,7 @@ class Charts:
             for other in linked_patients(record):
                 self._links[record.patient].add(other)
                 self._links[other].add(record.patient)
-        self._results.add(results)
+        self._entries.add(entries)
 
     def add_draws(self, patient: str, draws: Collection[tuple[datetime, str]]) -> None:
         """Tell of measurements that are not added, each by its time and stay, so that the stays are judged the same."""
@@ -109,12 +111,12 @@ class Charts:
 
     def touched_by(self, records: list[Record]) -> set[str]:
         """Return the patients whose charts these added records bear on. A correction can move a result between two."""
-        named = (self._named(each) if isinstance(each, Result) and not each.id else each for each in records)
-        versions = self._versions_of({each.id for each in named if isinstance(each, Result | Stay)})
+        named = (self._named(each) if isinstance(each, Entry) and not each.id else each for each in records)
+        versions = self._versions_of({each.id for each in named if isinstance(each, Entry | Stay)})
         touched = {record.patient for record in (*records, *versions)}
         if specimens := {each.id for each in records if isinstance(each, Specimen) and not each.patient}:
-            for patient, results in self._results.by_patient.items():
-                if any(result.specimen_id in specimens for result in results):
+            for patient, entries in self._entries.by_patient.items():
+                if any(isinstance(each, Result) and each.specimen_id in specimens for each in entries):
                     touched.add(patient)
         return {member for patient in touched if patient for member in self.linked_to(patient)}
 
@@ -125,16 +127,16 @@ class Charts:
             linked += sorted(self._links.get(member, set()).difference(linked))
         return linked
 
-    def _versions_of(self, ids: Iterable[str]) -> list[Result | Stay]:
-        held: list[Result | Stay] = []
+    def _versions_of(self, ids: Iterable[str]) -> list[Entry | Stay]:
+        held: list[Entry | Stay] = []
         for name in ids:
-            held += (*self._results.versions_of(name), *self._stays.versions_of(name))
+            held += (*self._entries.versions_of(name), *self._stays.versions_of(name))
         return held
 
     def patients(self) -> list[str]:
         """Return everyone who may have a result, in order. Results that name no patient are under the empty id."""
         undisputed = self._undisputed.patients if self._undisputed else ()
-        return sorted({*self._results.by_patient, *undisputed, *self._links})
+        return sorted({*self._entries.by_patient, *undisputed, *self._links})
 
     def has_discharges(self, patient: str) -> bool:
         """Say whether any of a patient's stays was sent with an end."""
@@ -150,7 +152,7 @@ class Charts:
 
     def records_of(self, patient: str) -> list[Record]:
         """Return all that a linked patient's chart needs of this one."""
-        own = (*self._results.by_patient.get(patient, ()), *self._stays.by_patient.get(patient, ()))
+        own = (*self._entries.by_patient.get(patient, ()), *self._stays.by_patient.get(patient, ()))
         return [
             *self._patients.versions_of(patient),
             *self._undisputed_of(patient),
@@ -163,12 +165,12 @@ class Charts:
         """Return new charts that keep what these have learnt of the site's codes and units."""
         return Charts(self.site, self._validator)
 
-    def current(self, patient: str) -> list[Result | Patient | Stay]:
+    def current(self, patient: str) -> list[Entry | Patient | Stay]:
         """Return a patient's records that stand and are not withdrawn."""
         return [
             *self._patients.current(patient),
             *self._stays.current(patient),
-            *self._results.current(patient),
+            *self._entries.current(patient),
             *(result for result in self._undisputed_of(patient) if result.status not in WITHDRAWN),
         ]
 
@@ -196,18 +198,18 @@ class Charts:
         self._file_undisputed()
         ids = self._validator.names_for(table)
         table = dataclasses.replace(table, ids=ids, originals=())
-        withdrawals = np.array([test.whole_order for test in table.tests], dtype=bool)[table.test]
-        entangled = {table.collections[each].patient for each in table.collection[withdrawals].tolist()}
-        entangled.update(self._links, self._results.by_patient)
+        entangled = {*self._links, *self._entries.withdrawals}
         by_collection = [
             each.patient in entangled or bool(each.specimen_id and self._specimens.versions_of(each.specimen_id))
             for each in table.collections
         ]
         is_disputed = np.array(by_collection, dtype=bool)[table.collection]
         is_disputed |= np.array([bool(test.states) for test in table.tests], dtype=bool)[table.test]
-        if len(set(ids)) < len(ids) or self._results.by_patient:
+        distinct = set(ids)
+        filed = {each.id for entries in self._entries.by_patient.values() for each in entries}
+        if len(distinct) < len(ids) or not filed.isdisjoint(distinct):
             counts = Counter(ids)
-            is_disputed |= np.array([counts[name] > 1 or bool(self._results.versions_of(name)) for name in ids], bool)
+            is_disputed |= np.array([counts[name] > 1 or name in filed for name in ids], dtype=bool)
         if is_disputed.any():
             self.add(map(table.result, np.flatnonzero(is_disputed).tolist()))
             table = table.take(np.flatnonzero(~is_disputed))
@@ -216,7 +218,7 @@ class Charts:
     def _file_undisputed(self) -> None:
         """Make objects of the results that are held as columns, since a new record may bear on any of them."""
         if self._undisputed:
-            self._results.add(self._undisputed.table.results())
+            self._entries.add(self._undisputed.table.results())
             self._undisputed = None
 
     def _undisputed_of(self, patient: str) -> list[Result]:
@@ -250,7 +252,7 @@ class Charts:
         return LinkedPatients(people, self._patients, self._validator.zone)
 
     def _after_merges(self, links: LinkedPatients) -> dict[Filed, Filed]:
-        sent = [each for member in links.people for each in self.records_of(member) if isinstance(each, Result | Stay)]
+        sent = [each for member in links.people for each in self.records_of(member) if isinstance(each, Entry | Stay)]
         return after_merges(sent, links, self._validator.zone)
 
     def _after_moves(self, records: list[Filed], links: LinkedPatients) -> list[Filed]:
@@ -277,10 +279,9 @@ class Charts:
     def _batch(self, filings: dict[str, _Filing], undisputed: ResultTable | None = None) -> ChartBatch:
         versions = ResultVersions()
         for patient, filing in filings.items():
-            versions.add(*filing.records._results.of(patient))
+            versions.add(*filing.records._entries.of(patient))
         results = list(map(self._with_specimen, versions.results)) if self._specimens.by_patient else versions.results
-        table = ResultTable.of(results)
-        readings = self._validator.check(ResultTable.joined([table, undisputed]) if undisputed else table)
+        readings = self._validator.check_records(results, undisputed)
         versions.refuse_outdated(readings)
 
         positions = {patient: position for position, patient in enumerate(filings)}
@@ -312,11 +313,13 @@ class Charts:
         death = death_of(person, [each for each in periods if not each.cancelled], self._validator.zone, draws)
         return Stays(periods, death, self._stays.by_patient.get(patient, ()), self._locations)
 
-    def _named(self, result: Result) -> Result:
-        return replace(result, id=self._validator.name_for(result))
+    def _named(self, entry: Entry) -> Entry:
+        return replace(entry, id=self._validator.name_for(entry)) if isinstance(entry, Result | Diagnosis) else entry
 
-    def _with_specimen(self, result: Result) -> Result:
+    def _with_specimen(self, result: Result | Diagnosis) -> Result | Diagnosis:
         """Return a result with what the specimen that it refers to says of it."""
+        if isinstance(result, Diagnosis):
+            return result
         for specimen in latest(list(self._specimens.versions_of(result.specimen_id))):
             is_anothers = specimen.patient and specimen.patient not in self.linked_to(result.patient)
             result = replace(

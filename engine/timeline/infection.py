@@ -58,7 +58,8 @@ def _infection(reading: Reading, readings: list[Reading]) -> _Infection | None:
     if reading.value != 1 and not has_ended:
         return None
     found = None if reading.time == UNDATED else reading.time
-    ended = _latest_instant(result.until)
+    began = _latest_instant(reading.diagnosis.onset) if reading.diagnosis else None
+    ended = _latest_instant(reading.diagnosis.until) if reading.diagnosis else None
     is_over = has_ended or ended is not None
     if is_over and not found and not ended:
         # With no date at all, it is an entry in the history, unless the ward has seen it while it was active.
@@ -66,7 +67,7 @@ def _infection(reading: Reading, readings: list[Reading]) -> _Infection | None:
         if not was_active:
             return None
         ended = _latest_instant(result.updated or result.received) or OPEN_END
-    return _Infection(found, _latest_instant(result.onset), ended, is_over)
+    return _Infection(found, began, ended, is_over)
 
 
 def _latest_instant(moment: Moment | None) -> datetime | None:

@@ -7,15 +7,16 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from msgspec.structs import replace
 
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import Patient, Result, Stay, own_id
+from wardwatch.engine.records import Diagnosis, Entry, Patient, Result, Stay, Withdrawal, own_id
 from wardwatch.engine.timeline.periods import OPEN_END, UNKNOWN_START, Period, written_at
 from wardwatch.engine.timeline.person import Person
 from wardwatch.engine.timeline.versions import Versions
 from wardwatch.engine.times import span
 
-Filed: TypeAlias = Result | Stay
+Filed: TypeAlias = Entry | Stay
 Kind = TypeVar("Kind", bound=Filed)
 
+# The fields that hold ids, for the kinds of record that have more than their own.
 _ID_FIELDS: dict[type, tuple[str, ...]] = {Result: ("id", "encounter"), Stay: ("id", "part_of", "earlier_id")}
 
 
@@ -89,7 +90,7 @@ def refiled(record: Kind, patient: str) -> Kind:
         return record
     old = own_id(record.patient, "")
     new = own_id(patient, "")
-    ids = {field: getattr(record, field) for field in _ID_FIELDS[type(record)]}
+    ids = {field: getattr(record, field) for field in _ID_FIELDS.get(type(record), ("id",))}
     renamed = {field: new + name.removeprefix(old) for field, name in ids.items() if name.startswith(old)}
     return replace(record, patient=patient, **renamed)
 
@@ -125,11 +126,12 @@ def after_move(
     visits = wanted.union(*(period.ids for period in moved))
     moved_at = written_at(move, zone) or OPEN_END
 
-    def is_of_the_stay(result: Result) -> bool:
-        """A result that names no visit, or a laboratory's own, goes by its time."""
-        if result.encounter in visits:
+    def is_of_the_stay(result: Result | Diagnosis) -> bool:
+        """A diagnosis goes by its time, as does a result that names no visit or a laboratory's own."""
+        encounter = result.encounter if isinstance(result, Result) else ""
+        if encounter in visits:
             return True
-        if any(result.encounter in period.ids for period in periods) or not result.time:
+        if any(encounter in period.ids for period in periods) or not result.time:
             return False
         try:
             first, last = span(result.time, zone)
@@ -137,23 +139,20 @@ def after_move(
             return False
         return any(UNKNOWN_START < each.start <= last and first <= min(each.end, moved_at) for each in moved)
 
-    results = {
-        each.id for each in records if isinstance(each, Result) and each.patient == source and is_of_the_stay(each)
-    }
+    own = (each for each in records if isinstance(each, Result | Diagnosis) and each.patient == source)
+    results = {each.id for each in own if is_of_the_stay(each)}
 
     def goes(record: Filed) -> bool:
         is_ending = isinstance(record, Stay) and record.event in ("cancel visit", "discharge")
         if is_ending and (written_at(record, zone) or UNKNOWN_START) >= moved_at:
             # Ending the visit under its first patient afterwards is only tidying up.
             return False
-        names = results if isinstance(record, Result) else visits
+        names = visits if isinstance(record, Stay) else results
         return record.patient == source and record.id in names
 
-    # The withdrawal of a whole order names no visit, and may be about the results on either side.
-    withdrawals = [each for each in records if isinstance(each, Result) and each.whole_order and each.patient == source]
-    kept_or_moved = [
-        refiled(each, move.patient) if goes(each) and each not in withdrawals else each for each in records
-    ]
+    # A withdrawal names no visit, and may be about the records on either side.
+    withdrawals = [each for each in records if isinstance(each, Withdrawal) and each.patient == source]
+    kept_or_moved = [refiled(each, move.patient) if goes(each) else each for each in records]
     return kept_or_moved + [refiled(each, move.patient) for each in withdrawals]
 
 

@@ -6,14 +6,14 @@ best.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TypeAlias
 
 from msgspec.structs import replace
 
-from wardwatch.engine.records import PRELIMINARY, STAGES, WITHDRAWN, Codes, Result, own_id
+from wardwatch.engine.records import PRELIMINARY, STAGES, WITHDRAWN, Codes, OrderWithdrawal, Result, own_id
 from wardwatch.engine.records.results import COMMENT
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.specimens import wrong_specimen
@@ -54,7 +54,7 @@ class _History:
     def is_live(self) -> bool:
         return not self.is_displaced and self.last.status not in WITHDRAWN
 
-    def precedes(self, version: Result) -> bool:
+    def precedes(self, version: Result | OrderWithdrawal) -> bool:
         return latest([*self.current, version]) == [version]
 
 
@@ -65,13 +65,13 @@ _Draw: TypeAlias = list[_History]
 class WithdrawalIndex:
     """One patient's withdrawals of whole orders, by order number."""
 
-    def __init__(self, withdrawals: list[Result]) -> None:
-        self._by_number: defaultdict[str, list[Result]] = defaultdict(list)
+    def __init__(self, withdrawals: Iterable[OrderWithdrawal]) -> None:
+        self._by_number: defaultdict[str, list[OrderWithdrawal]] = defaultdict(list)
         for each in withdrawals:
             for number in _order_numbers(each):
                 self._by_number[number].append(each)
 
-    def near(self, result: Result) -> list[Result]:
+    def near(self, result: Result) -> list[OrderWithdrawal]:
         """Return the withdrawals that share an order number with this result."""
         if not (self._by_number and result.recurs):
             return []
@@ -133,12 +133,10 @@ def completed(result: Result, versions: Collection[Result]) -> Result:
     return replace(earlier[0], status=result.status) if earlier[0].status in PRELIMINARY else earlier[0]
 
 
-def is_about(withdrawal: Result, result: Result) -> bool:
+def is_about(withdrawal: OrderWithdrawal, result: Result) -> bool:
     """Say whether the withdrawal of a whole order names this result's order, whichever draw it is from."""
     if _order_numbers(withdrawal).isdisjoint(_order_numbers(result)):
         return False
-    if withdrawal.code or withdrawal.sub_id:
-        return _names_diagnosis(withdrawal, result)
     # One accession number may cover several tests, and one placer number several accessions.
     pairs = [(withdrawal.service, result.service), (withdrawal.filler_number, result.filler_number)]
     if not (withdrawal.filler_number and result.filler_number):
@@ -146,29 +144,15 @@ def is_about(withdrawal: Result, result: Result) -> bool:
     return all(own == other for own, other in pairs if own and other)
 
 
-def _order_numbers(result: Result) -> set[str]:
-    """Return the numbers of a result's order. A result that states none may have one in its id, before its code."""
-    if result.filler_number or result.placer_number:
-        return {result.filler_number, result.placer_number} - {""}
-    code = "" if result.whole_order or isinstance(result.code, str) or not result.code else result.code[0][1]
-    return {result.id.removeprefix(own_id(result.patient, "")).removesuffix(f":{code}")}
+def _order_numbers(record: Result | OrderWithdrawal) -> set[str]:
+    """Return the numbers of a record's order. A result that states none may have one in its id, before its code."""
+    if record.filler_number or record.placer_number or isinstance(record, OrderWithdrawal):
+        return {record.filler_number, record.placer_number} - {""}
+    code = "" if isinstance(record.code, str) or not record.code else record.code[0][1]
+    return {record.id.removeprefix(own_id(record.patient, "")).removesuffix(f":{code}")}
 
 
-def _names_diagnosis(withdrawal: Result, result: Result) -> bool:
-    """A deletion names a diagnosis by any of its codes, or by its identifier. An update replaces only other codes."""
-    shares_code = not _bare_codes(withdrawal).isdisjoint(_bare_codes(result))
-    shares_identifier = bool(withdrawal.sub_id) and withdrawal.sub_id == result.sub_id
-    if withdrawal.status in WITHDRAWN:
-        return shares_code or shares_identifier
-    return shares_identifier and not shares_code
-
-
-def _bare_codes(result: Result) -> set[str]:
-    codings = (("", result.code),) if isinstance(result.code, str) else result.code
-    return {code.replace(".", "").upper() for _, code in codings}
-
-
-def _is_of_order(history: _History, withdrawal: Result) -> bool:
+def _is_of_order(history: _History, withdrawal: OrderWithdrawal) -> bool:
     # The versions that state their order's numbers say more than one that has only its id.
     described = [each for each in history.versions if each.filler_number or each.placer_number]
     return any(is_about(withdrawal, each) for each in described or history.versions)
@@ -237,7 +221,7 @@ def _continued_by(version: Result, histories: _Draw) -> _Draw:
     return next(filter(None, ([each for each in others if fit(each)] for fit in fits)), [])
 
 
-def _are_siblings(one: Result, other: Result) -> bool:
+def _are_siblings(one: Result, other: Result | OrderWithdrawal) -> bool:
     return one.has_siblings and other.has_siblings and (one.updated, one.issued) == (other.updated, other.issued)
 
 
@@ -316,7 +300,7 @@ def _may_be_preliminary_of(preliminary: Result, final: Result) -> bool:
     return is_misdated or _distance(time, instant(final.time)) <= _SAME_SHIFT or _has_same_draw(preliminary, final)
 
 
-def _withdrawn_by(withdrawal: Result, histories: list[_History]) -> list[_History]:
+def _withdrawn_by(withdrawal: Result | OrderWithdrawal, histories: list[_History]) -> list[_History]:
     """Return the results that a withdrawal reaches by the time of its draw, or by having no time."""
     time = instant(withdrawal.time)
     if time is not None and len(str(withdrawal.time)) > len("2020-03-01"):
@@ -333,8 +317,8 @@ def _withdrawn_by(withdrawal: Result, histories: list[_History]) -> list[_Histor
     return [each for each in reached if each.last.status not in WITHDRAWN and each.precedes(withdrawal)]
 
 
-def _of_draw(withdrawal: Result, time: datetime, histories: list[_History]) -> list[_History]:
-    if withdrawal.whole_order:
+def _of_draw(withdrawal: Result | OrderWithdrawal, time: datetime, histories: list[_History]) -> list[_History]:
+    if isinstance(withdrawal, OrderWithdrawal):
         same = [each for each in histories if any(time in _times_of(version) for version in each.versions)]
     else:
         same = [each for each in histories if _has_same_draw(each.last, withdrawal)]
@@ -359,11 +343,11 @@ def _times_of(result: Result) -> tuple[datetime | None, datetime | None]:
     return instant(result.time), instant(result.drawn)
 
 
-def _has_same_draw(one: Result, other: Result) -> bool:
+def _has_same_draw(one: Result, other: Result | OrderWithdrawal) -> bool:
     return one.drawn is not None and one.drawn == other.drawn
 
 
-def _was_sent_before(result: Result, time: datetime | None, slack: timedelta) -> bool:
+def _was_sent_before(result: Result | OrderWithdrawal, time: datetime | None, slack: timedelta) -> bool:
     """Say whether a version was sent well before this time, so that it cannot be about a draw of this time."""
     sent = sent_by(result)
     return sent is not None and time is not None and time - sent > slack

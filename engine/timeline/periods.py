@@ -9,7 +9,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import WITHDRAWN, Patient, Result, Setting, Stay
+from wardwatch.engine.records import WITHDRAWN, Entry, Patient, Setting, Stay
 from wardwatch.engine.terminology.patient_classes import PatientClasses
 from wardwatch.engine.times import span
 
@@ -151,7 +151,7 @@ class Draws:
         return since
 
 
-def written_at(record: Result | Stay | Patient, zone: tzinfo) -> datetime | None:
+def written_at(record: Entry | Stay | Patient, zone: tzinfo) -> datetime | None:
     """Return the latest time at which a record can have been written, if that is known."""
     moment = record.updated or record.received
     try:

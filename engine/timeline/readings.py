@@ -1,6 +1,6 @@
 """Results after their checks: one as an object, and many as columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from wardwatch.engine.records import Codes, Result
+from wardwatch.engine.records import Codes, Diagnosis, Result
 from wardwatch.engine.records.table import Floats, Mask, ResultTable, Rows
 from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.timeline.refusals import Refusal, RefusalKind
@@ -24,7 +24,7 @@ COMPARATOR_WORDS = ("", "<", "<=", ">", ">=")
 class Reading(Struct, frozen=True, gc=False):
     """A result after its checks. A diagnosis that names several conditions has a reading for each."""
 
-    # As it was sent.
+    # As it was sent, or what `Diagnosis.as_result` gives.
     result: Result
     # The input that it is, or resembles. None if its code is not known.
     analyte: Analyte | None
@@ -37,6 +37,13 @@ class Reading(Struct, frozen=True, gc=False):
     refusal: Refusal | None = None
     # The id of the stay that a measurement belongs to.
     stay: str = ""
+    # The diagnosis that it was made from, if it was.
+    diagnosis: Diagnosis | None = None
+
+    @property
+    def record(self) -> Result | Diagnosis:
+        """The record that was sent."""
+        return self.diagnosis or self.result
 
     @property
     def verdict(self) -> Verdict:
@@ -83,6 +90,8 @@ class ReadingTable:
     refusal: Rows
     # The first stands for no refusal.
     refusals: list[Refusal | None] = field(default_factory=lambda: [None])
+    # The diagnoses behind some of the results, by their rows in `results`.
+    diagnoses: Mapping[int, Diagnosis] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.result)
@@ -130,6 +139,7 @@ class ReadingTable:
                 date_only=date_only,
                 refusal=refusal,
                 stay=self.stays[collection] if is_placed else "",
+                diagnosis=self.diagnoses.get(result),
             )
             readings.append(reading)
         return readings

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import STAGES, Result
+from wardwatch.engine.records import STAGES, Entry, OrderWithdrawal, Result
 from wardwatch.engine.times import UNDATED, Moment, span
 
 Version = TypeVar("Version")
@@ -32,7 +32,7 @@ def latest(versions: Collection[Version]) -> list[Version]:
     left: list[Any] = list(versions)
     if len(left) < 2:
         return left
-    if isinstance(left[0], Result):
+    if isinstance(left[0], Entry):
         left = _without_misdated(left)
     for clue in _CLUES:
         ranks = [clue(record) for record in left]
@@ -54,12 +54,12 @@ def instant(moment: Moment | None) -> datetime | None:
     return bounds[0] if bounds else None
 
 
-def stated_time(result: Result) -> datetime:
+def stated_time(result: Entry) -> datetime:
     """Return when a version says that it was reported, or else sent."""
     return (_reported(result) if result.recurs else None) or instant(result.updated or result.issued) or UNDATED
 
 
-def sent_by(result: Result) -> datetime | None:
+def sent_by(result: Entry) -> datetime | None:
     """Return the latest time at which this version may have been sent."""
     moment = result.updated or result.issued
     bounds = _bounds(str(moment)) if moment else None
@@ -96,7 +96,7 @@ def _version_number(record: Any) -> int | None:
     return int(version) if version.isdecimal() and len(version) < 100 else None
 
 
-def _reported(result: Result) -> datetime | None:
+def _reported(result: Entry) -> datetime | None:
     """Return the time of an order's report. Its version holds that time in seconds, and then its stage as one digit."""
     number = _version_number(result)
     if number is None or number // 10 > _LAST_SECOND:
@@ -125,7 +125,7 @@ _CLUES: tuple[Callable[[Any], Any], ...] = (
 )
 
 
-def _without_misdated(results: list[Result]) -> list[Result]:
+def _without_misdated(results: list[Entry]) -> list[Entry]:
     """Leave out each version that only seems to follow another, because one of their times is wrong or vague."""
     # A server's own version numbers and stamps need no second look.
     by_sender = [each for each in results if each.recurs or not (each.version or each.updated)]
@@ -139,9 +139,9 @@ def _without_misdated(results: list[Result]) -> list[Result]:
     return [each for each in results if each not in misdated]
 
 
-def _telling(successors: list[Result]) -> list[Result]:
+def _telling(successors: list[Entry]) -> list[Entry]:
     """Keep the versions whose times are vague, and the first of each stage. The others can show nothing more."""
-    firsts: dict[tuple[int, str], Result] = {}
+    firsts: dict[tuple[int, str], Entry] = {}
     vague = []
     for each in sorted(successors, key=stated_time):
         if _end_of_stated_time(each) != instant(each.updated or each.issued):
@@ -150,7 +150,7 @@ def _telling(successors: list[Result]) -> list[Result]:
     return [*vague, *firsts.values()]
 
 
-def _follows_despite_times(later: Result, earlier: Result) -> bool:
+def _follows_despite_times(later: Entry, earlier: Entry) -> bool:
     """Say whether `later` must be taken to follow `earlier`, although its own time may be the earlier of the two."""
     if stage(later) <= stage(earlier) or later.part != earlier.part:
         return False
@@ -169,9 +169,10 @@ def _follows_despite_times(later: Result, earlier: Result) -> bool:
     if later.time == earlier.time:
         return other - own > _A_MONTH_AHEAD
     # A diagnosis has no order number, and may really be made again a year after it was deleted.
-    return bool(later.filler_number or later.placer_number) and other - own > _A_YEAR_AHEAD
+    has_order = isinstance(later, Result | OrderWithdrawal) and bool(later.filler_number or later.placer_number)
+    return has_order and other - own > _A_YEAR_AHEAD
 
 
-def _end_of_stated_time(result: Result) -> datetime | None:
+def _end_of_stated_time(result: Entry) -> datetime | None:
     bounds = _bounds(str(result.updated or result.issued))
     return bounds and bounds[1] + (_HOUR if result.in_repeated_hour else timedelta())

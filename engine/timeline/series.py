@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wardwatch.engine.records import PRELIMINARY, Result
+from wardwatch.engine.records import PRELIMINARY
 from wardwatch.engine.records.table import Floats, Mask, Rows
 from wardwatch.engine.terminology.derivations import DERIVATIONS, Derivation
 from wardwatch.engine.timeline.charts import ChartBatch
@@ -127,7 +127,7 @@ class Series:
             if any(readings[row].value != best.value and readings[row].result.id != best.result.id for row in valid):
                 self._disputed.add(int(self.rows.reading[valid[-1]]))
         # Once the preferred record of a condition has ended, another may still stand.
-        may_end = any(readings[row].result.until for row in valid)
+        may_end = any(map(self.end_of, valid))
         return refused[-1:] + (valid if may_end else valid[-1:])
 
     def add_derived(self, parts: Sequence[Columns]) -> None:
@@ -170,15 +170,13 @@ class Series:
 
     def end_of(self, row: int) -> Moment | None:
         """Return when the condition of a row ended, or None if it has not."""
-        results = self._table.results
-        test: Result = results.tests[results.test[self._table.result[self.rows.reading[row]]]]
-        return test.until
+        diagnosis = self._table.diagnoses.get(self._table.result.item(self.rows.reading[row]))
+        return diagnosis.until if diagnosis else None
 
     def with_end(self) -> Mask:
         """Mark the rows whose conditions have an end."""
-        results = self._table.results
-        has_end = np.array([bool(test.until) for test in results.tests], dtype=bool)
-        return has_end[results.test[self._table.result[self.rows.reading]]]
+        ended = [result for result, diagnosis in self._table.diagnoses.items() if diagnosis.until]
+        return np.isin(self._table.result[self.rows.reading], ended)
 
     def with_notes(self) -> Mask:
         """Mark the rows whose inputs may have notes."""

@@ -6,7 +6,7 @@ from math import isclose
 
 import numpy as np
 
-from wardwatch.engine.records import Result
+from wardwatch.engine.records import Diagnosis, Entry, Result
 from wardwatch.engine.records.table import Mask
 from wardwatch.engine.timeline.charts import ChartBatch
 from wardwatch.engine.timeline.readings import ReadingTable
@@ -17,21 +17,23 @@ _SAME_VALUE = 1e-4
 
 
 class ResultVersions:
-    """The results of some patients in one list, with which of them are superseded or equally late."""
+    """The results and diagnoses of some patients in one list, with which of them are superseded or equally late."""
 
     def __init__(self) -> None:
-        self.results: list[Result] = []
+        self.results: list[Result | Diagnosis] = []
         self._ties: list[range] = []
         self._superseded: list[int] = []
 
-    def add(self, undisputed: list[Result], ties: Iterable[list[Result]], superseded: list[Result]) -> None:
-        self.results += undisputed
-        for tie in ties:
+    def add(self, undisputed: list[Entry], ties: Iterable[list[Entry]], superseded: list[Entry]) -> None:
+        """Take what `Versions.of` gives for one patient."""
+        self.results += _readable(undisputed)
+        for tie in map(_readable, ties):
             if len(tie) > 1:
                 self._ties.append(range(len(self.results), len(self.results) + len(tie)))
             self.results += tie
-        self._superseded += range(len(self.results), len(self.results) + len(superseded))
-        self.results += superseded
+        first = len(self.results)
+        self.results += _readable(superseded)
+        self._superseded += range(first, len(self.results))
 
     def refuse_outdated(self, table: ReadingTable) -> None:
         """Refuse the superseded and the contradicted among a table's first results, which must be these."""
@@ -53,6 +55,11 @@ class ResultVersions:
             values = table.value[group]
             if np.ptp(table.time[group]) or not isclose(values.min(), values.max(), rel_tol=_SAME_VALUE):
                 table.refuse(group, CONTRADICTED)
+
+
+def _readable(entries: list[Entry]) -> list[Result | Diagnosis]:
+    """Leave out the deletions, which have done their work by displacing earlier versions."""
+    return [each for each in entries if isinstance(each, (Result, Diagnosis))]
 
 
 def refuse_shared_ids(batch: ChartBatch, patients: Sequence[int]) -> None:

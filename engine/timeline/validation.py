@@ -1,6 +1,6 @@
 """Checks results: what each is, its canonical value, and its time. Each distinct test and time is checked once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
 from math import isfinite, nan
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import Codes, Result, own_id
+from wardwatch.engine.records import Codes, Diagnosis, Result, own_id
 from wardwatch.engine.records.table import Mask, ResultTable, Rows
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.specimens import wrong_specimen
@@ -20,7 +20,7 @@ from wardwatch.engine.timeline.identities import Identifier
 from wardwatch.engine.timeline.readings import COMPARATOR_WORDS, Reading, ReadingTable, show_code
 from wardwatch.engine.timeline.refusals import AFTER_SENDING, Refusal, RefusalKind
 from wardwatch.engine.timeline.sending import collected_after_sending
-from wardwatch.engine.times import UNDATED, microseconds, span
+from wardwatch.engine.times import UNDATED, Moment, microseconds, span
 
 _NO_PATIENT = Refusal(RefusalKind.NO_PATIENT, "no patient")
 
@@ -45,14 +45,21 @@ class ResultValidator:
         self._time = lru_cache(maxsize=2**16)(self._check_time)
         self._stamp = lru_cache(maxsize=4096)(self._time_in_id)
 
-    def read(self, results: Iterable[Result]) -> list[Reading]:
-        """Return a reading for each result. A diagnosis that names several conditions gives one for each."""
-        return self.check(ResultTable.of(list(results))).readings()
+    def read(self, records: Iterable[Result | Diagnosis]) -> list[Reading]:
+        """Return a reading for each record. A diagnosis that names several conditions gives one for each."""
+        return self.check_records(list(records)).readings()
 
-    def first_readings(self, results: Iterable[Result]) -> list[Reading]:
-        """Return exactly one reading for each result, in their order."""
-        table = self.check(ResultTable.of(list(results)))
+    def first_readings(self, records: Iterable[Result | Diagnosis]) -> list[Reading]:
+        """Return exactly one reading for each record, in their order."""
+        table = self.check_records(list(records))
         return table.readings(np.flatnonzero(np.diff(table.result, prepend=-1)))
+
+    def check_records(self, records: Sequence[Result | Diagnosis], more: ResultTable | None = None) -> ReadingTable:
+        """Return the readings of some records, and then those of the results in `more`."""
+        results = ResultTable.of([each if isinstance(each, Result) else each.as_result() for each in records])
+        table = self.check(ResultTable.joined([results, more]) if more else results)
+        table.diagnoses = {row: each for row, each in enumerate(records) if isinstance(each, Diagnosis)}
+        return table
 
     def check(self, results: ResultTable) -> ReadingTable:
         """Return the readings of a table's results, in their order."""
@@ -107,8 +114,13 @@ class ResultValidator:
             return Content.ANSWER if result.value.strip().lower() in analyte.spellings else Content.PROSE
         return Content.NUMBER if is_quantity(result.value, analyte.units) else Content.PROSE
 
-    def name_for(self, result: Result) -> str:
-        """Return an id for a result that has none. It is the same however its code, unit and time are written."""
+    def instant_of(self, moment: Moment | None) -> datetime:
+        """Return a time of collection as a reading has it."""
+        return self._time(str(moment or "")).instant
+
+    def name_for(self, record: Result | Diagnosis) -> str:
+        """Return an id for a record that has none. It is the same however its code, unit and time are written."""
+        result = record if isinstance(record, Result) else record.as_result()
         return self._name(result, self._subject(result))
 
     def names_for(self, results: ResultTable) -> list[str]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from wardwatch.engine.records import Result
+from wardwatch.engine.records import Entry, Result
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.comments import KnownContent
 from wardwatch.engine.timeline.orders import draws_are_independent
@@ -36,23 +36,21 @@ class Window(NamedTuple):
 
 def collection_time(readings: Sequence[Reading]) -> int | None:
     """Return the time by which a window finds the result behind some readings, or None if every window needs it."""
-    result = readings[0].result
     is_measurement = all(each.analyte is None or each.analyte.kind in ("lab", "vital") for each in readings)
-    if not is_measurement or result.is_placeholder or readings[0].time == UNDATED:
+    if not is_measurement or readings[0].time == UNDATED:
         return None
     return microseconds(readings[0].time)
 
 
-def can_be_found_by_time(
-    versions: Sequence[Result], times: Collection[int | None], known_content: KnownContent
-) -> bool:
+def can_be_found_by_time(versions: Sequence[Entry], times: Collection[int | None], known_content: KnownContent) -> bool:
     """Say whether each version of one id stands or falls without those that were collected at other times.
 
     `times` has the `collection_time` of each.
     """
-    if None in times or len({(each.patient, each.recurs) for each in versions}) > 1:
+    results = [each for each in versions if isinstance(each, Result)]
+    if len(results) < len(versions) or None in times or len({(each.patient, each.recurs) for each in versions}) > 1:
         return False
-    return draws_are_independent(versions, known_content) if versions[0].recurs else len(set(times)) == 1
+    return draws_are_independent(results, known_content) if versions[0].recurs else len(set(times)) == 1
 
 
 def circumstances(chart: Chart) -> str:

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import at
-from wardwatch.engine.records import Patient, Result, Specimen
+from wardwatch.engine.records import Deletion, Diagnosis, OrderWithdrawal, Patient, Result, Specimen
 from wardwatch.engine.records.table import ResultTable
 from wardwatch.engine.timeline.filing import Charts
 
@@ -26,11 +26,14 @@ RESULTS = st.builds(
     specimen_id=st.sampled_from(["", "", "s1", "s2"]),
     filler_number=st.sampled_from(["", "f1"]),
     recurs=st.booleans(),
-    whole_order=st.sampled_from([False] * 9 + [True]),
     position=st.integers(0, 9),
 )
-OTHERS = st.builds(Patient, st.sampled_from("abc"), replaced_by=PATIENTS) | st.builds(
-    Specimen, st.just("s1"), PATIENTS, st.just((("", "pleural fluid"),))
+OTHERS = st.one_of(
+    st.builds(Patient, st.sampled_from("abc"), replaced_by=PATIENTS),
+    st.builds(Specimen, st.just("s1"), PATIENTS, st.just((("", "pleural fluid"),))),
+    st.builds(OrderWithdrawal, patient=PATIENTS, id=st.just("f1:"), version=st.just("3"), filler_number=st.just("f1")),
+    st.builds(Deletion, id=st.sampled_from("123"), version=st.sampled_from("13")),
+    st.builds(Diagnosis, patient=PATIENTS, id=st.sampled_from("123"), time=st.just(at(0)), code=st.just("cancer")),
 )
 
 
@@ -43,7 +46,6 @@ def test_joined_tables_give_back_every_field(lists):
     table = ResultTable.joined(list(map(as_columns, lists)))
     results = [result for each in lists for result in each]
     assert repr(table.results()) == repr(results)
-    assert table.is_placeholder().tolist() == [result.is_placeholder for result in results]
 
 
 def verdicts(batch):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from support import LOINC, SEVENTY, T0, at, equation_9, panel, result
 from wardwatch.engine import InputError, Patient, Result, SettingsError, Site, Stay, Ward
+from wardwatch.engine.records import Diagnosis
 
 
 def assess(*records, model="lnlca", patient=SEVENTY, **site):
@@ -218,7 +219,7 @@ class TestConditions:
 
     def test_one_recorded_later_or_ended_before_does_not_count(self):
         assert self.count(self.DIABETES, replace(self.CANCER, time=at(1))) is None
-        assert self.count(self.DIABETES, replace(self.CANCER, until=at(-1))) is None
+        assert self.count(self.DIABETES, Diagnosis(patient="p", time=at(-50), code="cancer", until=at(-1))) is None
 
 
 class TestStays:

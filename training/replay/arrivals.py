@@ -1,12 +1,22 @@
 """When each version of a patient's results became available, and which times of collection it bears on."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 from wardwatch.engine.errors import InvalidValueError
-from wardwatch.engine.records import STAGES, Record, Result, Specimen
+from wardwatch.engine.records import (
+    STAGES,
+    Diagnosis,
+    DiagnosisWithdrawal,
+    Entry,
+    OrderWithdrawal,
+    Record,
+    Result,
+    Specimen,
+    Withdrawal,
+)
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.filing import Charts
 from wardwatch.engine.timeline.orders import WithdrawalIndex
@@ -20,11 +30,13 @@ _LATEST_ARRIVAL = timedelta(days=7)
 
 
 class Arrival(NamedTuple):
-    """One version of a result, as it reaches the ward."""
+    """One entry of a chart, as it reaches the ward."""
 
     time: datetime
-    reading: Reading
-    # The kind of input that it is for, such as `lab`. It is empty for the cancellation of a whole order.
+    entry: Entry
+    # A deletion or a withdrawal has none.
+    reading: Reading | None
+    # The kind of input that it is for, such as `lab`. It is empty for a withdrawal.
     kind: str
     # The earliest and latest time of collection that it bears on. They differ where a correction changes the time.
     first_collected: datetime
@@ -58,15 +70,15 @@ class FeedReader:
         """Return the feed behind one of the cohort's charts."""
         linked = self._charts.linked_to(chart.patient)
         records = list(dict.fromkeys(record for patient in linked for record in self._charts.records_of(patient)))
-        background: list[Record] = [each for each in records if not isinstance(each, Result)]
-        results = [each for each in records if isinstance(each, Result)]
-        specimens = self._unowned_specimens.keys() & {each.specimen_id for each in results}
+        background: list[Record] = [each for each in records if not isinstance(each, Entry)]
+        entries = [each for each in records if isinstance(each, Entry)]
+        specimens = self._unowned_specimens.keys() & {each.specimen_id for each in entries if isinstance(each, Result)}
         background += (self._unowned_specimens[name] for name in specimens)
-        arrivals = sorted(self._arrivals(chart, results), key=lambda each: (each.time, each.reading.result.id))
+        arrivals = sorted(self._arrivals(chart, entries), key=lambda each: (each.time, each.entry.id))
         stands_alone = len(linked) == 1 and all(each.patient in (chart.patient, "") for each in records)
         return Feed(background, arrivals, stands_alone)
 
-    def _arrivals(self, chart: Chart, results: list[Result]) -> Iterator[Arrival]:
+    def _arrivals(self, chart: Chart, entries: list[Entry]) -> Iterator[Arrival]:
         kinds: dict[str, str] = {}
         # The chart knows the time of a version that leaves it to its specimen or to an earlier version.
         times: defaultdict[str, list[datetime]] = defaultdict(list)
@@ -74,33 +86,56 @@ class FeedReader:
             if reading.analyte and reading.analyte.name in self._inputs:
                 kinds[reading.result.id] = reading.analyte.kind
                 times[reading.result.id].append(reading.time)
-        versions = [each for each in results if each.id in kinds and not each.whole_order]
+        versions = [each for each in entries if each.id in kinds and not isinstance(each, Withdrawal)]
+        readable = [each for each in versions if isinstance(each, Result | Diagnosis)]
+        readings = dict(zip(map(id, readable), self.validator.first_readings(readable), strict=True))
         vacated = _vacated_times(chart)
-        for reading in self.validator.first_readings(versions):
-            name = reading.result.id
-            own_times = times[name] if reading.time == UNDATED else [reading.time]
-            yield self._arrival(reading, kinds[name], max(own_times), bears_on=[*own_times, *vacated.get(name, ())])
-
-        cancellations = WithdrawalIndex([each for each in results if each.whole_order])
-        cancelled: defaultdict[Result, set[str]] = defaultdict(set)
         for version in versions:
-            for cancellation in cancellations.near(version):
-                cancelled[cancellation].add(version.id)
-        for reading in self.validator.first_readings(cancelled) if cancelled else ():
-            bears_on = [time for name in cancelled[reading.result] for time in times[name]]
-            collected = min(bears_on) if reading.time == UNDATED else reading.time
-            yield self._arrival(reading, "", collected, bears_on)
+            time = self.validator.instant_of(version.time)
+            own_times = times[version.id] if time == UNDATED else [time]
+            yield self._arrival(
+                version,
+                reading=readings.get(id(version)),
+                kind=kinds[version.id],
+                collected=max(own_times),
+                bears_on=[*own_times, *vacated.get(version.id, ())],
+            )
 
-    def _arrival(self, reading: Reading, kind: str, collected: datetime, bears_on: list[datetime]) -> Arrival:
-        issued = _issued(reading.result, collected, self.validator.zone)
+        for withdrawal, names in _within_reach(entries, versions).items():
+            bears_on = [time for name in names for time in times[name]]
+            time = self.validator.instant_of(withdrawal.time)
+            collected = min(bears_on) if time == UNDATED else time
+            yield self._arrival(withdrawal, reading=None, kind="", collected=collected, bears_on=bears_on)
+
+    def _arrival(
+        self, entry: Entry, *, reading: Reading | None, kind: str, collected: datetime, bears_on: list[datetime]
+    ) -> Arrival:
+        issued = _issued(entry, collected, self.validator.zone)
         return Arrival(
             time=max(issued or collected + self._delay, collected),
+            entry=entry,
             reading=reading,
             kind=kind,
             first_collected=min(bears_on),
             last_collected=max(bears_on),
             has_issue_time=issued is not None,
         )
+
+
+def _within_reach(entries: list[Entry], versions: Sequence[Entry]) -> dict[Withdrawal, set[str]]:
+    """Return the withdrawals among some entries, each with the ids of the versions that it may be about."""
+    of_orders = WithdrawalIndex(each for each in entries if isinstance(each, OrderWithdrawal))
+    of_diagnoses = [each for each in entries if isinstance(each, DiagnosisWithdrawal)]
+    reached: defaultdict[Withdrawal, set[str]] = defaultdict(set)
+    for version in versions:
+        near: Sequence[Withdrawal] = ()
+        if isinstance(version, Result):
+            near = of_orders.near(version)
+        elif isinstance(version, Diagnosis) and version.recurs:
+            near = of_diagnoses
+        for withdrawal in near:
+            reached[withdrawal].add(version.id)
+    return reached
 
 
 def _vacated_times(chart: Chart) -> dict[str, list[datetime]]:
@@ -115,11 +150,11 @@ def _vacated_times(chart: Chart) -> dict[str, list[datetime]]:
     return vacated
 
 
-def _issued(result: Result, collected: datetime, zone: tzinfo) -> datetime | None:
+def _issued(entry: Entry, collected: datetime, zone: tzinfo) -> datetime | None:
     """Return when a version says that it was issued, if it does."""
-    issued = _instant(result.issued, zone)
-    updated = _instant(result.updated, zone)
-    if STAGES.get(result.status, 0) > STAGES["final"]:
+    issued = _instant(entry.issued, zone)
+    updated = _instant(entry.updated, zone)
+    if STAGES.get(entry.status, 0) > STAGES["final"]:
         # A correction may keep its first time of issue.
         return max(filter(None, (issued, updated)), default=None)
     if not issued and updated and updated - collected <= _LATEST_ARRIVAL:

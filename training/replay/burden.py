@@ -112,7 +112,7 @@ class Replay:
         mark = patient_mark(patient)
         for arrival in feed.arrivals:
             reading = arrival.reading
-            if reading.time != UNDATED and (sent := self._reader.validator.as_sent(reading)):
+            if reading and reading.time != UNDATED and (sent := self._reader.validator.as_sent(reading)):
                 name, value = sent
                 self._labs.append(_LabAsSent(arrival.time, mark, name, value, reading.time.timestamp()))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
 from wardwatch.engine.models.model import Model
-from wardwatch.engine.records import Result
+from wardwatch.engine.records import Entry
 from wardwatch.engine.site import Site
 from wardwatch.training.replay.arrivals import Arrival
 
@@ -55,11 +55,11 @@ class Window:
         for trigger, time in panels:
             self._panel_ends[_KINDS[trigger]].append(time)
 
-    def results_for(self, since: datetime) -> Iterator[Result]:
+    def results_for(self, since: datetime) -> Iterator[Entry]:
         """Yield the results that the panels which start from `since` on can depend on."""
         for kind, arrivals in self._by_kind.items():
             start = bisect_right(arrivals, self._cut(kind, since), key=_last_collected)
-            yield from (arrival.reading.result for arrival in arrivals[start:])
+            yield from (arrival.entry for arrival in arrivals[start:])
 
     def _cut(self, kind: str, since: datetime) -> datetime:
         """Return the time up to which the results of one kind can be left out."""

@@ -239,7 +239,7 @@ def test_common_codes():
 )
 def test_a_conditions_status_and_end(elements, reason, until):
     covid = reading(condition(**elements))
-    assert (covid.reason, covid.result.until) == (reason, until)
+    assert (covid.reason, covid.diagnosis.until) == (reason, until)
 
 
 @pytest.mark.parametrize(
@@ -247,7 +247,7 @@ def test_a_conditions_status_and_end(elements, reason, until):
 )
 def test_a_condition_counts_from_its_recording_and_keeps_its_onset(onset):
     covid = reading(condition(recordedDate=LATER, **onset))
-    assert (covid.time, covid.result.onset) == (at(1), "2019-02")
+    assert (covid.time, covid.diagnosis.onset) == (at(1), "2019-02")
 
 
 @pytest.mark.parametrize(("name", "ldh"), [("LDH pleural fluid", 420), ("LDH, serum", 1900)])

@@ -4,6 +4,7 @@ That release's own code wrote the files in `release-0.1.0/`, from synthetic pati
 Never write them again with a later release.
 """
 
+import json
 import sqlite3
 import tomllib
 from contextlib import closing
@@ -13,13 +14,16 @@ import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from live import ILL, WELL, labs, stay
-from messages import adt, oru
+from live import ILL, WELL, diagnosis, labs, stay
+from messages import adt, oru, segment
+from sqlalchemy import select
 from stored_ward import StoredWard
 
 from support import at
+from wardwatch.adapters import fhir
 from wardwatch.adapters.settings import Settings
-from wardwatch.adapters.store import audit, erasure, queries, schema
+from wardwatch.adapters.store import audit, codec, erasure, queries, schema
+from wardwatch.engine import Result
 
 RELEASE = Path(__file__).with_name("release-0.1.0")
 # As that release scored them.
@@ -114,6 +118,61 @@ def test_later_adt_messages_apply_to_stored_stays(ward, hook):
     ward.wait(hours=1)
     ward.send(adt("A01", 0, "hl7-left"), adt("A03", 13, "hl7-open"))
     assert heard(ward, hook) == [("alert.resolved", "hl7-open")]
+
+
+def stored_entries(ward):
+    with ward.monitor.database.reading() as connection:
+        rows = connection.execute(select(schema.records)).all()
+    return {row for row in rows if not row.name.startswith(("Patient/", "Encounter/"))}
+
+
+def test_a_stored_condition_becomes_a_diagnosis_and_its_resend_is_no_news(ward):
+    before = stored_entries(ward)
+    conditions = codec.decode([row.body for row in before if row.name.startswith("Condition/")])
+    assert [type(each).__name__ for each in conditions] == ["Diagnosis", "Diagnosis"]
+    assert ward.push(diagnosis("fhir-snoozed", recordedDate=at(-36).isoformat())) == set()
+    assert stored_entries(ward) == before
+
+
+def test_ended_and_deleted_records_open_whole_and_their_resends_are_no_news(tmp_path):
+    covid = {"patient": "p", "code": [["http://hl7.org/fhir/sid/icd-10", "U07.1"]], "value": "yes"}
+    dg1 = covid | {"id": "p:diagnosis:U07.1", "recurs": True}
+    made, deleted = at(0).isoformat(), at(1).isoformat()
+    # The fields are those that release 0.1.0 stored for the same messages.
+    stored = [
+        covid | {"id": "Condition/p-covid", "time": made, "status": "amended", "version": "2", "until": "2020-03-02"},
+        dg1 | {"time": made, "version": "15830496002", "updated": made},
+        dg1 | {"time": deleted, "status": "deleted", "version": "15830532002", "updated": deleted},
+        {"patient": "", "time": None, "code": [], "value": None, "id": "Observation/gone", "status": "deleted"},
+        {"patient": "p", "time": made, "code": "diabetes", "value": "yes", "id": "named"},
+        {"patient": "p", "time": made, "code": "cancer", "value": "no", "id": "absent", "until": deleted},
+    ]
+    database = tmp_path / "ward.db"
+    with closing(sqlite3.connect(database)) as connection, connection:
+        connection.executescript((RELEASE / "sqlite.sql").read_text())
+        for fields in stored:
+            body = json.dumps(["Result", fields], separators=(",", ":"))
+            row = (fields["patient"], codec.digest(body.encode()), fields["id"], body)
+            connection.execute("INSERT INTO records VALUES (?, ?, ?, ?)", row)
+
+    with StoredWard(database, at(12), ward={"model": str(RELEASE / "model")}) as ward:
+        before = stored_entries(ward)
+        records = codec.decode([row.body for row in before if row.patient in ("p", "")])
+        assert {(each.id, type(each).__name__) for each in records} == {
+            ("Condition/p-covid", "Diagnosis"),
+            ("p:diagnosis:U07.1", "Diagnosis"),
+            ("p:diagnosis:", "DiagnosisWithdrawal"),
+            ("Observation/gone", "Deletion"),
+            ("named", "Result"),
+            ("absent", "Result"),
+        }
+        ended = diagnosis(recordedDate=made, abatementDateTime="2020-03-02", meta={"versionId": "2"})
+        deletion = {"resourceType": "Bundle", "entry": [{"request": {"method": "DELETE", "url": "Observation/gone"}}]}
+        ward.monitor.receive([*fhir.read([ended, deletion]), Result("p", made, "diabetes", "yes", id="named")])
+        assert stored_entries(ward) == before
+        ward.send(adt("A08", 0, "p", segment("DG1", f3="U07.1^^I10")))
+        ward.send(adt("A08", 1, "p", segment("DG1", f3="U07.1^^I10", f21="D")))
+        assert stored_entries(ward) == before
 
 
 def test_a_stay_whose_results_went_on_after_its_planned_end_is_watched_again(tmp_path):

@@ -1,7 +1,8 @@
-"""Unused results, specimens, failed rescorings, the fate of events, ADT events, a state per model, and windows."""
+"""Unused results, specimens, failed rescorings, the fate of events, kinds of record, a state per model, and windows."""
 
 import json
 from datetime import UTC, datetime
+from hashlib import blake2b
 from typing import Any
 
 from alembic import op
@@ -10,6 +11,13 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, Text, false
 revision = "2"
 down_revision = "1"
 
+# The kinds of record that schema 1 lacks, each with its default status and the fields that it takes from a result.
+_KINDS = {
+    "Diagnosis": ("final", "patient id time status version updated part recurs code until fault"),
+    "Deletion": ("deleted", "id status version updated part"),
+    "DiagnosisWithdrawal": ("deleted", "patient id version updated code"),
+}
+
 
 def upgrade() -> None:
     _add_tables()
@@ -17,6 +25,7 @@ def upgrade() -> None:
     _tell_feeds_apart()
     _mark_planned_ends()
     _name_visit_events()
+    _give_entries_their_kinds()
     _keep_a_state_per_model()
     _add_windows()
     _change_patients()
@@ -147,6 +156,67 @@ def _seconds(moment: str | None) -> float | None:
     except ValueError:
         return None
     return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
+def _give_entries_their_kinds() -> None:
+    """Schema 1 stored diagnoses and deletions as results. Each gets the digest that a resend of it will have."""
+    connection = op.get_bind()
+    page = text("""
+        SELECT patient, digest, name, body FROM records
+        WHERE (patient, digest) > (:patient, :digest) AND body LIKE '["Result",%'
+        AND (body LIKE '%"value":"yes"%' OR body LIKE '%"until"%' OR body LIKE '%"code":[],%')
+        ORDER BY patient, digest LIMIT 5000
+    """)
+    rewrite = text("UPDATE records SET digest = :new, body = :body WHERE patient = :patient AND digest = :digest")
+    insert = text("""
+        INSERT INTO records (patient, digest, name, body) VALUES (:patient, :digest, :name, :body)
+        ON CONFLICT DO NOTHING
+    """)
+    last = {"patient": "", "digest": ""}
+    while rows := connection.execute(page, last).all():
+        for row in rows:
+            fields = json.loads(row.body)[1]
+            kind = _kind_of(fields)
+            if kind == "Result":
+                # A program may have given it an end, which only a diagnosis now has.
+                if fields.pop("until", None):
+                    body = json.dumps([kind, fields], separators=(",", ":"))
+                    connection.execute(rewrite, {**row._asdict(), "new": row.digest, "body": body})
+                continue
+            body = _body(kind, fields)
+            connection.execute(rewrite, {**row._asdict(), "new": _digest(body), "body": body})
+            if kind == "Diagnosis" and fields.get("recurs") and fields.get("status") == "deleted":
+                # The deletion of a DG1 now reaches its earlier mentions through a record of its own.
+                name = f"{fields['patient']}:diagnosis:"
+                body = _body("DiagnosisWithdrawal", fields | {"id": name})
+                connection.execute(insert, {**row._asdict(), "digest": _digest(body), "name": name, "body": body})
+        last = {"patient": rows[-1].patient, "digest": rows[-1].digest}
+
+
+def _kind_of(result: dict[str, Any]) -> str:
+    """An Observation or an OBX has a unit, even an empty one. What a program sent as a `Result` stays one."""
+    if not (result["patient"] or result["code"]):
+        return "Deletion"
+    if "until" in result and result["value"] in ("yes", True):
+        return "Diagnosis"
+    is_plain_yes = result["value"] == "yes" and "unit" not in result and isinstance(result["code"], list)
+    prefixes = ("Condition/", "urn:", f"{result['patient']}:diagnosis:")
+    is_from_feed = "part" in result or result["id"].startswith(prefixes)
+    return "Diagnosis" if is_plain_yes and is_from_feed else "Result"
+
+
+def _body(kind: str, result: dict[str, Any]) -> str:
+    """Return a result's fields as another kind of record stores them: in its own order, and without its defaults."""
+    usual_status, names = _KINDS[kind]
+    fields = {"status": "final"} | {name: value for name, value in result.items() if value not in ("", None)}
+    if fields["status"] == usual_status:
+        del fields["status"]
+    kept = {name: fields[name] for name in names.split() if name in fields}
+    return json.dumps([kind, kept], ensure_ascii=False, separators=(",", ":"))
+
+
+def _digest(body: str) -> str:
+    return blake2b(body.encode(), digest_size=12).hexdigest()
 
 
 def _name_visit_events() -> None:
