@@ -117,6 +117,9 @@ class FaultyServer:
         tests = {
             "status": lambda r, wanted: r["status"] == wanted,
             "category": lambda r, wanted: wanted in str(r.get("category", "laboratory")),
+            "code": lambda r, wanted: any(
+                f"{each.get('system')}|{each['code']}" in wanted.split(",") for each in r["code"].get("coding", ())
+            ),
             "date": lambda r, wanted: _not_before(r["effectiveDateTime"], wanted),
             "_lastUpdated": lambda r, wanted: _not_before(r["meta"]["lastUpdated"], wanted),
         }

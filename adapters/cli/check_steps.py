@@ -11,6 +11,7 @@ from wardwatch.adapters.cli.live_ward import ward_models, with_inputs_of
 from wardwatch.adapters.cli.summary import Summary
 from wardwatch.adapters.fhir.auth import public_key_set
 from wardwatch.adapters.fhir.client import FhirClient
+from wardwatch.adapters.fhir.searches import LABS, VITAL_SIGNS
 from wardwatch.adapters.fhir.servers import polling_mode, roster
 from wardwatch.adapters.listeners.sockets import tls_context
 from wardwatch.adapters.monitor.messages import lacking_for_hl7
@@ -84,8 +85,8 @@ def _ward_searches(client: FhirClient, feed: Feed) -> Iterator[dict[str, str]]:
 
 def _patient_searches(patients: list[str]) -> Iterator[dict[str, str]]:
     for patient in patients:
-        for category in ("laboratory", "vital-signs"):
-            yield {"patient": patient, "category": category}
+        for category in (LABS, VITAL_SIGNS):
+            yield {"patient": patient} | category
 
 
 def _print_sample(client: FhirClient, searches: Iterator[dict[str, str]], settings: Settings, page_size: int) -> None:

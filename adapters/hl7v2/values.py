@@ -98,9 +98,13 @@ def _as_sent(message: Message, obx: Segment, kind: str, codes: Codes) -> Value:
         return Value()
     if kind in _CODED_TYPES:
         answers = {_coded(message.parts(each)) for each in repeats}
+        if len(answers) > 1 and _is_flowsheet_choice(codes):
+            return Value("; ".join(sorted(filter(None, answers))))
         return Value(answers.pop()) if len(answers) == 1 else Value(fault="several values in one result")
     if len(repeats) == 1 and len(text) < _LONGEST_VALUE:
         return _single(message.parts(repeats[0]), kind)
+    if len(text) < _LONGEST_VALUE and _is_flowsheet_choice(codes):
+        return Value("; ".join(map(message.unescaped, repeats)))
     if kind in _NUMERIC_TYPES or all(_PLAIN_NUMBER.fullmatch(each) for each in repeats):
         return Value(fault="several values in one result" if len(repeats) > 1 else "a value that is too long")
     return _from_report("\n".join(map(message.unescaped, repeats)), codes)
@@ -144,6 +148,12 @@ def _from_report(text: str, codes: Codes) -> Value:
 @lru_cache(maxsize=4096)
 def _is_covid_test(codes: Codes) -> bool:
     return any(known.analyte == "covid" for each in codes if (known := meaning(*each)))
+
+
+@lru_cache(maxsize=4096)
+def _is_flowsheet_choice(codes: Codes) -> bool:
+    """Say whether a nurse may tick several answers under a code, such as `Alert` and `Confused`."""
+    return any(known.analyte in ("consciousness", "on_oxygen") for each in codes if (known := meaning(*each)))
 
 
 def _flags(message: Message, obx: Segment) -> set[str]:

@@ -1,5 +1,6 @@
 """Keeps the store in step with a FHIR server."""
 
+import logging
 import random
 import threading
 from collections.abc import Callable, Collection, Iterator
@@ -10,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import or_, select, update
 
+from wardwatch.adapters.fhir import searches
 from wardwatch.adapters.fhir.client import FhirClient, Page
 from wardwatch.adapters.fhir.http import ServerError
 from wardwatch.adapters.fhir.referenced import Referenced
@@ -26,6 +28,8 @@ from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import Location, Record, Result, Specimen
 from wardwatch.engine.timeline.filing import Charts
 from wardwatch.engine.times import span
+
+log = logging.getLogger(__name__)
 
 _PATIENTS = schema.patients.c
 _TYPES = ("Patient", "Encounter", "Condition", "Observation")
@@ -71,6 +75,7 @@ class Poller:
         self._feed: Feed = settings.fhir
         self._stopping = stopping
         self._mode = ""
+        self._bedside_search_failed = False
         self.client = feed_client(settings, stopping)
         self._roster = Roster(self.client, settings.ward, settings.zone)
         self._referenced = Referenced(settings.fhir, self.client, stopping)
@@ -270,8 +275,22 @@ class Poller:
     def _observations(self, patient: str, since: datetime | None) -> Iterator[Page]:
         # EHRs want a category, and one of them refuses `_lastUpdated` beside a date.
         window = {"patient": patient} | ({"date": f"ge{iso_time(since.replace(microsecond=0))}"} if since else {})
-        for more in [{}] if self._mode == "ward" else [{"category": "laboratory"}, {"category": "vital-signs"}]:
+        for more in [{}] if self._mode == "ward" else [searches.LABS, searches.VITAL_SIGNS]:
             yield from self._referenced.search("Observation", window | more, self._feed.page_size)
+        if self._mode != "ward":
+            yield from self._bedside_observations(window)
+
+    def _bedside_observations(self, window: dict[str, str]) -> list[Page]:
+        """Search by code for what the categories leave out. A server that cannot must not cost the other results."""
+        try:
+            return list(self.client.search("Observation", window | searches.BEDSIDE, self._feed.page_size))
+        except ServerError as error:
+            if error.status == 429:
+                raise
+            if not self._bedside_search_failed:
+                log.warning("the search for oxygen and consciousness by code failed, so NEWS2 may lack them: %s", error)
+            self._bedside_search_failed = True
+            return []
 
     def _vanished(self, patient: str, found: list[Record], since: datetime | None) -> list[Record]:
         """A search can miss things, so each stored record that it did not return is asked for by id."""

@@ -36,10 +36,11 @@ class Analyte(Struct, frozen=True, eq=False):
     # The position of the choice that each spelling in lower case stands for.
     spellings: Mapping[str, int]
     normal: NormalRange | None
-    # These three are as `InputDeclaration` describes them.
+    # These four are as `InputDeclaration` describes them.
     window_hours: float | None
     specimen: str
     written_as: str | None
+    ends_with_stay: bool
 
     @classmethod
     def of(cls, declaration: InputDeclaration) -> "Analyte":
@@ -64,6 +65,7 @@ class Analyte(Struct, frozen=True, eq=False):
             window_hours=declaration.window_hours,
             specimen=declaration.specimen,
             written_as=declaration.written_as,
+            ends_with_stay=declaration.ends_with_stay,
         )
 
     @property

@@ -7,6 +7,8 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Literal, TypeAlias
 
+from wardwatch.engine.terminology.flowsheets import consciousness, is_on_oxygen
+
 Finding: TypeAlias = Literal["positive", "negative", "inconclusive"]
 
 CONFLICT = "conflicting answers"
@@ -125,12 +127,17 @@ def best_answer(*, standard: list[str], words: list[str], local: list[str]) -> s
     telling = [word for word in words if not word.strip().isdigit() and covid_finding(word)]
     if {"positive", "negative"} <= {covid_finding(answer) for answer in standard + telling}:
         return CONFLICT
+    # One letter beside a code may be the sender's own key for it.
+    at_bedside = [answer for answer in standard + words if len(answer) > 1 and _is_well(answer) is not None]
+    if standard and len(set(map(_is_well, at_bedside))) > 1:
+        return CONFLICT
     preferred = (
         # "Detected" beside the name of another virus must not be read alone.
         *(answer for answer in standard + telling if names_sars_cov_2(answer)),
         *(word for word in words if _OTHER_GERM.search(_plain(word))),
         *standard,
         *telling,
+        *at_bedside,
         *(word for word in words if re.search(r"\d", word) and not names_sars_cov_2(word)),
         # One letter is too little to go by: N may be normal, negative or not done.
         *(code for code in local if code.upper() not in ("N", "Y") and covid_finding(code)),
@@ -138,6 +145,14 @@ def best_answer(*, standard: list[str], words: list[str], local: list[str]) -> s
         *local,
     )
     return next(iter(preferred), None)
+
+
+def _is_well(text: str) -> bool | None:
+    """Say whether a text is the normal answer for consciousness or oxygen. Return None if it is about neither."""
+    if level := consciousness(text):
+        return level == "alert"
+    on_oxygen = is_on_oxygen(text)
+    return None if on_oxygen is None else not on_oxygen
 
 
 def _plain(text: str) -> str:

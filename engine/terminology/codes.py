@@ -2,16 +2,17 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from wardwatch.engine.terminology.answers import best_answer
+from wardwatch.engine.terminology.forms import Form
 from wardwatch.engine.terminology.icd10 import Diagnosis, diagnoses
 
 LOINC = "http://loinc.org"
@@ -42,10 +43,6 @@ _ICD10_SHAPE = re.compile(r"[A-Z]\d\d(?![\dA-Z])|U07\d(?!\d)")
 # These two mean COVID-19 in every country's edition, so they count under a system of any name, or of none.
 _COVID_CODE = re.compile(r"U07\.[12](?!\d)")
 _GERMAN_ICD10 = re.compile(r"10[-_ ]?g|1\.2\.276\.", re.IGNORECASE)
-
-# What a value must look like under a code that covers more than one thing. `pair` is a pressure such as 132/84, and
-# `named` is an answer that names SARS-CoV-2.
-Form: TypeAlias = Literal["", "pair", "named"]
 
 
 class Meaning(Struct, frozen=True):
@@ -82,7 +79,12 @@ def meaning(system: str, code: str) -> Meaning | None:
 def most_specific(meanings: list[Meaning]) -> list[Meaning]:
     """Leave out a general code, such as saturation in any blood, where another code says what it leaves open."""
     certain = {each.analyte for each in meanings if each.relation == "same"}
-    return [each for each in meanings if certain.isdisjoint(_general_codes().get(each, ()))]
+    return [each for each in meanings if certain.isdisjoint(_gives_way_to(each))]
+
+
+def _gives_way_to(general: Meaning) -> Iterable[str]:
+    # Some EHRs repeat the panel's code in each of its components.
+    return ("diastolic_bp", "mean_bp") if general.form == "pair" else _general_codes().get(general, ())
 
 
 def required_form(meanings: Iterable[Meaning]) -> Form:
@@ -110,6 +112,12 @@ def standard_code(name: str) -> tuple[str, str]:
     labs = ((LOINC, code) for code, known in loinc_codes().items() if (known.analyte, known.relation) == (name, "same"))
     conditions = ((SNOMED, row["snomed"].split()[0]) for row in _table("conditions.csv") if row["name"] == name)
     return next(chain(labs, conditions))
+
+
+def standard_codes(names: Container[str]) -> list[tuple[str, str]]:
+    """Return every LOINC, SNOMED CT and MDC code of some inputs."""
+    known = {(LOINC, code): each for code, each in loinc_codes().items()} | _other_codes()
+    return [coding for coding, each in known.items() if each.analyte in names and each.relation == "same"]
 
 
 @cache

@@ -13,6 +13,12 @@ Hours = Annotated[float, Field(ge=0, le=24 * 366)]
 Word = Annotated[str, Field(min_length=1, max_length=80, pattern=r"^\S(.*\S)?$")]
 Factor = Annotated[float, Field(gt=0)]
 
+# The further ways in which a value may be written. `pair` is the first of two pressures, as in 120/80, and
+# `sars_cov_2_test` a laboratory's report of that test. The rest are those of `flowsheets.py`.
+Writing = Literal[
+    "pair", "sars_cov_2_test", "oxygen", "flow", "concentration", "consciousness", "coma_score", "spo2_scale"
+]
+
 NO_OR_YES = ("no", "yes")
 
 
@@ -36,6 +42,12 @@ class NormalRange(Schema):
         below = -inf if self.low is None else self.low - value
         above = -inf if self.high is None else value - self.high
         return max(below, above, 0.0)
+
+    def severity(self, value: float) -> tuple[float, float]:
+        """Return a key that orders values by how far they lie outside the range, and then by how near to its ends."""
+        end = self.low if value < self.typical else self.high
+        nearness = 0.0 if end is None or end == self.typical else (value - self.typical) / (end - self.typical)
+        return self.excess(value), nearness
 
     def excludes(self, value: float, comparator: str = "") -> bool:
         """Say whether a result is abnormal. A bound is so only if every value that it allows is."""
@@ -82,8 +94,9 @@ class InputDeclaration(Schema):
     choices: tuple[Word, ...] = ()
     # The other words and codes for each choice.
     spellings: dict[str, tuple[Word, ...]] = Field(default_factory=dict)
-    # `pair`: it may be the first of two pressures, as in 120/80. `sars_cov_2_test`: a laboratory's report of that test.
-    written_as: Literal["pair", "sars_cov_2_test"] | None = None
+    written_as: Writing | None = None
+    # A value is not used after the patient has left hospital, however recent it is.
+    ends_with_stay: bool = False
 
     @property
     def words(self) -> tuple[str, ...]:

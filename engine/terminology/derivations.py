@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.terminology.flowsheets import OXYGEN_IN_AIR
 from wardwatch.engine.terminology.values import tidy
 
 # What `comorbidities` counts: the Charlson groups as the 4C score takes them, plus obesity.
@@ -26,6 +27,8 @@ COMORBIDITIES = (
 )
 _UREA_MG_PER_MMOL = 6.0056
 _NITROGEN_MG_PER_MMOL = 2.8014
+# The lowest Glasgow coma score that is taken for alert, confused, voice and pain. Only the first is more than a custom.
+_LOWEST_COMA_SCORES = (15, 14, 9, 4)
 
 
 class Derivation(Struct, frozen=True):
@@ -40,6 +43,10 @@ class Derivation(Struct, frozen=True):
     auxiliary: tuple[str, ...] = ()
     # Its one source is the same quantity by another assay, so a result may be coded as both.
     is_same_quantity: bool = False
+    # Each reading of a source is also one of the target. The newest stands, and at one time the gravest does.
+    is_by_reading: bool = False
+    # What a reader should know about an answer that is not the target's normal one.
+    caveat: str = ""
 
     @property
     def impossible(self) -> str:
@@ -71,6 +78,18 @@ def _count_is_settled(*flags: Any) -> Any:
     return (_present(*flags) >= 2) | (sum(flags) >= 0)
 
 
+def _is_given_oxygen(flow: Any, concentration: Any) -> Any:
+    return 1.0 * ((flow > 0) | (concentration > OXYGEN_IN_AIR))
+
+
+def _level_of_consciousness(coma_score: Any) -> Any:
+    return sum(1.0 * (coma_score < lowest) for lowest in _LOWEST_COMA_SCORES)
+
+
+def _any_is_known(*sources: Any) -> Any:
+    return sum(source >= 0 for source in sources) > 0
+
+
 def _differential(cell: str) -> list[Derivation]:
     """Return the derivations between one kind of white cell's count and its percentage."""
     count = f"{cell}_abs"
@@ -85,6 +104,15 @@ _ALL = [
     Derivation("crp", ("hs_crp",), lambda crp: crp, is_same_quantity=True),
     Derivation("urea_nitrogen", ("urea",), lambda urea: urea * (_NITROGEN_MG_PER_MMOL / _UREA_MG_PER_MMOL)),
     Derivation("comorbidities", COMORBIDITIES, _present, holds=_count_is_settled),
+    Derivation("on_oxygen", ("oxygen_flow", "fio2"), _is_given_oxygen, holds=_any_is_known, is_by_reading=True),
+    Derivation(
+        "consciousness",
+        ("gcs",),
+        _level_of_consciousness,
+        holds=_any_is_known,
+        is_by_reading=True,
+        caveat="consciousness is estimated from a GCS under 15",
+    ),
     *_differential("neutrophils"),
     *_differential("lymphocytes"),
     *_differential("monocytes"),

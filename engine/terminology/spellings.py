@@ -18,6 +18,8 @@ _MDC_UNITS = (
     ("264864", "BEAT_PER_MIN", "bpm"),
     ("264896", "PULS_PER_MIN", "{beats}/min"),
     ("264928", "RESP_PER_MIN", "{breaths}/min"),
+    ("265216", "X_L_PER_MIN", "L/min"),
+    ("265216", "L_PER_MIN", "L/min"),
     ("266016", "MMHG", "mm[Hg]"),
     ("265987", "KILO_PASCAL", "kPa"),
     ("268192", "DEGC", "Cel"),
@@ -31,7 +33,7 @@ _MDC = {key: unit for number, name, unit in _MDC_UNITS for key in (number, f"MDC
 
 # The first three are an HL7 escape, and UTF-8 that was read as Latin-1.
 _SIGNS = {"\\S\\": "^", "Âµ": "u", "Â°": "°", "µ": "u", "\N{GREEK SMALL LETTER MU}": "u", "º": "°", "×": "x", "·": "."}
-_SIGNS |= {"\N{GREEK CAPITAL LETTER MU}": "u", "\N{MINUS SIGN}": "-"}
+_SIGNS |= {"\N{RING ABOVE}": "°", "\N{GREEK CAPITAL LETTER MU}": "u", "\N{MINUS SIGN}": "-"}
 # These say what is measured, so they are kept, wherever they stand. Other UCUM annotations mean nothing.
 _SUBSTANCES = {
     "feu": re.compile(r"feu|fibrinogen[- ]equivalent( units?)?"),
@@ -72,7 +74,7 @@ _REWRITES = [
         (r"^sec(ond)?s?$", "s"),
         (r"°|degrees?|^o(?=[cf]$)", "deg"),
         (r"^(deg)?(celsius|centigrade|cel)$", "cel"),
-        (r"^(deg)?fahrenheit$", "degf"),
+        (r"^(deg)?[-_.]?(fah?renh[ei]+t|fahr?)$|^deg[-_.]f$|^fdeg$", "degf"),
         (r"[./*]?(min|h|[dmun]?l)\^?-1$", r"/\1"),
         (r"/100ml$|(?<=g)%$", "/dl"),
         (r"^(1|#|counts?)/", "/"),

@@ -3,7 +3,8 @@
 Errors name no value, so that they can be counted and logged.
 """
 
-from collections.abc import Container
+import re
+from collections.abc import Callable, Container
 from functools import lru_cache
 from math import isnan
 from typing import Any, TypeVar
@@ -11,9 +12,10 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from wardwatch.engine.errors import ImpossibleValueError, InvalidValueError, UnitError
+from wardwatch.engine.terminology import flowsheets
 from wardwatch.engine.terminology.analytes import ANALYTES, Analyte, short
-from wardwatch.engine.terminology.answers import covid_finding, names_sars_cov_2, yes_or_no
-from wardwatch.engine.terminology.codes import LOINC, SNOMED, Form, coded_answer
+from wardwatch.engine.terminology.answers import covid_finding, yes_or_no
+from wardwatch.engine.terminology.codes import LOINC, SNOMED, coded_answer
 from wardwatch.engine.terminology.declarations import NO_OR_YES
 from wardwatch.engine.terminology.units import CELL_COUNT, DOUBTFUL_CELLS, fold
 from wardwatch.engine.terminology.written import COMPARATORS as COMPARATORS
@@ -27,6 +29,14 @@ KNOWN_UNITS = frozenset(unit for analyte in ANALYTES.values() for unit in analyt
 # In 10*9/L. A smaller count in a doubtful unit has lost its power of ten.
 _FEWEST_CELLS = 0.01
 _NOT_GIVEN = frozenset(("", "unknown", "other", "nan"))
+# Each gives a canonical number, or None for a text that it does not know.
+_QUANTITY_READERS: dict[str | None, Callable[[str], float | None]] = {
+    "flow": flowsheets.oxygen_flow,
+    "concentration": flowsheets.oxygen_concentration,
+    "coma_score": flowsheets.coma_score,
+}
+# A saturation, and then what the patient was breathing, as in `94% on 2L NC`.
+_SATURATION_ON = re.compile(r"\s*(?P<saturation>\d{2,3}(?:\.\d)? ?%?)[\s,(@]+(?P<breathing>.+)")
 
 
 def tidy(value: Numbers) -> Numbers:
@@ -46,6 +56,9 @@ class Scale(Struct, frozen=True):
         """Return a number or an array in the canonical unit."""
         is_canonical = self.factor == 1 and self.offset == 0
         converted: Numbers = value if is_canonical else tidy((value + self.offset) * self.factor)
+        if self.analyte.written_as == "concentration":
+            # No gas that is breathed has 1% of oxygen or less, so such a number is a fraction.
+            converted = tidy(converted * 100 ** (converted <= 1))
         return converted
 
     def canonical(self, value: float) -> float:
@@ -97,7 +110,7 @@ def measure(analyte: Analyte, value: object, unit: str | None, restated: str = "
     if value is None:
         return None
     if analyte.choices:
-        return _choice(analyte, analyte.choices, value)
+        return _choice(analyte, analyte.choices, value, unit)
     if isinstance(value, str):
         return None if value.strip().lower() in _NOT_GIVEN else _measure_text(analyte, value, unit, restated)
     number = _number(value)
@@ -113,21 +126,40 @@ def is_quantity(text: str, units: Container[str]) -> bool:
     return not unit or fold(unit) in units
 
 
-def check_form(form: Form, value: object) -> None:
-    """Refuse a value that does not say which part of its panel it belongs to."""
-    if form == "pair" and not (isinstance(value, str) and parse(value, KNOWN_UNITS).paired):
-        raise InvalidValueError("coded as a blood pressure panel, but not a pair such as 120/80")
-    if form == "named" and not (isinstance(value, str) and names_sars_cov_2(value)):
-        raise InvalidValueError("coded as a test for several viruses, and its answer does not name SARS-CoV-2")
+def also_stated(analyte: Analyte, text: str) -> dict[str, str]:
+    """Return the other inputs that a value's text states, each as text: `132/84` also has the diastolic pressure."""
+    if analyte.name == "systolic_bp":
+        try:
+            written = parse(text, analyte.units)
+        except InvalidValueError:
+            return {}
+        others = {"diastolic_bp": written.diastolic, "mean_bp": written.mean}
+        return {name: f"{number} {written.unit}" for name, number in others.items() if number is not None}
+    if analyte.name == "spo2" and (breathing := _saturation_and_breathing(text)[1]):
+        return {"on_oxygen": breathing}
+    # A device's name gives no flow or concentration, but still says that the patient is on oxygen.
+    read = _QUANTITY_READERS[analyte.written_as] if analyte.written_as in ("flow", "concentration") else None
+    if read and flowsheets.is_on_oxygen(text) and read(text) is None and not is_quantity(text, analyte.units):
+        return {"on_oxygen": text}
+    return {}
+
+
+def _saturation_and_breathing(text: str) -> tuple[str, str]:
+    """Split a text such as `94% on 2L`. The second part is empty unless it plainly says air or oxygen."""
+    parts = _SATURATION_ON.fullmatch(text)
+    is_plain = parts and flowsheets.names_only_oxygen_or_air(parts["breathing"])
+    return (parts["saturation"], parts["breathing"]) if parts and is_plain else (text, "")
 
 
 def _measure_text(analyte: Analyte, text: str, unit: str | None, restated: str) -> tuple[float, str]:
+    read = _QUANTITY_READERS.get(analyte.written_as)
+    if read and not is_quantity(text, analyte.units) and (number := read(text)) is not None:
+        return Scale(analyte).canonical(number), ""
+    if analyte.name == "spo2":
+        text = _saturation_and_breathing(text)[0]
     written = parse(text, analyte.units)
-    if written.paired:
-        if analyte.written_as != "pair":
-            raise InvalidValueError("a ratio, not one number")
-        # A pair needs no unit, because every pressure in kPa is impossible in mmHg.
-        unit = unit or None
+    if written.paired and analyte.written_as != "pair":
+        raise InvalidValueError("a ratio, not one number")
     if written.unit:
         key = fold(written.unit)
         if not _is_unit(key, analyte) and key not in DOUBTFUL_CELLS:
@@ -142,6 +174,9 @@ def _measure_text(analyte: Analyte, text: str, unit: str | None, restated: str) 
 
 
 def _canonical(analyte: Analyte, number: float, unit: str | None, restated: str) -> float:
+    if unit == "" and not restated and analyte.name == "temperature" and number > analyte.high:
+        # The possible temperatures in Celsius and in Fahrenheit do not overlap.
+        unit = "[degF]"
     key = fold(unit) if unit and analyte.unit == CELL_COUNT else ""
     if unit and key in DOUBTFUL_CELLS and key not in analyte.units and "10*6/l" in analyte.units:
         count = number * DOUBTFUL_CELLS[key]
@@ -161,7 +196,7 @@ def _number(value: Any) -> float:
     raise InvalidValueError("not a number")
 
 
-def _choice(analyte: Analyte, choices: tuple[str, ...], value: Any) -> tuple[float, str] | None:
+def _choice(analyte: Analyte, choices: tuple[str, ...], value: Any, unit: str | None) -> tuple[float, str] | None:
     word = str(value).strip().lower()
     if word not in analyte.spellings:
         # A table or a numeric result gives the code 2 as 2.0.
@@ -169,15 +204,33 @@ def _choice(analyte: Analyte, choices: tuple[str, ...], value: Any) -> tuple[flo
     position = analyte.spellings.get(word)
     if position is None and word in _NOT_GIVEN:
         return None
-    if position is None and analyte.written_as == "sars_cov_2_test":
-        position = _has_covid(word)
-    elif position is None and choices == NO_OR_YES:
-        position = yes_or_no(word)
+    if position is None:
+        position = _position_of_words(analyte, word, unit)
     if position is not None:
         return float(position), ""
     if len(choices) == 2:
         raise InvalidValueError(f"neither {choices[1]!r} nor {choices[0]!r}")
     raise InvalidValueError(f"not one of {', '.join(map(repr, choices))}")
+
+
+def _position_of_words(analyte: Analyte, words: str, unit: str | None) -> int | None:
+    """Return the choice that a text stands for, where it is none of the listed spellings."""
+    if analyte.written_as == "sars_cov_2_test":
+        return _has_covid(words)
+    if analyte.written_as == "consciousness":
+        return analyte.spellings.get(flowsheets.consciousness(words) or "")
+    if (
+        analyte.written_as == "oxygen"
+        and unit
+        and (by_amount := flowsheets.is_on_oxygen(f"{words} {unit}")) is not None
+    ):
+        return by_amount
+    answer = yes_or_no(words) if analyte.choices == NO_OR_YES else None
+    if answer is None and analyte.written_as == "oxygen":
+        return flowsheets.is_on_oxygen(words)
+    if answer is None and analyte.written_as == "spo2_scale":
+        return flowsheets.is_on_second_scale(words)
+    return answer
 
 
 @lru_cache(maxsize=1024)

@@ -52,7 +52,8 @@ _PLAIN_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 # What may follow a systolic pressure: the diastolic one or P for palpated, and then the mean.
 _REST_OF_PAIR = re.compile(
-    r"(?:/|over)\s*(?:(?P<diastolic>\d{1,3}(?:[.,]\d)?)(?!\d)|p(?:alp[a-z]*)?\b)(?:\s*\(\d{2,3}\)|/\d{2,3}\b)?",
+    r"(?:/|over)\s*(?:(?P<diastolic>\d{1,3}(?:[.,]\d)?)(?!\d)|p(?:alp[a-z]*)?\b)"
+    r"(?:\s*(?:/|\((?:map)?)[\s:=]*(?P<mean>\d{2,3})(?:\s*\)|(?![\d-])))?",
     re.IGNORECASE,
 )
 
@@ -62,7 +63,7 @@ _REMARK_WORDS = (
     "see note notes comment comments report result value final verified confirmed checked rechecked reviewed",
     "repeat repeated rerun by on after and analysis testing dilution diluted called phoned to ward fasting random",
     "ra room air oxygen o2 nc nasal cannula mask oral axillary tympanic rectal temporal regular irregular",
-    "positive negative sitting lying supine left right arm manual",
+    "positive negative sitting lying supine standing left right arm manual",
 )
 _RANGE = r"\d[\d.,]*\s*-\s*\d[\d.,]*"
 _REMARK = "|".join(
@@ -85,6 +86,9 @@ class Written(Struct, frozen=True):
     unit: str
     # The number is the first of a pair of pressures.
     paired: bool
+    # The pair's other pressures, where it gives them.
+    diastolic: float | None = None
+    mean: float | None = None
 
 
 def parse(text: str, units: Container[str]) -> Written:
@@ -98,8 +102,9 @@ def parse(text: str, units: Container[str]) -> Written:
     assert sign  # The empty comparator always matches.
     number, rest = _leading_number(text[sign.end() :].lstrip())
     pair = _REST_OF_PAIR.match(rest)
+    diastolic = float(pair["diastolic"].replace(",", ".")) if pair and pair["diastolic"] else None
     if pair:
-        if pair["diastolic"] and float(pair["diastolic"].replace(",", ".")) >= number:
+        if diastolic is not None and diastolic >= number:
             raise InvalidValueError("a ratio, or a pair of pressures whose first is not the higher")
         rest = rest[pair.end() :].strip()
     return Written(
@@ -107,6 +112,8 @@ def parse(text: str, units: Container[str]) -> Written:
         comparator=COMPARATORS.get(sign[0].lower(), ""),
         unit=_without_remarks(rest, units),
         paired=bool(pair),
+        diastolic=diastolic,
+        mean=float(pair["mean"]) if pair and pair["mean"] else None,
     )
 
 

@@ -8,8 +8,10 @@ import numpy as np
 from wardwatch.engine.errors import ImpossibleValueError, InvalidValueError, UnitError
 from wardwatch.engine.records import ENDED, STAGES, WITHDRAWN, Codes
 from wardwatch.engine.records.table import Floats, Rows
+from wardwatch.engine.terminology.analytes import ANALYTES
+from wardwatch.engine.terminology.forms import value_under
 from wardwatch.engine.terminology.specimens import wrong_specimen
-from wardwatch.engine.terminology.values import COMPARATORS, check_form, measure, tidy
+from wardwatch.engine.terminology.values import COMPARATORS, also_stated, measure, tidy
 from wardwatch.engine.timeline.identities import Identity
 from wardwatch.engine.timeline.readings import COMPARATOR_WORDS, ReadingTable
 from wardwatch.engine.timeline.refusals import AHEAD_OF_CLOCK, Refusal, RefusalKind
@@ -34,6 +36,8 @@ class CheckedTest(NamedTuple):
     refusal: Refusal | None
     comparator: str
     arithmetic: _Arithmetic
+    # The part of the result's text that is about this input, where its code is another input's.
+    text: str | None = None
 
     @classmethod
     def of(cls, identity: Identity, *, specimen: Codes, status: str, fault: str, comparator: str) -> "CheckedTest":
@@ -45,6 +49,20 @@ class CheckedTest(NamedTuple):
         if scale := identity.scale:
             arithmetic = _Arithmetic(scale.factor, scale.offset, scale.analyte.low, scale.analyte.high)
         return cls(identity, refusal, "" if refusal else COMPARATORS[comparator], arithmetic)
+
+    def also_in(self, text: str) -> list["CheckedTest"]:
+        """Return a test for each further input that a value's text states, as `132/84` does the diastolic pressure."""
+        analyte = self.identity.analyte
+        if self.refusal or analyte is None or analyte.kind != "vital":
+            return []
+        # The pressures of a pair share its unit.
+        unit = self.identity.unit if analyte.written_as == "pair" else None
+        return [
+            CheckedTest(
+                Identity(ANALYTES[name], unit), refusal=None, comparator="", arithmetic=_Arithmetic(), text=part
+            )
+            for name, part in also_stated(analyte, text).items()
+        ]
 
 
 def _refusal_of_test(identity: Identity, specimen: Codes, status: str, fault: str) -> Refusal | None:
@@ -94,7 +112,8 @@ def read_other_values(table: ReadingTable, tests: list[CheckedTest], test: Rows)
         checked_test, sent_test, number = key
         checked = tests[checked_test]
         sent = results.tests[sent_test]
-        value, comparator, refusal = _read(checked.identity, sent.value if number is None else number, sent.unit_text)
+        as_sent = checked.text or (sent.value if number is None else number)
+        value, comparator, refusal = _read(checked.identity, as_sent, sent.unit_text)
         outcomes[key] = (value, COMPARATOR_WORDS.index(checked.comparator or comparator), table.position_of(refusal))
     values, comparators, refusals = zip(*map(outcomes.__getitem__, keys), strict=True)
     table.value[rows] = values
@@ -102,11 +121,16 @@ def read_other_values(table: ReadingTable, tests: list[CheckedTest], test: Rows)
     table.refusal[rows] = refusals
 
 
+def is_readable(identity: Identity, text: str) -> bool:
+    """Say whether a text is a value of an input."""
+    return _read(identity, text, "")[2] is None
+
+
 def _read(identity: Identity, value: float | str | None, unit_text: str) -> tuple[float, str, Refusal | None]:
     """Return one value's canonical number and comparator, or else why it is refused."""
     assert identity.analyte is not None
     try:
-        check_form(identity.form, value)
+        value = value_under(identity.form, value, identity.unit)
         measured = measure(identity.analyte, value, identity.unit, unit_text)
     except InvalidValueError as error:
         return nan, "", Refusal(_KINDS_OF_ERROR.get(type(error), RefusalKind.UNREADABLE), str(error))

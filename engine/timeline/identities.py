@@ -7,7 +7,6 @@ from wardwatch.engine.records import Codes
 from wardwatch.engine.site import LocalCode, Site
 from wardwatch.engine.terminology.analytes import ANALYTES, Analyte
 from wardwatch.engine.terminology.codes import (
-    Form,
     Meaning,
     code_system,
     meaning,
@@ -15,6 +14,7 @@ from wardwatch.engine.terminology.codes import (
     required_form,
 )
 from wardwatch.engine.terminology.derivations import DERIVATIONS
+from wardwatch.engine.terminology.forms import Form
 from wardwatch.engine.terminology.values import Scale, scale
 
 # No input has this name.
@@ -58,7 +58,7 @@ class Identifier:
             standard = [known for coding in unmapped if (known := meaning(*coding))]
         # The site's map overrides whatever the standard codes say about the same subject.
         subjects = self._by_subject(most_specific(standard))
-        subjects |= self._by_subject([Meaning(entry.input) for entry in local])
+        subjects |= self._by_subject([self._meaning_of(entry) for entry in local])
         if not subjects:
             return (Identity(None, refusal="unmapped code" if codings else "no code"),)
         unit_of_code = next((entry.unit for entry in local if entry.unit), None)
@@ -69,6 +69,11 @@ class Identifier:
 
     def _entry(self, system: str, code: str) -> LocalCode | None:
         return self._local.get((system, code)) or self._local.get((code_system(system), code))
+
+    def _meaning_of(self, entry: LocalCode) -> Meaning:
+        # A chart's row holds the scale's number. To take its 1 for yes would hide a low saturation.
+        is_scale = self._analytes[entry.input].written_as == "spo2_scale"
+        return Meaning(entry.input, form="scale" if is_scale else "")
 
     def _replaces_standard(self, entry: LocalCode | None) -> bool:
         """Say whether an entry hides its code's standard meaning. A declared condition only adds to a diagnosis."""

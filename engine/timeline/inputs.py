@@ -68,9 +68,10 @@ def stated(
     comparator: str = "",
     preliminary: bool = False,
     notes: tuple[str, ...] = (),
+    derived_from: tuple[str, ...] = (),
 ) -> Input:
     """Return a canonical value as an input, with a choice put into its word."""
-    details = (analyte.unit, time, source, comparator, preliminary, notes)
+    details = (analyte.unit, time, source, comparator, preliminary, notes, derived_from)
     if analyte.choices:
         return _choice(value, (analyte.show(value), *details))
     return Input(value, *details)
@@ -83,13 +84,12 @@ def direction_of(comparator: str) -> int:
 
 def derived(derivation: Derivation, value: float, sources: Sequence[Input]) -> Input:
     """Return a value that was worked out from others, with their times, sources and notes."""
-    is_partial = len(sources) < len(derivation.sources)
-    return Input(
-        value=value,
-        unit=ANALYTES[derivation.target].unit,
+    return stated(
+        ANALYTES[derivation.target],
+        value,
         time=dated(max(each.time or UNDATED for each in sources)),
         source=sources[0].source,
-        comparator=">=" if is_partial else _derived_comparator(derivation, sources),
+        comparator=_derived_comparator(derivation, sources),
         preliminary=any(each.preliminary for each in sources),
         notes=tuple(note for each in sources for note in each.notes),
         derived_from=tuple(dict.fromkeys(each.source for each in sources)),
@@ -98,6 +98,10 @@ def derived(derivation: Derivation, value: float, sources: Sequence[Input]) -> I
 
 def _derived_comparator(derivation: Derivation, sources: Sequence[Input]) -> str:
     """Return the comparator of a derived value. One that comes from a bound is a bound, which division turns round."""
+    if derivation.is_by_reading:
+        return ""
+    if len(sources) < len(derivation.sources):
+        return ">="
     if sources[0].comparator or not any(each.comparator for each in sources):
         return sources[0].comparator
     at_bound = derivation.formula(*(each.number for each in sources))

@@ -10,7 +10,7 @@ from wardwatch.engine.records.table import Mask, Rows
 from wardwatch.engine.timeline.grouping import Groups
 from wardwatch.engine.timeline.series import NONE, Series
 from wardwatch.engine.timeline.slots import FOR_EVER, Slots
-from wardwatch.engine.times import microseconds, span
+from wardwatch.engine.times import from_microseconds, microseconds, span
 
 
 class Lookup:
@@ -25,6 +25,10 @@ class Lookup:
         # The newest valid and the newest refused value up to the panel's time, however old.
         self.newest = self._as_of(~is_refused)
         self.refused = self._as_of(is_refused)
+        for slot, analyte in enumerate(slots.analytes):
+            if analyte.ends_with_stay:
+                self._forget_earlier_stays(self.newest[:, slot])
+                self._forget_earlier_stays(self.refused[:, slot])
         # The value that an assessment uses.
         self.used = np.where(self._is_recent(self.newest), self.newest, NONE)
         self._keep_values_that_bounds_agree_with()
@@ -61,6 +65,14 @@ class Lookup:
         first_own_row = rows.patient.searchsorted(self._panels.patient)
         newest[newest < first_own_row[:, None]] = NONE
         return newest
+
+    def _forget_earlier_stays(self, rows: Rows) -> None:
+        """Take out of one input's column the rows that are from before the patient last left hospital."""
+        panels = self._panels
+        for panel in np.flatnonzero(rows != NONE).tolist():
+            time = from_microseconds(panels.last.item(panel))
+            if not self._series.is_in_stay(rows.item(panel), panels.stay[panel], time):
+                rows[panel] = NONE
 
     def _is_recent(self, rows: Rows) -> Mask:
         usable_until = self._series.rows.time + self._slots.windows[self._series.rows.slot]

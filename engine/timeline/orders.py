@@ -17,6 +17,7 @@ from wardwatch.engine.records import PRELIMINARY, STAGES, WITHDRAWN, Codes, Orde
 from wardwatch.engine.records.results import COMMENT
 from wardwatch.engine.terminology.analytes import ANALYTES
 from wardwatch.engine.terminology.specimens import wrong_specimen
+from wardwatch.engine.timeline.channels import are_other_channels, is_vital_sign
 from wardwatch.engine.timeline.comments import KnownContent, comments_among, content_in
 from wardwatch.engine.timeline.recency import instant, latest, sent_by, stage, stated_time
 from wardwatch.engine.times import UNDATED, Moment
@@ -119,6 +120,8 @@ def draws_are_independent(versions: Collection[Result], known_content: KnownCont
     if any(each.fault == COMMENT or each.states for each in versions):
         return False
     contents = {content_in(each, known_content) for each in versions}
+    if len(contents) == 1 and all(map(_is_reading_of_its_own, by_time.values())):
+        return True
     first_stages = {max(min(map(stage, draw)), _FINAL - 1) for draw in by_time.values()}
     return len(contents) == 1 and len(first_stages) == 1 and max(first_stages) <= _FINAL
 
@@ -167,7 +170,7 @@ def _as_comment(comment: Result, *, is_alone: bool) -> Result:
 
 def _histories(versions: list[Result]) -> _Draw:
     """Sort the versions of one time of collection into results."""
-    if len({(each.sub_id, each.specimen) for each in versions}) == 1:
+    if len({(each.code, each.sub_id, each.specimen) for each in versions}) == 1:
         return [_History(versions)]
     histories: _Draw = []
     for version in _oldest_first(versions):
@@ -189,6 +192,7 @@ def _oldest_first(versions: list[Result]) -> list[Result]:
 
 def _continued_by(version: Result, histories: _Draw) -> _Draw:
     """Return the results of the same time that a version belongs to. None means that it is a new result."""
+    histories = [each for each in histories if not are_other_channels(each.last, version)]
     exact = [each for each in histories if (each.last.sub_id, each.last.specimen) == (version.sub_id, version.specimen)]
     if exact:
         return exact
@@ -237,6 +241,8 @@ def _follow_changed_times(draws: list[_Draw]) -> None:
     has_unfinished = any(stage(history.last) < _FINAL for draw in draws for history in draw)
     newcomers: dict[Result, int] = {}
     for index, draw in enumerate(draws):
+        if _is_reading_of_its_own(list(_versions_of(draw))):
+            continue
         lowest = min(map(stage, _versions_of(draw)))
         for history in draw:
             if lowest > _FINAL:
@@ -253,6 +259,15 @@ def _follow_changed_times(draws: list[_Draw]) -> None:
             displaced = _retimed_by(version, _around(draws, index), is_standing_order)
         for history in displaced:
             history.is_displaced = True
+
+
+def _is_reading_of_its_own(draw: list[Result]) -> bool:
+    """Say whether the versions of one time are a vital sign that cannot be about another time.
+
+    A validated reading does not replace the monitor's from another minute, and a loss of signal cancels none.
+    """
+    is_first_report = any(stage(each) <= _FINAL or each.status == "cancelled" for each in draw)
+    return is_first_report and all(each.time and is_vital_sign(each) for each in draw)
 
 
 def _versions_of(draw: _Draw) -> Iterator[Result]:
@@ -280,6 +295,7 @@ def _retimed_by(version: Result, histories: list[_History], is_standing_order: b
         and (_has_same_draw(each.last, version) or not _was_sent_before(each.last, time, slack))
         and (is_correction or _may_be_preliminary_of(each.last, version))
         and not _are_siblings(each.last, version)
+        and not are_other_channels(each.last, version)
         and (not (each.specimen and version.specimen) or _is_same_fluid(each.specimen, version.specimen))
         and each.precedes(version)
     ]

@@ -1,6 +1,7 @@
 """The values of some inputs over time, for a batch of patients: a row for each measured or derived value."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from wardwatch.engine.records import PRELIMINARY
 from wardwatch.engine.records.table import Floats, Mask, Rows
+from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.terminology.derivations import DERIVATIONS, Derivation
 from wardwatch.engine.timeline.charts import ChartBatch
 from wardwatch.engine.timeline.inputs import Input, derived, direction_of, stated
@@ -21,6 +23,8 @@ from wardwatch.engine.times import Moment, dated
 NONE = -1
 
 _DIRECTIONS = np.array([direction_of(word) for word in COMPARATOR_WORDS])
+_JUST_PAST = 1e-6
+_WITH_CAVEAT = frozenset(name for name, derivation in DERIVATIONS.items() if derivation.caveat)
 
 
 class Columns(NamedTuple):
@@ -45,12 +49,57 @@ class Columns(NamedTuple):
         """Return some of the rows."""
         return Columns._make(column[rows] for column in self)
 
+    @staticmethod
+    def joined(parts: Sequence["Columns"]) -> "Columns":
+        """Return the rows of each part in turn."""
+        return Columns._make(map(np.concatenate, zip(*parts, strict=True)))
+
 
 def starts_of_runs(values: NDArray[Any]) -> Mask:
     """Mark the entries that differ from the one before, and the first."""
     is_start = np.ones(len(values), dtype=bool)
     is_start[1:] = values[1:] != values[:-1]
     return is_start
+
+
+def _with_implied(rows: Columns, slots: Slots) -> Columns:
+    """Add a row for each reading that is also one of another input, as a flow of oxygen is of `on_oxygen`.
+
+    A reading that was refused gives a row that is refused.
+    """
+    parts = [rows]
+    for derivation in (each for each in slots.other_derivations if each.is_by_reading):
+        source_slots = [slots.of[name] for name in derivation.sources]
+        is_source = np.zeros(len(slots), dtype=bool)
+        is_source[source_slots] = True
+        implying = np.flatnonzero(is_source[rows.slot])
+        if len(implying):
+            own = rows.take(implying)
+            # A GCS of <15 is not alert, and a flow of >0 is oxygen.
+            past_bound = own.value + own.direction * _JUST_PAST
+            value, is_known = derivation.apply(
+                *(np.where(own.slot == each, past_bound, np.nan) for each in source_slots)
+            )
+            implied = own._replace(
+                slot=np.full_like(own.slot, slots.of[derivation.target]),
+                value=np.where(is_known, value, np.nan),
+                direction=np.zeros_like(own.direction),
+                is_derived=np.ones_like(own.is_derived),
+            )
+            parts.append(implied)
+    return Columns.joined(parts) if len(parts) > 1 else rows
+
+
+def _dispute_note(name: str) -> str:
+    return f"{name} has another, different result at the same time"
+
+
+def _severity(analyte: Analyte, value: float) -> tuple[float, ...]:
+    """Return the key by which the graver of a vital sign's values at one instant is preferred."""
+    if analyte.kind != "vital" or analyte.normal is None:
+        return ()
+    # Where both SpO2 scales are named, the first is the one that does not excuse a low saturation.
+    return (-value,) if analyte.written_as == "spo2_scale" else analyte.normal.severity(value)
 
 
 class Series:
@@ -62,13 +111,10 @@ class Series:
         slot_of = [slots.of.get(analyte.name, NONE) if analyte else NONE for analyte in table.analytes]
         slot = np.array(slot_of, dtype=np.intp)[table.analyte]
         reading = np.flatnonzero((slot != NONE) & table.on_timeline())
-        reading = reading[np.lexsort((slot[reading], table.time[reading], batch.patient[reading]))]
-        patient = batch.patient[reading]
-        time = table.time[reading]
-        self.rows = Columns(
-            patient=patient,
-            time=time,
-            instant=(starts_of_runs(patient) | starts_of_runs(time)).cumsum(),
+        measured = Columns(
+            patient=batch.patient[reading],
+            time=table.time[reading],
+            instant=np.zeros(len(reading), dtype=np.intp),
             slot=slot[reading],
             value=table.value[reading],
             direction=_DIRECTIONS[table.comparator[reading]],
@@ -76,8 +122,12 @@ class Series:
             second_reading=np.full(len(reading), NONE),
             is_derived=np.zeros(len(reading), dtype=bool),
         )
-        # The readings beside which another result of the same instant has another value.
-        self._disputed: set[int] = set()
+        rows = _with_implied(measured, slots)
+        rows = rows.take(np.lexsort((rows.slot, rows.time, rows.patient)))
+        self.rows = rows._replace(instant=(starts_of_runs(rows.patient) | starts_of_runs(rows.time)).cumsum())
+        self._charts = batch.charts
+        # Each input's readings beside which another result of the same instant has another value.
+        self._disputed: set[tuple[str, int]] = set()
         # A value serves many panels, so each row's input is made once.
         self._inputs: dict[int, Input] = {}
 
@@ -109,23 +159,31 @@ class Series:
     def _preferred(self, rows: range) -> list[int]:
         """Return the rows to keep of one input at one instant, with the preferred last."""
         readings = dict(zip(rows, self._table.readings(self.rows.reading[rows.start : rows.stop]), strict=True))
+        analyte = self._analytes[self.rows.slot[rows.start]]
+        values = {row: 0.0 if readings[row].refusal else self.rows.value.item(row) for row in rows}
 
         def preference(row: int) -> tuple[object, ...]:
-            """Exact comes before a bound, tight before loose, and final before preliminary. The rest is arbitrary."""
+            """Exact comes before a bound, tight before loose, and final before preliminary. Then comes the graver of
+            a vital sign's values, which for a choice comes first of all. The rest is arbitrary.
+            """
             reading = readings[row]
             result = reading.result
-            value = reading.value or 0
-            tightness = direction_of(reading.comparator) * value
+            value = values[row]
+            direction = self.rows.direction.item(row)
+            severity = _severity(analyte, value)
+            quality = (not direction, direction * value, result.status not in PRELIMINARY)
+            is_measured = not self.rows.is_derived[row]
             rest = (result.source, value, reading.comparator, reading.reason, result.status, reading.date_only)
-            return not reading.comparator, tightness, result.status not in PRELIMINARY, rest
+            return severity if analyte.choices else (), quality, severity, is_measured, rest, reading.value or 0
 
         ranked = sorted(rows, key=preference)
         valid = [row for row in ranked if not readings[row].refusal]
         refused = [row for row in ranked if readings[row].refusal]
         if valid:
-            best = readings[valid[-1]]
-            if any(readings[row].value != best.value and readings[row].result.id != best.result.id for row in valid):
-                self._disputed.add(int(self.rows.reading[valid[-1]]))
+            best = valid[-1]
+            others = (row for row in valid if values[row] != values[best])
+            if any(analyte.kind == "vital" or readings[row].result.id != readings[best].result.id for row in others):
+                self._disputed.add((analyte.name, self.rows.reading.item(best)))
         # Once the preferred record of a condition has ended, another may still stand.
         may_end = any(map(self.end_of, valid))
         return refused[-1:] + (valid if may_end else valid[-1:])
@@ -133,7 +191,7 @@ class Series:
     def add_derived(self, parts: Sequence[Columns]) -> None:
         """Put derived values among the measured. At one instant a measured value comes last, and so is preferred."""
         if parts:
-            rows = Columns._make(map(np.concatenate, zip(*parts, self.rows, strict=True)))
+            rows = Columns.joined([*parts, self.rows])
             self._replace_rows(rows.take(np.argsort(rows.instant, kind="stable")))
 
     @cached_property
@@ -173,6 +231,13 @@ class Series:
         diagnosis = self._table.diagnoses.get(self._table.result.item(self.rows.reading[row]))
         return diagnosis.until if diagnosis else None
 
+    def is_in_stay(self, row: int, stay: str, time: datetime) -> bool:
+        """Say whether a row is from the same time in hospital as a later moment, which lies in the stay of some id."""
+        table = self._table
+        collection = table.collection[self.rows.reading[row]]
+        stays = self._charts[self.rows.patient.item(row)].stays
+        return stays.is_one_stay((table.times[collection], table.stays[collection]), (time, stay))
+
     def with_end(self) -> Mask:
         """Mark the rows whose conditions have an end."""
         ended = [result for result, diagnosis in self._table.diagnoses.items() if diagnosis.until]
@@ -184,9 +249,12 @@ class Series:
         is_preliminary = np.array([test.status in PRELIMINARY for test in table.results.tests], dtype=bool)
         noted = is_preliminary[table.results.test[table.result]] | (table.comparator != 0)
         noted |= table.dates_only[table.collection]
-        noted[list(self._disputed)] = True
-        second = self.rows.second_reading
-        return np.asarray(noted[self.rows.reading] | ((second != NONE) & noted[second]))
+        noted[[reading for _, reading in self._disputed]] = True
+        rows = self.rows
+        second = rows.second_reading
+        has_caveat = np.array([each.name in _WITH_CAVEAT for each in self._analytes], dtype=bool)
+        is_estimate = rows.is_derived & has_caveat[rows.slot] & (rows.value > 0)
+        return np.asarray(noted[rows.reading] | ((second != NONE) & noted[second]) | is_estimate)
 
     def why_refused(self, row: int) -> str:
         """Return the reason that a row has no value."""
@@ -204,7 +272,12 @@ class Series:
             if rows.is_derived.item(row):
                 second = rows.second_reading.item(row)
                 sources = [given] if second == NONE else [given, self._as_input(second)]
-                given = derived(self._derivation_of(row), rows.value.item(row), sources)
+                derivation = self._derivation_of(row)
+                given = derived(derivation, rows.value.item(row), sources)
+                if derivation.caveat and given.number:
+                    given = given.with_note(derivation.caveat)
+                if (derivation.target, rows.reading.item(row)) in self._disputed:
+                    given = given.with_note(_dispute_note(derivation.target))
             self._inputs[row] = given
         return self._inputs[row]
 
@@ -234,8 +307,8 @@ class Series:
             notes += (analyte.bound_note(value, comparator),)
         if table.dates_only.item(collection) and analyte.is_measurement:
             notes += (f"{name} has a date but no time, and counts from the start of that day",)
-        if reading in self._disputed:
-            notes += (f"{name} has another, different result at the same time",)
+        if (name, reading) in self._disputed:
+            notes += (_dispute_note(name),)
         return stated(
             analyte,
             value,

@@ -1,13 +1,14 @@
 """The checks that a result cannot pass alone: against its other versions, its patient's id, and their stays."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import isclose
 
 import numpy as np
 
 from wardwatch.engine.records import Diagnosis, Entry, Result
 from wardwatch.engine.records.table import Mask
+from wardwatch.engine.timeline.channels import are_other_channels
 from wardwatch.engine.timeline.charts import ChartBatch
 from wardwatch.engine.timeline.readings import ReadingTable
 from wardwatch.engine.timeline.refusals import CONTRADICTED, SHARED_ID, SUPERSEDED, Refusal, RefusalKind
@@ -51,10 +52,18 @@ class ResultVersions:
         for row in rows:
             if not table.refusal[row]:
                 copies[self.results[table.result[row]].part, table.analyte[row]].append(row)
-        for group in (group for group in copies.values() if len(group) > 1):
+        for group in _by_channel(table, copies.values()):
             values = table.value[group]
             if np.ptp(table.time[group]) or not isclose(values.min(), values.max(), rel_tol=_SAME_VALUE):
                 table.refuse(group, CONTRADICTED)
+
+
+def _by_channel(table: ReadingTable, groups: Iterable[list[int]]) -> Iterator[list[int]]:
+    """Yield each row with its copies, if it has any. A vital sign from another sensor is no copy."""
+    for group in (group for group in groups if len(group) > 1):
+        sent = {row: table.results.result(table.result[row]) for row in group}
+        copies = {tuple(other for other in group if not are_other_channels(sent[row], sent[other])) for row in group}
+        yield from (list(rows) for rows in sorted(copies) if len(rows) > 1)
 
 
 def _readable(entries: list[Entry]) -> list[Result | Diagnosis]:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from wardwatch.engine.records import Stay
-from wardwatch.engine.timeline.periods import DAY, OPEN_END, UNKNOWN_START, Evidence, Period
+from wardwatch.engine.timeline.periods import DAY, OPEN_END, SILENCE, UNKNOWN_START, Evidence, Period
 from wardwatch.engine.timeline.person import Death
 from wardwatch.engine.timeline.places import Locations
 from wardwatch.engine.timeline.refusals import AFTER_DEATH, AFTER_DISCHARGE, Refusal
@@ -126,6 +126,23 @@ class Stays:
             if stay.finished and end != OPEN_END and not is_transfer:
                 times.add(end)
         return sorted(times)
+
+    def is_one_stay(self, earlier: tuple[datetime, str], later: tuple[datetime, str]) -> bool:
+        """Say whether two results, each given by its time and stay, are from one time in hospital."""
+        first_time, first_id = earlier
+        last_time, last_id = later
+        if first_id and first_id == last_id and len(self._by_id.get(first_id, ())) < 2:
+            return True
+        if any(first_time <= departure < last_time for departure in self.departures()):
+            return False
+        first = self._named(first_id, first_time)
+        admitted = [stay.start for stay in self.admissions if stay.start <= last_time and first_time <= stay.end]
+        if not admitted:
+            # Where the feed describes no stay, only another visit number shows that one is over.
+            return first is None and not (first_id and last_id)
+        # The end of an emergency visit is no departure, and may never be sent, so the admission must follow closely.
+        seen_until = min(first.end, first_time + SILENCE) if first else first_time
+        return min(admitted) - seen_until <= DAY
 
     def location(self) -> tuple[str, str]:
         """Return the patient's ward and bed. An admission's outranks that of a clinic visit made during it."""

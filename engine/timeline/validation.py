@@ -14,7 +14,7 @@ from wardwatch.engine.records.table import Mask, ResultTable, Rows
 from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.specimens import wrong_specimen
 from wardwatch.engine.terminology.values import is_quantity
-from wardwatch.engine.timeline.checked_values import CheckedTest, converted, read_other_values
+from wardwatch.engine.timeline.checked_values import CheckedTest, converted, is_readable, read_other_values
 from wardwatch.engine.timeline.comments import Content
 from wardwatch.engine.timeline.identities import Identifier
 from wardwatch.engine.timeline.readings import COMPARATOR_WORDS, Reading, ReadingTable, show_code
@@ -46,7 +46,7 @@ class ResultValidator:
         self._stamp = lru_cache(maxsize=4096)(self._time_in_id)
 
     def read(self, records: Iterable[Result | Diagnosis]) -> list[Reading]:
-        """Return a reading for each record. A diagnosis that names several conditions gives one for each."""
+        """Return a reading for each record. One that states several inputs, as `132/84` does, gives one for each."""
         return self.check_records(list(records)).readings()
 
     def first_readings(self, records: Iterable[Result | Diagnosis]) -> list[Reading]:
@@ -63,10 +63,7 @@ class ResultValidator:
 
     def check(self, results: ResultTable) -> ReadingTable:
         """Return the readings of a table's results, in their order."""
-        by_test = [
-            self._tests(each.code, each.unit, each.unit_text, each.specimen, each.status, each.fault, each.comparator)
-            for each in results.tests
-        ]
+        by_test = list(map(self._tests_of, results.tests))
         tests = [test for own in by_test for test in own]
         result, test = _expanded(results.test, [len(own) for own in by_test])
         times = [self._time(str(each.time or "")) for each in results.collections]
@@ -107,9 +104,13 @@ class ResultValidator:
 
     def known_content(self, result: Result) -> Content:
         """Return how much a result's text says by the words and units of its own input, which a site may declare."""
-        analyte = self._identities(result.code, result.unit, result.unit_text)[0].analyte
+        identity = self._identities(result.code, result.unit, result.unit_text)[0]
+        analyte = identity.analyte
         if analyte is None or not isinstance(result.value, str):
             return Content.PROSE
+        # On a flowsheet, `Room air` says as much as `2 L/min` does, and may correct it.
+        if analyte.kind == "vital" and is_readable(identity, result.value):
+            return Content.NUMBER
         if analyte.choices:
             return Content.ANSWER if result.value.strip().lower() in analyte.spellings else Content.PROSE
         return Content.NUMBER if is_quantity(result.value, analyte.units) else Content.PROSE
@@ -154,6 +155,13 @@ class ResultValidator:
     def _time_in_id(self, moment: str) -> str:
         time = self._time(moment).instant
         return "" if time == UNDATED else f"@{time.isoformat()[:-6]}Z"
+
+    def _tests_of(self, sent: Result) -> list[CheckedTest]:
+        """Return a test for each input that a result's codes name, and then for each that only its text states."""
+        tests = self._tests(
+            sent.code, sent.unit, sent.unit_text, sent.specimen, sent.status, sent.fault, sent.comparator
+        )
+        return tests + tests[0].also_in(sent.value) if isinstance(sent.value, str) else tests
 
     def _check_test(
         self,

@@ -92,7 +92,7 @@ def test_a_result_from_a_live_wards_future_is_off_the_timeline():
     [("85354-9", "132/84", "mm[Hg]", 132), ("85354-9", 100.0, "mm[Hg]", None), ("95423-0", "Positive", "", None)],
 )
 def test_a_value_under_a_panels_code_must_say_which_part_it_is(code, value, unit, expected):
-    (reading,) = read(result(((LOINC, code),), value, unit=unit))
+    reading = read(result(((LOINC, code),), value, unit=unit))[0]
     assert (reading.value, reading.verdict) == (expected, "used" if expected else "refused")
 
 

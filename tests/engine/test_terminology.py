@@ -82,7 +82,7 @@ def test_each_loinc_code_has_its_name_and_a_right_check_digit():
         assert known.analyte in ANALYTES
     assert {known.analyte for known in loinc_codes().values() if known.relation == "same"} == {
         name for name, analyte in ANALYTES.items() if analyte.kind in ("lab", "vital") or name == "covid"
-    }
+    } - {"hypercapnic"}  # LOINC has no code for NEWS2's choice of scale.
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from operator import attrgetter
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 from fastapi import HTTPException
 
+from wardwatch.adapters.fhir import searches
 from wardwatch.adapters.fhir.client import FhirClient
 from wardwatch.adapters.fhir.http import ServerError
 from wardwatch.adapters.fhir.reader import FhirReader
@@ -22,8 +24,9 @@ _MAX_SPECIMENS = 25
 _PAGE_SIZE = 200
 # Each prefetch key but "patient" is a search: for a type of resource, with parameters beside the patient.
 _SEARCHES = {
-    "observations": ("Observation", {"category": "laboratory"}),
-    "vitals": ("Observation", {"category": "vital-signs"}),
+    "observations": ("Observation", searches.LABS),
+    "vitals": ("Observation", searches.VITAL_SIGNS),
+    "bedside": ("Observation", searches.BEDSIDE),
     "encounters": ("Encounter", {}),
     "conditions": ("Condition", {}),
 }
@@ -31,7 +34,8 @@ _PATIENT_TOKEN = "{{context.patientId}}"
 
 
 def _search_template(resource_type: str, parameters: dict[str, str]) -> str:
-    query = "&".join(f"{name}={value}" for name, value in {"patient": _PATIENT_TOKEN, **parameters}.items())
+    escaped = {name: quote(value, safe=":/,") for name, value in parameters.items()}
+    query = "&".join(f"{name}={value}" for name, value in {"patient": _PATIENT_TOKEN, **escaped}.items())
     return f"{resource_type}?{query}"
 
 

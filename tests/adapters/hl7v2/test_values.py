@@ -69,9 +69,10 @@ def test_answers(fields, value):
 @pytest.mark.parametrize(
     "fields", [{"f2": "ST", "f5": "132/84", "f6": ""}, {"f2": "SN", "f5": "^132^/^84", "f6": "mm[Hg]"}]
 )
-def test_a_pressure_pair_gives_the_systolic(fields):
+def test_a_pressure_pair_gives_both_pressures(fields):
     site = {"codes": [{"system": "L", "code": "BP", "input": "systolic_bp", "unit": "mm[Hg]"}]}
-    assert reading(site, f3="BP^Blood pressure^L", **fields).value == 132
+    pressures = readings(report(1, obr(), obx("crp", 95, f3="BP^Blood pressure^L", **fields)), **site)
+    assert {each.analyte.name: each.value for each in pressures} == {"systolic_bp": 132, "diastolic_bp": 84}
 
 
 @pytest.mark.parametrize("identifier", ["^Lac^M", "Lac", "^^^Lac&M", "^^^^^^^^Lac"])

@@ -264,3 +264,17 @@ def test_a_deletion_that_medplum_announces_withdraws_the_result(tmp_path):
         answers = [client.post("/fhir", json={}, headers={"X-Medplum-Deleted-Resource": name}) for name in names]
         assert [each.status_code for each in answers] == [400, 200, 200, 200, 200]
         assert (client.get("/alerts").json(), client.get("/patients/p/assessments").json()) == ([], [])
+
+
+@pytest.mark.parametrize("refuses_codes", [False, True])
+def test_consciousness_is_found_outside_the_vital_signs_if_the_server_searches_by_code(polled, refuses_codes):
+    records = ill("p")
+    level = {name: records[-1][name] for name in ("resourceType", "status", "subject", "effectiveDateTime")}
+    level |= {"id": "avpu", "category": [{"text": "survey"}], "valueString": "Responds to voice"}
+    level["code"] = {"coding": [{"system": "http://loinc.org", "code": "67775-7"}]}
+    polled.ehr.dialect = "epic"
+    polled.ehr.put(*records, level)
+    polled.intercept(lambda path, query: (400, REFUSAL) if refuses_codes and "code" in query else None)
+    polled.start(patients=["p"])
+    assert polled.alerted() == ["p"]
+    assert ("Observation/avpu" in polled.stored()) != refuses_codes

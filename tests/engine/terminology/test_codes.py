@@ -14,7 +14,7 @@ from wardwatch.engine.terminology.codes import (
     meaning,
     required_form,
 )
-from wardwatch.engine.terminology.values import check_form
+from wardwatch.engine.terminology.forms import value_under
 
 GM = "http://fhir.de/CodeSystem/bfarm/icd-10-gm"
 NAMES = {
@@ -54,7 +54,8 @@ def test_other_systems_keep_their_names(name):
         (MDC, "151562|151578", "respiratory_rate"),
         (MDC, "150344|188424", "temperature"),
         (MDC, "150021|150037|150301", "systolic_bp"),
-        (MDC, "150022|150045|150388|150332", None),
+        (MDC, "150022|150302|MDC_PRESS_BLD_ART_ABP_DIA", "diastolic_bp"),
+        (MDC, "150087|150045|150388|150332", None),
         ("LN", "2710-2", "spo2"),
         ("", "1988-5|150456|E11.9", None),
         ("", "U07.1|U07.2", "covid"),
@@ -67,7 +68,8 @@ def test_other_systems_keep_their_names(name):
         ("SCT", "413839001", "lung_disease"),
         ("SCT", "22298006", "heart_disease"),
         ("SCT", "840539006|1240581000000104|1119302008", "covid"),
-        ("SCT", "271650006|840544004|840546002|1240591000000102|1321541000000108|431855005", None),
+        ("SCT", "271650006", "diastolic_bp"),
+        ("SCT", "840544004|840546002|1240591000000102|1321541000000108|431855005", None),
         ("LN", "94534-5|94759-8|95409-9|95406-5|94500-6|97097-0|95209-3", "covid"),
         ("LN", "94563-4|94762-2|94745-7|96829-7|92142-9", None),
         ("I10", "U07.1|u071|U07.1!|U07.10|U07.2|J12.82|J1282|U07.1 G|U07.1G|U07.1 V|J12.8† U07.1!|R05+U07.1", "covid"),
@@ -118,9 +120,9 @@ def test_each_snomed_code_has_a_right_check_digit_and_each_meaning_is_an_input()
 )
 def test_a_value_under_a_panel_code_must_say_what_it_is(codes, fits, unfit):
     form = required_form(meaning(LOINC, code) for code in codes)
-    check_form(form, fits)
+    assert value_under(form, fits, None) == fits
     with pytest.raises(InvalidValueError, match="coded as"):
-        check_form(form, unfit)
+        value_under(form, unfit, None)
 
 
 def test_a_systolic_code_beside_a_panel_code_needs_no_pair():

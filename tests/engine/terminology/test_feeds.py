@@ -72,5 +72,6 @@ def test_text_values_are_read_and_a_result_without_a_collection_time_is_not(used
         resource("Observation", LOINC, "85354-9", valueString="132/84"),
         untimed,
     ]
-    expected = [("crp", 160, ">"), ("platelets", 1050, None), ("systolic_bp", 132, None), ("temperature", 38.1, None)]
+    expected = [("crp", 160, ">"), ("diastolic_bp", 84, None), ("platelets", 1050, None)]
+    expected += [("systolic_bp", 132, None), ("temperature", 38.1, None)]
     assert used(ndjson(resources), '[default_units]\ncrp = "mg/L"') == expected

@@ -81,7 +81,7 @@ def test_text_is_read_as_its_number(name, text, unit, expected):
         ("systolic_bp", "13/8", "", "possible"),
         ("systolic_bp", "132/84", "mg/L", "not a unit"),
         ("systolic_bp", "132/84-140/90", "", "not a unit"),
-        ("systolic_bp", "132", "", "no unit"),
+        ("systolic_bp", "17.6", "", "possible"),
     ],
 )
 def test_doubtful_text_is_refused(name, text, unit, why):
