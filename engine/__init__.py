@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.bedside.findings import Bedside, News2
 from wardwatch.engine.errors import (
     InputError,
     InvalidValueError,
@@ -38,6 +39,7 @@ __all__ = [
     "AssessmentTable",
     "Assessments",
     "Attributions",
+    "Bedside",
     "Chart",
     "ChartBatch",
     "Diagnosis",
@@ -48,6 +50,7 @@ __all__ = [
     "Manifest",
     "Model",
     "ModelError",
+    "News2",
     "PanelAssessment",
     "Patient",
     "Predictions",

@@ -1,9 +1,11 @@
 """The assessment of one panel of one patient."""
 
 from datetime import datetime
+from typing import Literal
 
 from msgspec import field
 
+from wardwatch.engine.bedside.findings import NO_FINDINGS, Bedside
 from wardwatch.engine.models.model import Assessment
 from wardwatch.engine.timeline.inputs import Input
 
@@ -17,6 +19,9 @@ class PanelAssessment(Assessment, frozen=True, gc=False):
         encounter: The id of the stay, if that is known.
         time: When the panel's last result was collected, in UTC. It is None only for a table without times.
         inputs: The values that stood at that time, by name, each with where it came from.
+        trigger: What started it: a panel of `labs`, or a set of `vitals`.
+        bedside: NEWS2 and the critical values at that time, whichever inputs the model takes.
+        is_bedside_only: Nothing that the model takes was measured. Only a ward with `every_measurement` gives these.
     """
 
     id: str = ""
@@ -24,8 +29,26 @@ class PanelAssessment(Assessment, frozen=True, gc=False):
     encounter: str | None = None
     time: datetime | None = None
     inputs: dict[str, Input] = field(default_factory=dict)
+    trigger: Literal["labs", "vitals"] = "labs"
+    bedside: Bedside = NO_FINDINGS
+    is_bedside_only: bool = False
 
     __repr__ = Assessment.__repr__
+
+    @property
+    def outcome(self) -> str:
+        """What the model predicts, such as "death in hospital"."""
+        return self.scored_by.manifest.outcome.words
+
+    @property
+    def news2(self) -> int | None:
+        """The points of NEWS2, or None if none of its signs is known. With some missing, they are a lower bound."""
+        return self.bedside.news2.points if self.bedside.news2 else None
+
+    @property
+    def critical(self) -> tuple[str, ...]:
+        """The inputs that are past a critical limit."""
+        return self.bedside.critical
 
     @property
     def preliminary(self) -> bool:

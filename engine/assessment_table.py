@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.bedside.columns import BedsideColumns
+from wardwatch.engine.bedside.rules import BedsideRules
 from wardwatch.engine.models.arrays import Objects, objects
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.records.table import Floats, Mask, Rows
@@ -18,6 +20,7 @@ from wardwatch.engine.timeline.panels import PanelTable
 from wardwatch.engine.times import UNDATED, dated, microseconds
 
 _OUTPATIENT = "collected at an outpatient visit"
+_BEDSIDE_ONLY = "nothing that the model takes was measured"
 
 
 class AssessmentTable:
@@ -25,23 +28,34 @@ class AssessmentTable:
 
     Each array has an entry for each panel, in the order of the charts and then of time. It holds what the field of
     that name does in a `PanelAssessment` or its `Explanation`, with NaN or NaT in place of None among numbers and
-    times. `values` and `contributions` have a column for each of the model's inputs.
+    times. `values` and `contributions` have a column for each of the model's inputs. `bedside` has the columns of
+    NEWS2 and the critical values.
     """
 
-    def __init__(self, model: Model, panels: PanelTable, batch: ChartBatch) -> None:
+    def __init__(self, model: Model, panels: PanelTable, batch: ChartBatch, bedside: BedsideRules) -> None:
         self.model = model
         self.panels = panels
         self.batch = batch
         # The position of each row's chart in the batch.
         self.chart: Rows = panels.groups.patient
         self.values: Floats = np.column_stack([panels.column(name) for name in model.inputs])
+        self.trigger: Objects = panels.triggers
+        is_outpatient = self._is_outpatient()
+        self.bedside = BedsideColumns(bedside, panels, excluded=is_outpatient)
+        # A model with a floor takes the bedside inputs, in that its band depends on them.
+        has_floor = model.manifest.bedside_floor
+        self.is_bedside_only: Mask = ~(panels.is_wanted | has_floor)
         self._scores = scores = model.score_rows(
-            self.values, age=panels.column("age"), excluded={_OUTPATIENT: self._is_outpatient()}
+            self.values,
+            age=panels.column("age"),
+            excluded={_OUTPATIENT: is_outpatient, _BEDSIDE_ONLY: self.is_bedside_only},
+            floor=self.bedside.floor if has_floor else None,
         )
         self.status: Objects = scores.status
         self.reason: Objects = scores.reason
         self.probability: Floats = scores.probability
         self.band: Objects = scores.band
+        self.band_raised_from: Objects = scores.band_raised_from
         self.points: Floats = scores.points
         self.rule: Objects = scores.rule
         self.missing: Objects = scores.missing_names
@@ -64,11 +78,10 @@ class AssessmentTable:
         """The ids. Each follows from its panel's first result, so it stays while the panel fills or is corrected."""
         prefix = f"{self.model.name}\n{self.model.version}\n"
         ids = []
-        panels = zip(self.panels.groups.first.tolist(), self.patient, self.panels.triggers, strict=True)
-        for first, patient, trigger in panels:
-            # A set of vital signs may start at the same instant as a panel of labs.
-            start = f"{first / 1_000_000} vitals" if trigger == "vitals" else first / 1_000_000
-            key = f"{prefix}{start}\n{patient}"
+        # Panels of different kinds may start at the same instant.
+        kinds = np.where(self.trigger == "vitals", " vitals", np.where(self.panels.is_wanted, "", " other labs"))
+        for first, kind, patient in zip(self.panels.groups.first.tolist(), kinds.tolist(), self.patient, strict=True):
+            key = f"{prefix}{first / 1_000_000}{kind}\n{patient}"
             ids.append(blake2b(key.encode(errors="surrogatepass"), digest_size=16).hexdigest())
         return objects(ids)
 
@@ -150,6 +163,7 @@ class AssessmentTable:
     def assessment(self, row: int) -> PanelAssessment:
         """Return one row as an object."""
         probability, points = _with_none([self.probability.item(row), self.points.item(row)])
+        inputs = self.inputs(row)
         return PanelAssessment(
             scored_by=self.model,
             row=_with_none(self.values[row].tolist()),
@@ -162,11 +176,15 @@ class AssessmentTable:
             imputed=self.imputed[row],
             warnings=self.warnings[row],
             reason=self.reason[row],
+            band_raised_from=self.band_raised_from[row],
             id=self.id[row],
             patient=self.patient[row],
             encounter=self.encounter[row],
             time=dated(self.batch.table.times[self.panels.groups.last_collection.item(row)]),
-            inputs=self.inputs(row),
+            inputs=inputs,
+            trigger=self.trigger[row],
+            bedside=self.bedside.findings(row, inputs),
+            is_bedside_only=self.is_bedside_only.item(row),
         )
 
 

@@ -1,4 +1,4 @@
-"""What differs between hospitals: time zone, their own inputs and codes, default units and time windows."""
+"""What differs between hospitals: time zone, their own inputs and codes, default units, windows and critical values."""
 
 import tomllib
 from collections.abc import Iterable
@@ -11,6 +11,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, ValidationError, model_validator
 
+from wardwatch.engine.bedside.critical import CriticalSetting
+from wardwatch.engine.bedside.rules import BedsideRules, default_rules
 from wardwatch.engine.errors import SettingsError, UnknownInputError
 from wardwatch.engine.schema import Schema, describe
 from wardwatch.engine.terminology.analytes import Analyte
@@ -58,6 +60,8 @@ class Site(Schema):
     complete_problem_list: bool = False
     # What the site's own codes or names in PV1-2 and Encounter.class mean.
     patient_classes: dict[str, Literal["inpatient", "emergency", "outpatient"]] = Field(default_factory=dict)
+    # The changes to the default critical values, by input.
+    critical: dict[str, CriticalSetting] = Field(default_factory=dict)
 
     def __init__(self, **settings: Any) -> None:
         try:
@@ -82,6 +86,11 @@ class Site(Schema):
     def analytes(self) -> Catalog:
         """Each built-in or declared input, by name."""
         return Catalog(self.inputs) if self.inputs else BUILT_IN
+
+    @cached_property
+    def bedside(self) -> BedsideRules:
+        """NEWS2's chart, and this site's critical limits."""
+        return BedsideRules(self.critical, self.analytes) if self.critical else default_rules()
 
     @property
     def all_codes(self) -> tuple[LocalCode, ...]:
@@ -114,6 +123,8 @@ class Site(Schema):
         analytes = self.analytes
         for name, unit in self.default_units.items():
             _check_unit(analytes, name=name, unit=unit, setting="default_units")
+        if self.critical:
+            BedsideRules(self.critical, analytes)
         mapped: dict[tuple[str, str], LocalCode] = {}
         for position, code in enumerate(self.codes):
             _check_unit(analytes, name=code.input, unit=code.unit, setting=f"codes.{position}.input")

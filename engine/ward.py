@@ -25,6 +25,9 @@ class Ward:
     model cannot be loaded or takes no measurement, and SettingsError if the model and the site disagree about an
     input. It holds every record that it is given in memory. Use it from one thread at a time.
 
+    With `every_measurement`, a vital sign or a lab with a critical limit starts an assessment even if the model does
+    not take it. Such an assessment has no risk, and is there for its NEWS2 and critical values.
+
     Attributes:
         model: The model.
         site: The site's settings, with the inputs that the model declares.
@@ -32,7 +35,13 @@ class Ward:
         timeline: What finds the model's panels in a chart.
     """
 
-    def __init__(self, model: Model | str | PathLike[str] = DEFAULT_MODEL, site: Site | None = None) -> None:
+    def __init__(
+        self,
+        model: Model | str | PathLike[str] = DEFAULT_MODEL,
+        site: Site | None = None,
+        *,
+        every_measurement: bool = False,
+    ) -> None:
         # These load numpy, which importing the engine must not.
         from wardwatch.engine.timeline.filing import Charts
         from wardwatch.engine.timeline.panels import Timeline
@@ -44,7 +53,13 @@ class Ward:
         self.charts = Charts(self.site)
         # Age is always looked up, so that a model without it still declines children.
         names = list(dict.fromkeys(("age", *self.model.inputs)))
-        self.timeline = Timeline(names, self.site, trigger=self.model.manifest.trigger)
+        self.timeline = Timeline(
+            names,
+            self.site,
+            trigger=self.model.manifest.trigger,
+            beside=self.site.bedside.names,
+            beside_starts=every_measurement or self.model.manifest.bedside_floor,
+        )
 
     def add(self, records: Iterable[Record]) -> dict[str, list[PanelAssessment]]:
         """Take in records, and return all current assessments of each patient whom they bear on, oldest first.
@@ -72,6 +87,6 @@ class Ward:
         from wardwatch.engine.assessment_table import AssessmentTable
 
         if self not in batch.panels:
-            batch.panels[self] = AssessmentTable(self.model, self.timeline.table(batch), batch)
+            batch.panels[self] = AssessmentTable(self.model, self.timeline.table(batch), batch, self.site.bedside)
         table: AssessmentTable = batch.panels[self]
         return table

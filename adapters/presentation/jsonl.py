@@ -5,32 +5,45 @@ from typing import Any
 from msgspec.structs import asdict
 
 from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.bedside.news2 import INPUTS as NEWS2_INPUTS
 from wardwatch.engine.models.model import Assessment
-from wardwatch.engine.timeline.inputs import stated
+from wardwatch.engine.timeline.inputs import Input, stated
 
-_FIELDS_OF_A_PANEL = ("id", "patient", "encounter", "time")
+_FIELDS_OF_A_PANEL = (
+    *("id", "patient", "encounter", "time", "trigger"),
+    *("news2", "news2_band", "news2_missing", "critical", "bedside_inputs"),
+)
 
 
 def as_json(assessment: PanelAssessment) -> dict[str, Any]:
     """Return a panel's assessment in a form that `msgspec.json.encode` and `msgspec.to_builtins` take."""
     model = assessment.scored_by
     interval, next_test = assessment.spread()
+    news2 = assessment.bedside.news2
     return {
         "id": assessment.id,
         "patient": assessment.patient,
         "encounter": assessment.encounter,
         "time": assessment.time,
+        "trigger": assessment.trigger,
         "model": model.name,
         "model_version": model.version,
+        "outcome": assessment.outcome,
         "status": assessment.status,
         "reason": assessment.reason,
         "probability": assessment.probability,
         "interval": interval,
         "next_test": next_test,
         "band": assessment.band,
+        "band_raised_from": assessment.band_raised_from,
         "points": assessment.points,
         "rule": assessment.rule,
+        "news2": assessment.news2,
+        "news2_band": news2.band if news2 else None,
+        "news2_missing": news2.missing if news2 else (),
+        "critical": assessment.critical,
         "inputs": assessment.inputs,
+        "bedside_inputs": _bedside_inputs(assessment),
         "missing": assessment.missing,
         "imputed": assessment.imputed,
         "warnings": assessment.warnings,
@@ -39,7 +52,7 @@ def as_json(assessment: PanelAssessment) -> dict[str, Any]:
 
 
 def answer_as_json(assessment: Assessment) -> dict[str, Any]:
-    """Return the same for an assessment of named values, which has no id, patient, encounter or time."""
+    """Return the same for an assessment of named values, without the fields that only a panel has."""
     model = assessment.scored_by
     inputs = {
         name: stated(model.analytes[name], value, time=None, source="request")
@@ -48,6 +61,13 @@ def answer_as_json(assessment: Assessment) -> dict[str, Any]:
     }
     fields = as_json(PanelAssessment(**asdict(assessment), inputs=inputs))
     return {name: value for name, value in fields.items() if name not in _FIELDS_OF_A_PANEL}
+
+
+def _bedside_inputs(assessment: PanelAssessment) -> dict[str, Input]:
+    """Return the values behind NEWS2 and the critical values, where the model's own inputs do not have them."""
+    behind = (*NEWS2_INPUTS, *assessment.critical)
+    known = assessment.bedside.inputs.items()
+    return {name: given for name, given in known if name in behind and name not in assessment.inputs}
 
 
 def _explanation(assessment: Assessment) -> dict[str, Any] | None:

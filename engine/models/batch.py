@@ -8,6 +8,7 @@ from typing import Any, TypeVar, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from wardwatch.engine.bedside.rules import Floor
 from wardwatch.engine.models.arrays import Objects, distinct_rows, objects, words_at
 from wardwatch.engine.models.drivers import drivers_of_rows
 from wardwatch.engine.models.scorer import Attributions, Predictions, Spreads
@@ -40,6 +41,7 @@ class Assessments:
         *,
         refused: Mapping[str, Mask] | None = None,
         excluded: Mapping[str, Mask] | None = None,
+        floor: Floor | None = None,
     ) -> None:
         self._rules = rules
         self.values = values
@@ -61,12 +63,25 @@ class Assessments:
         self._rule = _scattered(predictions.rule, is_asked, blank=_NONE)
         self._band = self._band_positions()
         self._is_scored = (self._band != _NONE) & ~((self.probability < 0) | (self.probability > 1))
+        self.points[~self._is_scored] = np.nan
+
+        has_uncounted = np.array([bool(gaps.uncounted) for gaps in self._gaps], dtype=bool)[self._pattern]
+        self._is_lower_bound = has_uncounted & ~np.isnan(self.points)
+        is_too_low_to_band = self._is_lower_bound & (self._band == 0)
+        self._is_scored &= ~is_too_low_to_band
+        self._is_insufficient |= is_too_low_to_band
 
         unscored = np.flatnonzero(~self._is_scored)
         self.probability[unscored] = np.nan
-        self.points[unscored] = np.nan
         self._rule[unscored] = _NONE
         self._band[unscored] = _NONE
+
+        self._floor = floor
+        self._raised_from = np.full(len(values), _NONE, dtype=np.int8)
+        if floor is not None:
+            is_raised = self._is_scored & (self._band < floor.rank)
+            self._raised_from[is_raised] = self._band[is_raised]
+            self._band[is_raised] = floor.rank[is_raised]
 
     def __len__(self) -> int:
         return len(self.values)
@@ -102,10 +117,20 @@ class Assessments:
     def reason(self) -> Objects:
         """Why a row is not scored."""
         reasons = objects(gaps.reason or self._rules.no_answer for gaps in self._gaps)[self._pattern]
+        for row in np.flatnonzero(self._is_lower_bound).tolist():
+            reasons[row] = self._lower_bound(row)
         for reason, rows in self._excluded.items():
             reasons[rows] = reason
         reasons[self._is_scored] = None
         return reasons
+
+    def _lower_bound(self, row: int) -> str:
+        return self._rules.lower_bound(self.points.item(row), self._gaps[self._pattern.item(row)])
+
+    @cached_property
+    def band_raised_from(self) -> Objects:
+        """The band of the probability alone, where NEWS2 or a critical value has raised it."""
+        return words_at(self._rules.bands, self._raised_from)
 
     @cached_property
     def band(self) -> Objects:
@@ -121,7 +146,9 @@ class Assessments:
     def missing(self) -> dict[str, Mask]:
         """For each input whose lack stands in the way of some scores, the mask of their rows."""
         names = self._rules.names
-        by_pattern = np.array([[name in gaps.missing for name in names] for gaps in self._gaps], dtype=bool)
+        by_pattern = np.array(
+            [[name in (gaps.missing or gaps.uncounted) for name in names] for gaps in self._gaps], dtype=bool
+        )
         return self._by_input(by_pattern.reshape(-1, len(names))[self._pattern], among=self._is_insufficient)
 
     @cached_property
@@ -146,7 +173,7 @@ class Assessments:
     @cached_property
     def missing_names(self) -> Objects:
         """Each row's tuple of the inputs whose lack stands in the way of its score."""
-        names = objects([*(gaps.missing for gaps in self._gaps), ()])
+        names = objects([*(gaps.missing or gaps.uncounted for gaps in self._gaps), ()])
         return names[np.where(self._is_insufficient, self._pattern, _NONE)]
 
     @cached_property
@@ -157,12 +184,17 @@ class Assessments:
 
     @cached_property
     def warnings(self) -> Objects:
-        """Each row's tuple of warnings: its values outside the training range, and then the model's assumptions."""
+        """Each row's tuple of warnings: a raised band, values outside the training range, and the assumptions."""
         warnings: Objects = objects([(), self._rules.manifest.assumptions])[self._is_scored.astype(np.intp)]
+        for row in np.flatnonzero(self._is_lower_bound & self._is_scored).tolist():
+            warnings[row] = (self._lower_bound(row), *warnings[row])
         is_told = self._is_outside_training & (self._is_scored | self._is_insufficient)[:, None]
         # Each warning goes in front, so the last input comes first.
         for row, slot in np.argwhere(is_told)[::-1].tolist():
             warnings[row] = (self._rules.range_warning(slot, self.values.item(row, slot)), *warnings[row])
+        for row in np.flatnonzero(self._raised_from != _NONE).tolist():
+            assert self._floor
+            warnings[row] = (self._floor.of_row(row).warning(self.band_raised_from[row]), *warnings[row])
         return warnings
 
     @cached_property

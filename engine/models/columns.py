@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wardwatch.engine.bedside.critical import bound_of
 from wardwatch.engine.errors import InputError, InvalidValueError
 from wardwatch.engine.models.given import derivation_for
 from wardwatch.engine.records.table import Floats, Mask
@@ -72,6 +73,15 @@ class Columns:
             return values
         self.refused[name] = refused
         return np.where(refused, np.nan, values)
+
+    def bounds(self, name: str) -> NDArray[np.intp]:
+        """Return what `bound_of` gives for each cell of one column."""
+        column, unit = self._given.get(name, (None, None))
+        if column is None or column.dtype.kind not in "UO":
+            return np.zeros(self.size, dtype=np.intp)
+        cells = [cell if isinstance(cell, str) else None for cell in column.tolist()]
+        by_text = {text: bound_of(self._catalog[name], (text, unit)) for text in set(cells)}
+        return np.array([by_text[cell] for cell in cells], dtype=np.intp)
 
     def given_or_derived(self, name: str) -> Floats:
         """Return one column, with its gaps worked out from other columns where that can be done."""

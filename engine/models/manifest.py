@@ -1,5 +1,6 @@
 """What a model says about itself: its inputs, whom it is for, what it predicts and when it is asked."""
 
+from collections.abc import Collection
 from itertools import pairwise
 from math import inf, nextafter
 from typing import Annotated, Any, Literal, Self, get_args
@@ -14,6 +15,7 @@ from wardwatch.engine.terminology.declarations import InputDeclaration
 FORMAT_VERSION = 2
 
 Band = Literal["low", "moderate", "high", "very_high"]
+BANDS: tuple[Band, ...] = get_args(Band)
 Trigger = Literal["labs", "vitals", "both"]
 FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
 Text = Annotated[str, Field(min_length=1)]
@@ -22,6 +24,13 @@ Phrase = Annotated[str, Field(max_length=80, pattern=r"^[^\s\p{C}][^\p{C}]*$")]
 
 # The kinds of input that start an assessment.
 _TRIGGER_KINDS = {"labs": {"lab"}, "vitals": {"vital"}, "both": {"lab", "vital"}}
+
+
+def trigger_for(kinds: Collection[str]) -> Trigger:
+    """Return the trigger of a model that takes these kinds of input."""
+    if "vital" not in kinds:
+        return "labs"
+    return "both" if "lab" in kinds else "vitals"
 
 
 class InputSpec(Schema):
@@ -152,8 +161,10 @@ class Manifest(Schema):
     banded_by: Literal["probability", "points", "rule"] = "probability"
     population: Population
     outcome: Outcome = DEATH_IN_HOSPITAL
-    # What starts an assessment. If it is not stated, labs do, unless the model takes vital signs and no lab.
+    # What starts an assessment. If it is not stated, whichever of labs and vital signs the model takes.
     trigger: Trigger = "labs"
+    # Whether NEWS2 and critical values set a floor under its band.
+    bedside_floor: bool = False
     source: Source
     # The one thing to know before trusting it. It is shown above its results.
     caution: str = ""
@@ -229,11 +240,13 @@ class Manifest(Schema):
             raise ValueError(f"the population's condition must be one such as 'covid', and {condition} is not")
 
     def _check_bands(self) -> None:
-        ranks = [get_args(Band).index(band.name) for band in self.bands]
+        ranks = [BANDS.index(band.name) for band in self.bands]
         if ranks != sorted(set(ranks)):
             raise ValueError("bands must be listed once each, lowest first")
         if len({self.band_label(band.name).casefold() for band in self.bands}) < len(self.bands):
             raise ValueError("two bands have the same label")
+        if self.bedside_floor and len(self.bands) < len(BANDS):
+            raise ValueError("a model with a bedside floor needs all four bands")
         edges = [band.lowest for band in self.bands]
         if self.banded_by != "rule" and (edges[0] != -inf or any(a >= b for a, b in pairwise(edges))):
             raise ValueError("the first band has no threshold, and each later one needs a higher threshold")
@@ -242,11 +255,9 @@ class Manifest(Schema):
 
     def _settle_trigger(self) -> None:
         kinds = self._input_kinds()
-        if kinds & _TRIGGER_KINDS[self.trigger]:
-            return
-        if "trigger" in self.model_fields_set:
+        if "trigger" not in self.model_fields_set:
+            # The manifest is frozen, but it is still being built.
+            object.__setattr__(self, "trigger", trigger_for(kinds))
+        elif not kinds & _TRIGGER_KINDS[self.trigger]:
             wanted = {"labs": "lab", "vitals": "vital sign", "both": "lab or vital sign"}[self.trigger]
             raise ValueError(f"its trigger is {self.trigger!r}, but it takes no {wanted}, so it would never score")
-        if "vital" in kinds:
-            # The manifest is frozen, but it is still being built.
-            object.__setattr__(self, "trigger", "vitals")

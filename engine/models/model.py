@@ -9,11 +9,14 @@ from math import isnan, nan
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from wardwatch.engine.bedside.critical import bound_of
+from wardwatch.engine.bedside.rules import Floor, default_rules
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.explanation import Explanation, describe_value
 from wardwatch.engine.models.given import RowReader, read_value
-from wardwatch.engine.models.manifest import Band, Manifest
+from wardwatch.engine.models.manifest import BANDS, Band, Manifest
 from wardwatch.engine.models.row_by_row import RowByRow
 from wardwatch.engine.models.scorer import Attribution, Rule, Scorer, Spread
 from wardwatch.engine.models.scoring import ScoringRules, Status
@@ -39,6 +42,7 @@ class Model:
     _rules: ScoringRules = field(init=False)
     _invariant_rules: ScoringRules = field(init=False)
     _reader: RowReader = field(init=False)
+    _bedside_reader: RowReader | None = field(init=False)
 
     def __post_init__(self) -> None:
         rules = ScoringRules(self.scorer)
@@ -46,6 +50,9 @@ class Model:
         object.__setattr__(self, "_rules", rules)
         object.__setattr__(self, "_invariant_rules", invariant_rules)
         object.__setattr__(self, "_reader", RowReader(rules.names, rules.catalog))
+        has_floor = rules.manifest.bedside_floor
+        bedside_reader = RowReader(default_rules().names, rules.catalog) if has_floor else None
+        object.__setattr__(self, "_bedside_reader", bedside_reader)
 
     @property
     def manifest(self) -> Manifest:
@@ -85,10 +92,22 @@ class Model:
         as `"<5"`. None and NaN are missing. A known input that the model does not take is ignored. Raises
         UnknownInputError for an unknown name, and InvalidValueError for an impossible value or a wrong unit.
         """
-        return self._score(values, derives=True)
+        assessment = self._score(values, derives=True)
+        if self._bedside_reader is None or assessment.band is None:
+            return assessment
+        bedside = default_rules()
+        numbers = self._bedside_reader.read(values, [], derives=True)
+        known = {name: nan if number is None else number for name, number in zip(bedside.names, numbers, strict=True)}
+        bounds = {
+            name: bound_of(self.analytes[name], values[name]) for name in bedside.critical_names if name in values
+        }
+        return _raised_to(assessment, bedside.floor(known, bounds))
 
     def score_inputs(self, values: Mapping[str, float | str]) -> Assessment:
-        """Score the inputs that a timeline has found. Nothing is derived, since they may be of different panels."""
+        """Score the inputs that a timeline has found. Nothing is derived, since they may be of different panels.
+
+        The band is the model's own, without any bedside floor.
+        """
         return self._score(values, derives=False)
 
     def score_many(self, columns: Mapping[str, Any]) -> Assessments:
@@ -105,20 +124,28 @@ class Model:
         rows = given.matrix(self.inputs)
         age_slot = self._rules.age_slot
         age = given.given("age") if age_slot is None else rows[:, age_slot]
-        return Assessments(self._rules, rows, age, refused=given.refused)
+        floor = None
+        if self.manifest.bedside_floor:
+            bedside = default_rules()
+            known = dict(zip(self.inputs, rows.T, strict=True))
+            known |= {name: given.given_or_derived(name) for name in bedside.names if name not in known}
+            floor = bedside.floor(known, {name: given.bounds(name) for name in bedside.critical_names})
+        return Assessments(self._rules, rows, age, refused=given.refused, floor=floor)
 
-    def score_rows(self, rows: Floats, age: Floats, excluded: Mapping[str, Mask] | None = None) -> Assessments:
+    def score_rows(
+        self, rows: Floats, age: Floats, excluded: Mapping[str, Mask] | None = None, floor: Floor | None = None
+    ) -> Assessments:
         """Score many rows that a timeline has found and checked. Nothing is derived, and no row affects another.
 
         `rows` has a column for each input, with NaN for what is missing. `age` is each row's, even if the model does
-        not take it. `excluded` gives further reasons not to score, each with the mask of its rows. Raises InputError
-        if the shapes do not fit.
+        not take it. `excluded` gives further reasons not to score, each with the mask of its rows. `floor` has each
+        row's lowest band. Raises InputError if the shapes do not fit.
         """
         from wardwatch.engine.models.batch import Assessments
 
         if rows.shape != (len(age), len(self.inputs)):
             raise InputError(f"{self.name} needs a row for each age, with {len(self.inputs)} columns")
-        return Assessments(self._invariant_rules, rows, age, excluded=excluded)
+        return Assessments(self._invariant_rules, rows, age, excluded=excluded, floor=floor)
 
     def filled(self, row: Sequence[float | None]) -> list[float]:
         """Return a row as the scorer gets it, with each gap replaced by its fill or by NaN."""
@@ -150,6 +177,19 @@ class Model:
         band = self._band_of(probability, points, rule)
         if band is None or not (probability is None or 0 <= probability <= 1):
             return Assessment(self, row, "not_applicable", reason=rules.no_answer)
+        if gaps.uncounted and points is not None:
+            at_least = rules.lower_bound(points, gaps)
+            if band == rules.bands[0]:
+                return Assessment(
+                    scored_by=self,
+                    row=row,
+                    status="insufficient_data",
+                    points=points,
+                    missing=gaps.uncounted,
+                    warnings=tuple(warnings),
+                    reason=at_least,
+                )
+            warnings.append(at_least)
         return Assessment(
             scored_by=self,
             row=row,
@@ -190,11 +230,13 @@ class Assessment(Struct, frozen=True, gc=False):
         scored_by: The model.
         row: The canonical values in the order of the model's inputs, with None for one that was missing.
         status: `scored`, `insufficient_data` or `not_applicable`.
-        probability, band, points, rule: The answer. Each is None unless it is scored and the model gives one.
+        probability, band, points, rule: The answer. Each is None unless it is scored and the model gives one. An
+            incomplete NEWS2 has its lower bound in `points`, even if that is too low to be given a band.
         missing: The inputs whose lack stands in the way of a score.
         imputed: The inputs that it was scored without.
         warnings: What a reader should know before trusting it.
         reason: Why it is not scored.
+        band_raised_from: The band of the probability alone, if NEWS2 or a critical value has raised it.
     """
 
     scored_by: Model
@@ -208,6 +250,7 @@ class Assessment(Struct, frozen=True, gc=False):
     imputed: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     reason: str | None = None
+    band_raised_from: Band | None = None
 
     @property
     def model(self) -> str:
@@ -269,3 +312,11 @@ class Assessment(Struct, frozen=True, gc=False):
         values = {name: getattr(self, name, None) for name in shown}
         listed = ", ".join(f"{name}={value!r}" for name, value in values.items() if value not in (None, ()))
         return f"{type(self).__name__}({listed})"
+
+
+def _raised_to(assessment: Assessment, floor: Floor) -> Assessment:
+    own = assessment.band
+    if own is None or BANDS.index(own) >= floor.rank:
+        return assessment
+    warnings = (floor.warning(own), *assessment.warnings)
+    return replace(assessment, band=BANDS[floor.rank], band_raised_from=own, warnings=warnings)

@@ -107,6 +107,8 @@ class Scorer(ABC):
     fills_gaps = False
     # Whether each row's answer is the same to the last bit in any batch. If not, a ward asks for one row at a time.
     is_batch_invariant = False
+    # Whether a gap earns no points, so that a score with gaps is a lower bound. That is never given the lowest band.
+    gives_lower_bounds = False
     rules: Sequence[Rule] = ()
 
     def __init__(self, manifest: Manifest) -> None:

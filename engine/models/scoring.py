@@ -22,6 +22,8 @@ class Gaps(NamedTuple):
     reason: str | None = None
     # The inputs that the model does without, if nothing stands in the way.
     imputed: tuple[str, ...] = ()
+    # Those of them that make the score a lower bound.
+    uncounted: tuple[str, ...] = ()
 
 
 class ScoringRules:
@@ -64,7 +66,11 @@ class ScoringRules:
         are_too_many = len(labs) > allowed
         missing = tuple(self.names[slot] for slot in slots if specs[slot].required or (are_too_many and slot in labs))
         if not missing:
-            return self._without_measurements(slots) or Gaps(imputed=tuple(self.names[slot] for slot in slots))
+            unfilled = tuple(self.names[slot] for slot in slots if specs[slot].fill is None)
+            return self._without_measurements(slots) or Gaps(
+                imputed=tuple(self.names[slot] for slot in slots),
+                uncounted=unfilled if self.scorer.gives_lower_bounds else (),
+            )
         reason = f"missing {', '.join(missing)}"
         if are_too_many and not all(specs[slot].required for slot in labs):
             reason += f"; the model can do without {allowed} labs at most"
@@ -82,6 +88,10 @@ class ScoringRules:
             return None
         missing = tuple(self.names[slot] for slot in measurements)
         return Gaps(missing=missing, reason=f"missing {', '.join(missing)}; the model needs at least one")
+
+    def lower_bound(self, points: float, gaps: Gaps) -> str:
+        """Return what to say of a score that would be higher, or the same, without its gaps."""
+        return f"the score is at least {short(points)}; missing {', '.join(gaps.uncounted)}"
 
     def range_warning(self, slot: int, value: float) -> str:
         """Return the warning for a value that lies outside its input's training range."""

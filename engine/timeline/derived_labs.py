@@ -8,15 +8,21 @@ from wardwatch.engine.timeline.grouping import Groups
 from wardwatch.engine.timeline.inputs import derived, direction_of
 from wardwatch.engine.timeline.series import NONE, Columns, Series
 from wardwatch.engine.timeline.slots import Slots
+from wardwatch.engine.timeline.triggers import Groupings
 
 
-def add_derived_labs(series: Series, panels: Groups, slots: Slots) -> None:
+def add_derived_labs(series: Series, groupings: Groupings, slots: Slots) -> None:
     """Add to a series the labs that can be worked out, and a refusal for each that a bad source prevents."""
     present = set(np.flatnonzero(np.bincount(series.rows.slot)).tolist())
     derivations = [each for each in slots.lab_derivations if slots.of[each.sources[0]] in present]
-    if derivations:
-        labs = _PanelLabs(series, panels, slots)
-        series.add_derived([part for derivation in derivations for part in labs.rows_for(derivation)])
+    wanted = [each for each in derivations if each.target in slots.wanted]
+    beside = [each for each in derivations if each.target not in slots.wanted]
+    parts: list[Columns] = []
+    for own, grouping in ((wanted, groupings.labs), (beside, groupings.labs_beside)):
+        if own:
+            labs = _PanelLabs(series, grouping.groups, slots)
+            parts += (part for derivation in own for part in labs.rows_for(derivation))
+    series.add_derived(parts)
 
 
 class _PanelLabs:

@@ -1,6 +1,6 @@
 """The timeline: finds each patient's panels of labs or sets of vital signs, and the inputs that stood at each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from math import isnan
@@ -10,8 +10,10 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from wardwatch.engine.records.table import Floats, Mask
+from wardwatch.engine.bedside.findings import Unconfirmed
+from wardwatch.engine.records.table import Floats, Mask, Rows
 from wardwatch.engine.site import Site
+from wardwatch.engine.timeline.artefacts import doubt_about
 from wardwatch.engine.timeline.charts import Chart, ChartBatch
 from wardwatch.engine.timeline.derived_labs import add_derived_labs
 from wardwatch.engine.timeline.inputs import Input
@@ -43,13 +45,23 @@ class Timeline:
     """Finds the moments at which to assess a patient, each with whichever of the inputs `names` are known by then.
 
     `trigger` says what starts an assessment: a panel with a lab among `names`, a set with a vital sign among them, or
-    both. Raises UnknownInputError if the site does not know one of the names.
+    both. The inputs `beside` are looked up as well, and with `beside_starts` each of their measurements is in a panel.
+    Raises UnknownInputError if the site does not know one of the names.
     """
 
-    def __init__(self, names: Sequence[str], site: Site, trigger: Trigger = "labs") -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        site: Site,
+        trigger: Trigger = "labs",
+        *,
+        beside: Sequence[str] = (),
+        beside_starts: bool = False,
+    ) -> None:
         self.site = site
         self.trigger = trigger
-        self.slots = Slots(names, site)
+        self.slots = Slots(names, site, beside)
+        self.beside_starts = beside_starts
         self.names = self.slots.wanted
         # In microseconds.
         self.panel_span = in_microseconds(site.windows.panel_hours)
@@ -74,13 +86,14 @@ class PanelTable:
         self._batch = batch
         self._slots = slots = timeline.slots
         self.series = series = Series(batch, slots)
-        trigger = timeline.trigger
-        self.groupings = group_series(series, slots, batch.table, trigger=trigger, panel_span=timeline.panel_span)
+        self.groupings = group_series(series, slots, batch.table, panel_span=timeline.panel_span)
         series.keep_preferred()
-        add_derived_labs(series, self.groupings[0].groups, slots)
-        started = starting_panels(self.groupings, series, slots, trigger)
+        add_derived_labs(series, self.groupings, slots)
+        started = starting_panels(self.groupings, series, slots, timeline.trigger, beside_starts=timeline.beside_starts)
         self.groups = started.groups
         self.drawn = started.drawn
+        # Whether the wanted inputs start each panel, and not only those beside them.
+        self.is_wanted = started.is_wanted
         self._is_of_vitals = started.is_of_vitals
         self._lookup = Lookup(series, self.groups, slots, timeline.site.zone)
         # In canonical units, with NaN for what is not known.
@@ -112,6 +125,10 @@ class PanelTable:
         """Return one input's value at each panel."""
         return self.values[:, self._slots.of[name]]
 
+    def bounds(self, name: str) -> Rows:
+        """Return the direction of one input's value at each panel, which is 0 unless it is a bound."""
+        return self.series.at(self.series.rows.direction, self._lookup.used[:, self._slots.of[name]], default=0)
+
     def rows_of(self, chart: Chart) -> range:
         """Return the rows of one of the batch's charts."""
         return range(self._first_rows[chart.position], self._first_rows[chart.position + 1])
@@ -132,13 +149,31 @@ class PanelTable:
             inputs=self.inputs(row),
             warnings=self.warnings(row),
             stale=self.stale_inputs(row),
-            drawn=[self._slots.wanted[slot] for slot in _marked(self.drawn[row])],
+            drawn=[self._slots.analytes[slot].name for slot in _marked(self.drawn[row])],
         )
 
     def inputs(self, row: int) -> dict[str, Input]:
         """Return the wanted inputs that are known at a panel."""
         values = self.values[row].tolist()
         return {name: self.input(row, slot) for slot, name in enumerate(self._slots.wanted) if not isnan(values[slot])}
+
+    def inputs_beside(self, row: int) -> dict[str, Input]:
+        """Return those of the inputs beside the wanted ones that are known at a panel."""
+        values = self.values[row].tolist()
+        slots = ((name, self._slots.of[name]) for name in self._slots.beside)
+        return {name: self.input(row, slot) for name, slot in slots if not isnan(values[slot])}
+
+    def unconfirmed(self, row: int, inputs: Mapping[str, Input]) -> dict[str, Unconfirmed]:
+        """Return those of a panel's inputs that may be a monitor's artefacts."""
+        found = {}
+        for name in (name for name, given in inputs.items() if given.preliminary):
+            slot = self._slots.of[name]
+            used = self._lookup.used.item(row, slot)
+            oldest = self._lookup.oldest(row, slot)
+            analyte = self._slots.analytes[slot]
+            if doubt := doubt_about(self.series, used, analyte, oldest=oldest, at=self.groups.last.item(row)):
+                found[name] = doubt
+        return found
 
     def input(self, row: int, slot: int) -> Input:
         """Return a known value with where it came from."""

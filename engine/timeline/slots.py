@@ -14,17 +14,20 @@ FOR_EVER = 2**60
 
 
 class Slots:
-    """The wanted inputs, followed by those that they can be derived from. An input's position is called its slot.
+    """The wanted inputs, those that they can be derived from, and any others. An input's position is called its slot.
 
+    The inputs `beside` are looked up too, but never move the panels of the wanted labs.
     Raises UnknownInputError if the site does not know one of the names.
     """
 
-    def __init__(self, names: Sequence[str], site: Site) -> None:
+    def __init__(self, names: Sequence[str], site: Site, beside: Sequence[str] = ()) -> None:
         # The labs come last, so that a panel's warnings start with those about the person.
         self.wanted = sorted(dict.fromkeys(names), key=lambda name: site.analytes.named(name).kind == "lab")
-        derivations = [DERIVATIONS[name] for name in self.wanted if name in DERIVATIONS]
-        sources = (source for derivation in derivations for source in derivation.sources)
-        self.analytes = [site.analytes[name] for name in dict.fromkeys((*self.wanted, *sources))]
+        self.beside = tuple(beside)
+        derivations = [DERIVATIONS[name] for name in dict.fromkeys((*self.wanted, *beside)) if name in DERIVATIONS]
+        feeding = _with_sources(self.wanted)
+        feeding_beside = _with_sources(beside)
+        self.analytes = [site.analytes[name] for name in dict.fromkeys((*feeding, *feeding_beside))]
         self.of = {analyte.name: slot for slot, analyte in enumerate(self.analytes)}
         # A lab is derived within its panel. Any other input is derived from what is known at an assessment.
         self.lab_derivations = [each for each in derivations if site.analytes[each.target].kind == "lab"]
@@ -34,6 +37,9 @@ class Slots:
         hours = map(site.window_hours, self.analytes)
         self.windows = np.array([FOR_EVER if each is None else in_microseconds(each) for each in hours], dtype=np.int64)
         self.is_wanted: Mask = np.arange(len(self.analytes)) < len(self.wanted)
+        self.is_beside = self._among(beside)
+        self.feeds_wanted = self._among(feeding)
+        self.feeds_beside = self._among(feeding_beside)
         self.is_lab = self._of_kind("lab")
         self.is_vital = self._of_kind("vital")
         self.is_measurement = self._of_kind("lab", "vital")
@@ -43,8 +49,16 @@ class Slots:
     def __len__(self) -> int:
         return len(self.analytes)
 
+    def _among(self, names: Sequence[str]) -> Mask:
+        return np.array([analyte.name in names for analyte in self.analytes], dtype=bool)
+
     def _of_kind(self, *kinds: str) -> Mask:
         return np.array([analyte.kind in kinds for analyte in self.analytes], dtype=bool)
+
+
+def _with_sources(names: Sequence[str]) -> list[str]:
+    sources = (source for name in names if name in DERIVATIONS for source in DERIVATIONS[name].sources)
+    return [*names, *sources]
 
 
 def in_microseconds(hours: float) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from wardwatch.engine.records import Entry, Result
+from wardwatch.engine.timeline.artefacts import compared_with
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.comments import KnownContent
 from wardwatch.engine.timeline.orders import draws_are_independent
@@ -129,7 +130,8 @@ class Windows:
     def _standing_at(self, time: int, slots: Iterable[int]) -> Iterator[int]:
         """Yield the times of the values that decide some inputs at a time: the newest, valid or refused.
 
-        Behind a bound such as >10, so do the earlier values back to an exact one.
+        Behind a bound such as >10, so do the earlier values back to an exact one. Behind a reading that nobody has
+        validated, so do those that it is compared with.
         """
         rows = self._series.rows
         is_refused = np.isnan(rows.value)
@@ -139,6 +141,8 @@ class Windows:
             yield from rows.time[is_own & is_refused][-1:].tolist()
             valid = np.flatnonzero(is_own & ~is_refused)
             row = int(valid[-1]) if len(valid) else NONE
+            if row != NONE and self._slots.is_vital[slot]:
+                yield from rows.time[compared_with(self._series, row)].tolist()
             while row != NONE:
                 yield rows.time.item(row)
                 is_usable_bound = rows.direction[row] and time - rows.time[row] <= self._slots.windows[slot]

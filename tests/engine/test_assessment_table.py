@@ -10,7 +10,8 @@ import pytest
 from support import SEVENTY, equation_9, manifest, panel, result
 from wardwatch.engine import Model, Patient, Predictions, Result, Scorer, Stay, Ward, load, shipped_models
 from wardwatch.engine.models.conformance import made_up_patients
-from wardwatch.engine.models.folder import assemble, contents
+from wardwatch.engine.models.folder import assemble
+from wardwatch.engine.models.folder_files import contents
 from wardwatch.engine.models.recalibrated import Recalibration
 from wardwatch.engine.times import UNDATED
 
@@ -66,8 +67,9 @@ def test_each_row_is_what_a_single_call_gives(name):
         listed = table.assessment(row)
         one = table.model.score_inputs({key: given.value for key, given in listed.inputs.items()})
         explanation = one.explain()
-        for field in ("row", "status", "reason", "band", "rule", "missing", "imputed"):
+        for field in ("row", "status", "reason", "rule", "missing", "imputed"):
             assert getattr(listed, field) == getattr(one, field)
+        assert (listed.band_raised_from or listed.band) == one.band
         assert listed.warnings[len(listed.warnings) - len(one.warnings) :] == one.warnings
         assert (table.next_test[row], table.scale[row]) == (one.next_test, explanation.scale)
         assert list(drivers[row]) == explanation.drivers()

@@ -43,7 +43,7 @@ def test_a_damaged_file_is_named(folder, name, damage):
         ({"weights": "../weights.json"}, "weights: String should match"),
         ({"weights": "/weights.json"}, "weights: String should match"),
         ({"checksums": {}}, "checksum"),
-        ({"scorer": "os.system"}, "is not one of nomogram, rules, onnx, additive"),
+        ({"scorer": "os.system"}, "is not one of nomogram, rules, news2, onnx, additive"),
         ({"bandz": []}, "bandz"),
         ({"bands": [{"name": "low"}, {"name": "high", "at_least": 50}]}, "between 0 and 1"),
         ({"bands": [{"name": "high"}, {"name": "low", "at_least": 0.5}]}, "lowest first"),

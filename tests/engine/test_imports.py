@@ -23,10 +23,10 @@ def test_the_engine_loads_nothing_heavy_and_starts_no_thread():
 
 def test_the_public_names():
     assert " ".join(wardwatch.engine.__all__) == (
-        "Alert Analyte Assessment AssessmentTable Assessments Attributions Chart ChartBatch Diagnosis Explanation "
-        "Input InputError InvalidValueError Manifest Model ModelError PanelAssessment Patient Predictions Reading "
-        "Refusal RefusalKind Result Scorer SettingsError Site Spreads Stay UnknownInputError Ward WardwatchError "
-        "load save shipped_models"
+        "Alert Analyte Assessment AssessmentTable Assessments Attributions Bedside Chart ChartBatch Diagnosis "
+        "Explanation Input InputError InvalidValueError Manifest Model ModelError News2 PanelAssessment Patient "
+        "Predictions Reading Refusal RefusalKind Result Scorer SettingsError Site Spreads Stay UnknownInputError Ward "
+        "WardwatchError load save shipped_models"
     )
 
 

@@ -23,7 +23,8 @@ from wardwatch.engine import (
     shipped_models,
 )
 from wardwatch.engine.models.conformance import check_model
-from wardwatch.engine.models.folder import assemble, contents
+from wardwatch.engine.models.folder import assemble
+from wardwatch.engine.models.folder_files import contents
 
 NEW_IN_FORMAT_2 = ("outcome", "trigger", "declared_inputs")
 
@@ -56,11 +57,12 @@ def from_on(threshold, points=3):
     return [{"points": 0}, {"at_least": threshold, "points": points}]
 
 
-@pytest.mark.parametrize("name", shipped_models())
+@pytest.mark.parametrize("name", [name for name in shipped_models() if name != "news2"])
 def test_a_format_1_folder_is_the_same_model(name, tmp_path):
     old = load(edit(copy_of(name, tmp_path), as_format_1))
     assert old == load(name)
-    assert (old.manifest.population.condition, old.manifest.trigger) == ("covid", "labs")
+    trigger = "both" if name in ("covid-pooled", "dnn", "isaric-4c") else "labs"
+    assert (old.manifest.population.condition, old.manifest.trigger) == ("covid", trigger)
     assert old.manifest.risk_title == "Risk of death in hospital"
 
 

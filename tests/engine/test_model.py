@@ -101,8 +101,9 @@ def test_a_value_beyond_the_training_range_is_scored_and_flagged():
 @pytest.mark.parametrize("name", shipped_models())
 def test_no_model_scores_a_child(name):
     model = load(name)
-    assert model.score(VALUES | {"age": 17}).status == "not_applicable"
-    assert model.score_many({k: [v] for k, v in (VALUES | {"age": 17}).items()}).status[0] == "not_applicable"
+    child = VALUES | {"age": 15 if name == "news2" else 17}
+    assert model.score(child).status == "not_applicable"
+    assert model.score_many({k: [v] for k, v in child.items()}).status[0] == "not_applicable"
 
 
 def test_columns_may_have_units_masks_and_no_rows():

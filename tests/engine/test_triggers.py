@@ -66,11 +66,9 @@ def test_a_set_uses_the_labs_known_by_then_and_those_derived_from_them():
     assert {name: given.value for name, given in panel.inputs.items()} == {"spo2": 95, "lymphocytes_pct": 12.5}
 
 
-def test_labs_and_vital_signs_of_one_instant_are_two_panels_with_the_same_inputs():
-    by_labs, by_vitals = panels([result("spo2", 0), result("crp", 0)], "both")
-    assert (by_labs.trigger, by_vitals.trigger) == ("labs", "vitals")
-    assert by_labs.inputs == by_vitals.inputs
-    assert set(by_labs.inputs) == {"spo2", "crp"}
+def test_labs_and_vital_signs_of_one_instant_are_one_panel():
+    (panel,) = panels([result("spo2", 0), result("crp", 0)], "both")
+    assert (panel.trigger, panel.drawn, list(panel.inputs)) == ("labs", ["spo2", "crp"], ["spo2", "crp"])
 
 
 def test_a_set_belongs_to_its_stay():
@@ -100,7 +98,12 @@ RESULTS = st.builds(
 @settings(max_examples=60, deadline=None, derandomize=True)
 def test_both_is_the_two_triggers_in_order_of_time_whoever_else_is_in_the_batch(records):
     own = [record for record in records if record.patient == "p"]
-    apart = sorted(panels(own, "labs") + panels(own, "vitals"), key=lambda panel: panel.last)
+    by_time = {panel.last: panel for panel in panels(own, "vitals")}
+    for panel in panels(own, "labs"):
+        if panel.last in by_time:
+            panel.drawn = by_time[panel.last].drawn + panel.drawn
+        by_time[panel.last] = panel
+    apart = [by_time[time] for time in sorted(by_time)]
     together = panels(records, "both")
     for panel in apart + together:
         # The value that was last used depends on which panels there are.

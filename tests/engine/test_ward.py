@@ -180,7 +180,8 @@ class TestPanels:
 
     @pytest.mark.parametrize(("hours", "used"), [(-24, True), (-24.1, False), (0, True), (0.1, False)])
     def test_vital_signs_last_24_hours_and_never_come_from_the_future(self, hours, used):
-        assert ("spo2" in only(result("crp", 95), result("spo2", 90, hours), model="isaric-4c").inputs) == used
+        answers = assess(result("crp", 95), result("spo2", 90, hours), model="isaric-4c")
+        assert [("spo2" in answer.inputs) for answer in answers if answer.trigger == "labs"] == [used]
 
     def test_nothing_comes_from_a_later_panel_or_another_patient(self):
         answers = assess(*panel(ldh=None), *panel(3), *panel(patient="q"))

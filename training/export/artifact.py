@@ -8,7 +8,7 @@ import numpy as np
 
 from wardwatch.engine.models.columns import Columns
 from wardwatch.engine.models.folder import assemble
-from wardwatch.engine.models.manifest import DEATH_IN_HOSPITAL, FORMAT_VERSION, Manifest
+from wardwatch.engine.models.manifest import DEATH_IN_HOSPITAL, FORMAT_VERSION, Manifest, trigger_for
 from wardwatch.engine.models.model import Model
 from wardwatch.training.data.arrays import known
 from wardwatch.training.data.dataset import Dataset, TrainingError
@@ -74,7 +74,7 @@ def artifact_of(
         "declared_inputs": [declaration.model_dump(exclude_defaults=True) for declaration in declarations],
         "population": population_of(data.condition, data.analytes),
         "outcome": DEATH_IN_HOSPITAL.model_dump(),
-        "trigger": "labs" if data.labs_among(inputs) else "vitals",
+        "trigger": trigger_for({data.analytes[name].kind for name in inputs}),
     }
     manifest = Manifest.model_validate({**fields, "version": version_of(weights, fields)})
     return Artifact(assemble(manifest, weights), weights)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from wardwatch.engine.models.folder import assemble, contents, load
+from wardwatch.engine.models.folder import assemble, load
+from wardwatch.engine.models.folder_files import contents
 from wardwatch.engine.models.manifest import DEATH_IN_HOSPITAL, Manifest
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.models.nomogram import ChartScorer

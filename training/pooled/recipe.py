@@ -62,7 +62,8 @@ def build(study: Study, serial: Cohort, external: Dataset, out: Path) -> Model:
     typical = np.isin(data.site, TYPICAL_SITES) & ~np.isnan(risk)
     variance = fitting_variance(data, seed, repeats=study.effort(30, 2), progress=progress)
     curves = fit(data, seed).model_copy(update={"fitting_variance": variance})
-    artifact = as_artifact(curves, data, {**ABOUT, "bands": bands.choose_bands(data.died[typical], risk[typical])})
+    chosen_bands = bands.choose_bands(data.died[typical], risk[typical])
+    artifact = as_artifact(curves, data, {**ABOUT, "bands": chosen_bands, "bedside_floor": True})
     model = artifact.model
     manifest = model.manifest
     check_model(model)

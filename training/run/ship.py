@@ -7,7 +7,8 @@ from time import monotonic
 
 import numpy as np
 
-from wardwatch.engine.models.folder import CARD, MANIFEST, load
+from wardwatch.engine.models.folder import load
+from wardwatch.engine.models.folder_files import CARD, MANIFEST
 from wardwatch.engine.models.model import Model
 from wardwatch.training.cohorts import POOLED, load_cohort
 from wardwatch.training.data.admissions import load_dataset

@@ -1,0 +1,1 @@
+"""What a ward sees without any model of risk: NEWS2 and critical values."""

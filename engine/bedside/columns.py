@@ -1,0 +1,79 @@
+"""NEWS2 and the critical values of many panels, as columns."""
+
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from wardwatch.engine.bedside.findings import NO_FINDINGS, Bedside
+from wardwatch.engine.bedside.news2 import SIGNS
+from wardwatch.engine.bedside.rules import BedsideRules, Floor
+from wardwatch.engine.models.arrays import Objects, distinct_rows, objects, words_at
+from wardwatch.engine.records.table import Floats, Mask
+from wardwatch.engine.timeline.inputs import Input
+from wardwatch.engine.timeline.panels import PanelTable
+
+
+class BedsideColumns:
+    """Each array has an entry for each panel, and holds what the field of a `Bedside` or its `News2` does.
+
+    The panels must have the rules' inputs beside their own. Children's panels, and the `excluded`, show nothing.
+    """
+
+    def __init__(self, rules: BedsideRules, panels: PanelTable, excluded: Mask) -> None:
+        self._rules = rules
+        self._panels = panels
+        self._applies = ~(excluded | rules.excludes_age(panels.column("age")))
+
+    @cached_property
+    def floor(self) -> Floor:
+        """The floor under each panel's band."""
+        values = {name: self._panels.column(name) for name in self._rules.names}
+        return self._rules.floor(values, {name: self._panels.bounds(name) for name in self._rules.critical_names})
+
+    @cached_property
+    def _is_missing(self) -> Mask:
+        return np.isnan(np.column_stack([self._panels.column(name) for name in SIGNS]))
+
+    @cached_property
+    def _has_news2(self) -> Mask:
+        return np.asarray(self._applies & ~self._is_missing.all(axis=1))
+
+    @cached_property
+    def news2(self) -> Floats:
+        """The points, with NaN where there are none."""
+        return np.where(self._has_news2, self.floor.news2_points, np.nan)
+
+    @cached_property
+    def news2_band(self) -> Objects:
+        """The band of NEWS2, which is None for a lower bound that calls for no response."""
+        bands = words_at((response.band for response in self._rules.chart.responses), self.floor.news2_response)
+        bands[~self._has_news2 | (self._is_missing.any(axis=1) & (bands == "low"))] = None
+        return bands
+
+    @cached_property
+    def news2_missing(self) -> Objects:
+        """The tuple of the signs whose lack makes NEWS2 a lower bound."""
+        return _marked_names(SIGNS, self._is_missing & self._has_news2[:, None])
+
+    @cached_property
+    def critical(self) -> Objects:
+        """The tuple of the inputs that are past a critical limit."""
+        names = tuple(limit.name for limit in self._rules.limits)
+        is_passed = np.array(self.floor.passed, dtype=bool).reshape(len(names), len(self._panels)).T
+        return _marked_names(names, is_passed & self._applies[:, None])
+
+    def findings(self, row: int, model_inputs: dict[str, Input]) -> Bedside:
+        """Return one row as an object. The model's own inputs may be artefacts too."""
+        if not self._applies.item(row):
+            return NO_FINDINGS
+        inputs = self._panels.inputs_beside(row)
+        found = self._rules.findings(inputs) if inputs else NO_FINDINGS
+        unconfirmed = self._panels.unconfirmed(row, model_inputs | inputs)
+        return replace(found, unconfirmed=unconfirmed) if unconfirmed else found
+
+
+def _marked_names(names: tuple[str, ...], marks: Mask) -> Objects:
+    patterns, positions = distinct_rows(marks)
+    by_pattern = (tuple(name for name, is_marked in zip(names, each, strict=True) if is_marked) for each in patterns)
+    return objects(by_pattern)[positions]
