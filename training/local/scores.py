@@ -71,8 +71,10 @@ def score_cohort(history: History, models: Sequence[Model], condition: str | Non
 
 def _timeline_for(model: Model, history: History) -> Timeline:
     site = history.charts.site.with_inputs(model.manifest.declared_inputs)
+    # A model of labs and vital signs is judged as it was trained, at the panels of labs.
+    trigger = "vitals" if model.manifest.trigger == "vitals" else "labs"
     # Every report gives its figures by age and sex, and neither can move a panel.
-    return Timeline(list(dict.fromkeys(("age", "sex", *model.inputs))), site, model.manifest.trigger)
+    return Timeline(list(dict.fromkeys(("age", "sex", *model.inputs))), site, trigger)
 
 
 def _panels_of(
