@@ -15,9 +15,9 @@ from wardwatch.engine.bedside.critical import bound_of
 from wardwatch.engine.bedside.rules import Floor, default_rules
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.explanation import Explanation, describe_value
+from wardwatch.engine.models.fixed_blocks import FixedBlocks
 from wardwatch.engine.models.given import RowReader, read_value
 from wardwatch.engine.models.manifest import BANDS, Band, Manifest
-from wardwatch.engine.models.row_by_row import RowByRow
 from wardwatch.engine.models.scorer import Attribution, Rule, Scorer, Spread
 from wardwatch.engine.models.scoring import ScoringRules, Status
 from wardwatch.engine.terminology.catalog import Catalog
@@ -46,7 +46,7 @@ class Model:
 
     def __post_init__(self) -> None:
         rules = ScoringRules(self.scorer)
-        invariant_rules = rules if self.scorer.is_batch_invariant else ScoringRules(RowByRow(self.scorer))
+        invariant_rules = rules if self.scorer.is_batch_invariant else ScoringRules(FixedBlocks(self.scorer))
         object.__setattr__(self, "_rules", rules)
         object.__setattr__(self, "_invariant_rules", invariant_rules)
         object.__setattr__(self, "_reader", RowReader(rules.names, rules.catalog))

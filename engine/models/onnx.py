@@ -43,6 +43,8 @@ class OnnxScorer(Scorer):
     """
 
     fills_gaps = True
+    # A block of this size costs a live ward little more than one row does.
+    block_size = 32
 
     def __init__(self, manifest: Manifest, weights: bytes) -> None:
         super().__init__(manifest)

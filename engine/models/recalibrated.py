@@ -56,6 +56,7 @@ class RecalibratedScorer(Scorer):
         self.original = build(before, self.recalibration.weights)
         self.fills_gaps = self.original.fills_gaps
         self.is_batch_invariant = self.original.is_batch_invariant
+        self.block_size = self.original.block_size
         self._intercept = self.recalibration.intercept
         self._slope = self.recalibration.slope
         self._restated = {rule: self._restate(rule) for rule in self.original.rules}

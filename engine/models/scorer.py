@@ -105,8 +105,10 @@ class Scorer(ABC):
 
     # Whether it takes NaN for an input that is not required and has no `fill`.
     fills_gaps = False
-    # Whether each row's answer is the same to the last bit in any batch. If not, a ward asks for one row at a time.
+    # Whether each row's answer is the same to the last bit in any batch.
     is_batch_invariant = False
+    # If it is not, a ward asks about exactly this many rows at a time, and pads a smaller batch.
+    block_size = 1
     # Whether a gap earns no points, so that a score with gaps is a lower bound. That is never given the lowest band.
     gives_lower_bounds = False
     rules: Sequence[Rule] = ()

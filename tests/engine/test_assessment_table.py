@@ -62,6 +62,8 @@ def table_of(ward, patients=None):
 def test_each_row_is_what_a_single_call_gives(name):
     table = table_of(busy_ward(name))
     drivers = table.drivers()
+    # ONNX models work in single precision, whose last digit depends on the size of the matrix.
+    tolerance = 1e-12 if table.model.scorer.is_batch_invariant else 1e-6
     assert {"scored", "not_applicable"} <= set(table.status)
     for row in range(len(table)):
         listed = table.assessment(row)
@@ -82,7 +84,7 @@ def test_each_row_is_what_a_single_call_gives(name):
             table.baseline[row],
             *table.contributions[row],
         ]
-        np.testing.assert_allclose(np.array(batch, dtype=float), np.array(single, dtype=float), rtol=0, atol=1e-12)
+        np.testing.assert_allclose(np.array(batch, dtype=float), np.array(single, dtype=float), rtol=0, atol=tolerance)
 
 
 @pytest.mark.parametrize("name", MODELS)
