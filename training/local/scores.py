@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wardwatch.engine.assessment_table import AssessmentTable
+from wardwatch.engine.models.arrays import Objects
+from wardwatch.engine.models.manifest import Trigger
 from wardwatch.engine.models.model import Model
-from wardwatch.engine.timeline.charts import ChartBatch
 from wardwatch.engine.timeline.index_stay import panels_of_stay
 from wardwatch.engine.timeline.panels import Timeline
 from wardwatch.engine.times import UNDATED, microseconds
@@ -42,6 +44,11 @@ class _Panels(NamedTuple):
     day_of_stay: Floats
     # The month in which the stay began, such as "2021-03". It is empty where that is not known.
     month: Rows
+    # These four are as in an `AssessmentTable`.
+    probability: Floats
+    points: Floats
+    band: Objects
+    missing: Objects
 
 
 def score_cohort(history: History, models: Sequence[Model], condition: str | None = None) -> list["Scores"]:
@@ -58,8 +65,9 @@ def score_cohort(history: History, models: Sequence[Model], condition: str | Non
     sites: list[str] = []
     for batch, group in groupby(episodes, key=lambda episode: episode.chart.batch):
         own = list(group)
-        for timeline, panels in zip(timelines, parts, strict=True):
-            panels.append(_panels_of(batch, own, timeline, first_patient=len(died), is_timed=history.is_timed))
+        for model, timeline, panels in zip(models, timelines, parts, strict=True):
+            assessed = AssessmentTable(model, timeline.table(batch), batch, timeline.site.bedside)
+            panels.append(_panels_of(assessed, own, timeline, first_patient=len(died), is_timed=history.is_timed))
         died += (episode.died for episode in own)
         sites += (history.hospitals.get(episode.chart.patient, "") for episode in own)
     patients = Patients(died=np.array(died), site=np.array(sites), episodes=episodes)
@@ -72,17 +80,19 @@ def score_cohort(history: History, models: Sequence[Model], condition: str | Non
 def _timeline_for(model: Model, history: History) -> Timeline:
     site = history.charts.site.with_inputs(model.manifest.declared_inputs)
     # A model of labs and vital signs is judged as it was trained, at the panels of labs.
-    trigger = "vitals" if model.manifest.trigger == "vitals" else "labs"
+    trigger: Trigger = "vitals" if model.manifest.trigger == "vitals" else "labs"
+    beside = site.bedside.names if model.manifest.bedside_floor else ()
     # Every report gives its figures by age and sex, and neither can move a panel.
-    return Timeline(list(dict.fromkeys(("age", "sex", *model.inputs))), site, trigger)
+    return Timeline(list(dict.fromkeys(("age", "sex", *model.inputs))), site, trigger, beside=beside)
 
 
 def _panels_of(
-    batch: ChartBatch, episodes: Sequence[Episode], timeline: Timeline, *, first_patient: int, is_timed: bool
+    assessed: AssessmentTable, episodes: Sequence[Episode], timeline: Timeline, *, first_patient: int, is_timed: bool
 ) -> _Panels:
-    table = timeline.table(batch)
+    batch = assessed.batch
+    table = assessed.panels
     zone = timeline.site.zone
-    rows: list[int] = []
+    own_rows: list[int] = []
     counts = []
     first_rows = []
     starts = []
@@ -91,12 +101,13 @@ def _panels_of(
         own = panels_of_stay(table, episode.chart, episode.stay)
         counts.append(len(own))
         if own:
-            rows += own
+            own_rows += own
             first_rows.append(own[0])
             start = episode.stay.admitted or batch.table.times[table.groups.first_collection.item(own[0])]
             starts.append(microseconds(start))
             months.append(_month_of(start, zone) if is_timed and start != UNDATED else "")
 
+    rows = np.array(own_rows, dtype=np.intp)
     repeats = np.array([count for count in counts if count], dtype=np.intp)
     time = table.groups.last[rows]
     first_time = table.groups.first[first_rows].repeat(repeats)
@@ -108,6 +119,10 @@ def _panels_of(
         days_since_first_panel=np.where(is_dated, (time - first_time) / _MICROSECONDS_IN_A_DAY, 0),
         day_of_stay=np.where(is_dated, (time - start_time) / _MICROSECONDS_IN_A_DAY, 0),
         month=np.array(months, dtype=str).repeat(repeats),
+        probability=assessed.probability[rows],
+        points=assessed.points[rows],
+        band=assessed.band[rows],
+        missing=assessed.missing[rows],
     )
 
 
@@ -131,17 +146,15 @@ class Scores:
         self.month = panels.month
 
         age = self.column("age")
-        answers = model.score_rows(
-            np.column_stack([self.column(name) for name in model.inputs]), np.asarray(age, float)
-        )
-        self.probability = answers.probability
-        self.points = answers.points
-        self.missing = answers.missing
+        self.probability = panels.probability
+        self.points = panels.points
+        # Each panel's tuple of the inputs whose lack stands in the way of its score.
+        self.missing = panels.missing
         self.is_outside_ages: Mask = model.manifest.population.excludes_age(age)
         # It is the position among the manifest's bands, or -1 where the ward would show no score.
         self.band = np.full(len(age), -1)
         for position, band in enumerate(model.manifest.bands):
-            self.band[answers.band == band.name] = position
+            self.band[panels.band == band.name] = position
 
     def column(self, name: str) -> Floats:
         """Return the values of age, sex or one of the model's inputs."""

@@ -102,7 +102,8 @@ def validate(scores: Scores, day: float | None) -> Validation:
     is_unscored[outside_ages] = False
     is_unscored[scores.patient[rows]] = False
     unscored_rows = first_panels[is_unscored[scores.patient[first_panels]]]
-    missing = Counter({name: int(mask[unscored_rows].sum()) for name, mask in scores.missing.items()})
+    missing = Counter(dict.fromkeys(scores.model.inputs, 0))
+    missing.update(name for names in scores.missing[unscored_rows] for name in names)
 
     with_risk = rows[~np.isnan(scores.probability[rows])]
     died = scores.died(with_risk)

@@ -134,3 +134,13 @@ def test_it_judges_the_very_scores_that_the_ward_gives(data):
         assert np.allclose(
             scores.probability[scores.band >= 0], np.array(given, dtype=float), atol=1e-6, equal_nan=True
         )
+
+
+def test_it_judges_the_band_that_a_critical_value_has_raised(tmp_path):
+    rows = ["patient,time,died,age,sex,crp,platelets,potassium", "p,2021-03-01 08:00,1,25,female,3,250,7.5"]
+    (tmp_path / "t.csv").write_text("\n".join(rows))
+    history = load_history(str(tmp_path / "t.csv"))
+    (scores,) = score_cohort(history, [load("covid-pooled")])
+    (shown,) = Ward(scores.model).assess(history.charts.chart("p"))
+    assert shown.band_raised_from == "low"
+    assert [scores.model.manifest.bands[position].name for position in scores.band] == [shown.band]
