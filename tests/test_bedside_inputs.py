@@ -1,5 +1,6 @@
 """Bedside inputs, from what hospitals send to the values that stand at each assessment."""
 
+import itertools
 import random
 from datetime import timedelta
 
@@ -11,7 +12,7 @@ from wardwatch.adapters.batch.sources import ReadOptions, read_files
 from wardwatch.adapters.files.opening import Portion
 from wardwatch.adapters.files.report import Report
 from wardwatch.adapters.settings import Settings
-from wardwatch.engine import Result, Site, Stay
+from wardwatch.engine import Result, Site, Stay, load
 from wardwatch.engine.records.batches import each_record
 from wardwatch.engine.terminology.codes import MDC, SNOMED
 from wardwatch.engine.timeline.filing import Charts
@@ -88,6 +89,24 @@ def test_the_newer_level_of_consciousness_stands_and_at_one_time_the_graver():
     sent = [(0, "gcs", 12), (1, "consciousness", "A"), (2, "consciousness", "A"), (2, "gcs", 12)]
     sent += [(3, "consciousness", "P"), (3, "gcs", 15), (4, "gcs", 15)]
     assert course([result(*each) for each in sent], "consciousness") == ["voice", "alert", "voice", "pain", "alert"]
+
+
+def test_a_model_takes_the_graver_of_what_it_is_given_for_one_time():
+    news2 = load("news2")
+    well = {"respiratory_rate": 16, "spo2": 97, "systolic_bp": 120, "heart_rate": 70, "temperature": 37}
+    points_of = {
+        "on_oxygen": {None: 0, "RA": 0, "2L NC": 2},
+        "oxygen_flow": {None: 0, 0: 0, 4: 2},
+        "fio2": {0.21: 0, 0.4: 2},
+        "consciousness": {None: 0, "A": 0, "Drowsy": 3},
+        "gcs": {15: 0, 14: 3},
+    }
+    rows = [dict(zip(points_of, each, strict=True)) for each in itertools.product(*points_of.values())]
+    points = [[points_of[name][value] for name, value in row.items()] for row in rows]
+    expected = [max(each[:3]) + max(each[3:]) for each in points]
+    assert [news2.score(well | row).points for row in rows] == expected
+    columns = {name: [(well | row)[name] for row in rows] for name in (*well, *points_of)}
+    assert list(news2.score_many(columns).points) == expected
 
 
 def stay(name, first_hour, last_hour=None, setting="inpatient"):

@@ -92,6 +92,9 @@ class Columns:
         sources = [self.given(source) for source in derivation.sources]
         with np.errstate(all="ignore"):
             derived, is_valid = derivation.apply(*sources)
+        if derivation.is_by_reading:
+            # The values of a row are of one time, so the graver stands.
+            return np.fmax(values, np.where(is_valid, derived, np.nan))
         is_gap = np.isnan(values)
         is_impossible = is_gap & ~is_valid & ~np.isnan(sum(sources))
         if is_impossible.any():

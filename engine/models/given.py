@@ -58,6 +58,9 @@ class RowReader:
             value = read_value(analyte, values.get(analyte.name), warnings)
             if value is None and derivation and derives:
                 value = self._derive(derivation, values, warnings)
+            elif value is not None and derivation and derives and derivation.is_by_reading:
+                # The values are of one time, so the graver stands.
+                value = max(value, self._derive(derivation, values, warnings) or 0)
             row[slot] = value
         return row
 

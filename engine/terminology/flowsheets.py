@@ -47,7 +47,7 @@ _OXYGEN_DEVICE = _any_of(
     r"o2|oxygen\w*|nasal (cannulae?|canula|cannulas|prongs?|specs|catheter)|cannulae?|l?n[cp]|n/c|prongs",
     r"hfnc|hhfnc|hfno|hfnp|hfo2?|nhf|hi(gh)?[- ]?flow?|optiflow|airvo|vapotherm|oxymi[sz]er|oxymask",
     r"nrb|nrbm|nrm|(non|partial)[- ]?re-?breath(er|e|ing)?|reservoir|rm",
-    r"venturi|venti[- ]?mask|vm|v(24|28|31|35|40|60)|(simple|hudson)( face)? ?mask|sm|sfm|fm",
+    r"venturi|heliox|transtracheal|venti[- ]?mask|vm|v(24|28|31|35|40|60)|(simple|hudson)( face)? ?mask|sm|sfm|fm",
     r"face tent|blow[- ]?by|bvm|bag[- ]valve([- ]mask)?|ambu",
 )
 # These nearly always give oxygen in hospital, but can run on air.
@@ -124,11 +124,11 @@ _LEVELS = {
     ),
     "pain": _any_of(
         r"^pain(ful)?( stimul\w+)?$|to (\w+ )?pain(ful)?|pain(ful)?[- ]respon\w+|stupor\w*|obtunded|semi-?coma\w*",
-        r"difficult to a?rouse",
+        r"difficult to a?rouse|a?rous\w+ to stimul\w+",
         _FAILS_TO,
     ),
     "voice": _any_of(
-        rf"^{_VOICE}( stimul\w+)?$|(respon\w+|a?rous\w+|react\w*|wakes|opens?|eyes)( only)? to {_VOICE}",
+        rf"^{_VOICE}( stimul\w+)?$|(respon\w+|a?rous\w+|react\w*|a?wake(n)?s|opens?|eyes)( only)? to {_VOICE}",
         rf"{_VOICE}[- ]respon\w+|drowsy|drowsiness|letharg\w+|somnolen\w+|sedated|a?rous(e)?able",
         r"(not|non|no longer|less)[- ]?(\w+ )?(alert|awake)",
     ),

@@ -68,7 +68,7 @@ def _with_implied(rows: Columns, slots: Slots) -> Columns:
     A reading that was refused gives a row that is refused.
     """
     parts = [rows]
-    for derivation in (each for each in slots.other_derivations if each.is_by_reading):
+    for derivation in slots.reading_derivations:
         source_slots = [slots.of[name] for name in derivation.sources]
         is_source = np.zeros(len(slots), dtype=bool)
         is_source[source_slots] = True

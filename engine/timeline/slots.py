@@ -29,9 +29,10 @@ class Slots:
         feeding_beside = _with_sources(beside)
         self.analytes = [site.analytes[name] for name in dict.fromkeys((*feeding, *feeding_beside))]
         self.of = {analyte.name: slot for slot, analyte in enumerate(self.analytes)}
-        # A lab is derived within its panel. Any other input is derived from what is known at an assessment.
+        # A lab is derived within its panel, a vital sign from each reading, and the rest from what is known by then.
         self.lab_derivations = [each for each in derivations if site.analytes[each.target].kind == "lab"]
-        self.other_derivations = [each for each in derivations if site.analytes[each.target].kind != "lab"]
+        self.reading_derivations = [each for each in derivations if each.is_by_reading]
+        self.other_derivations = [each for each in derivations if not site.analytes[each.target].is_measurement]
 
         # The rest have an entry for each slot. A window is how long a value stays usable, in microseconds.
         hours = map(site.window_hours, self.analytes)

@@ -41,7 +41,7 @@ CONSCIOUSNESS = {
     "voice": "V|V (voice)|Voice|Verbal|Responds to voice|Responds to verbal stimuli|Drowsy|Lethargic|not alert"
     "|Non-alert|Not fully alert|No longer alert|Alert at times, drowsy|Sedated",
     "pain": "P|Pain|Painful|Responds to pain|Responds only to painful stimuli|Obtunded|Stuporous|No response to voice"
-    "|Does not respond to voice",
+    "|Does not respond to voice|Arouse to Stimulation",
     "unresponsive": "U|Unresponsive|Unconscious|Comatose|No response|Not responding|Non-responsive|Not rousable"
     "|No response to pain|Unresponsive to pain|No response to voice or pain",
     None: "Asleep|Awake|0|3|1|Unable to assess|Alert?|Alert earlier|Alert, denies pain"
