@@ -26,6 +26,7 @@ _FORGOTTEN_STATUS = timedelta(days=7)
 _MISTYPED = timedelta(days=180)
 
 START_IN_FUTURE = "the admission is dated in the future"
+CLASS_IS_OUTPATIENT = "the class is now outpatient, but no discharge has been sent"
 END_HAS_PASSED = "the stay's end date has passed, but no discharge has been sent"
 
 

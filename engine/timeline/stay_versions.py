@@ -5,10 +5,17 @@ from datetime import tzinfo
 from wardwatch.engine.records import WITHDRAWN, Stay
 from wardwatch.engine.terminology.patient_classes import PatientClasses
 from wardwatch.engine.timeline.overlaps import reconciled
-from wardwatch.engine.timeline.periods import Draws, Period, period_of, written_at
+from wardwatch.engine.timeline.periods import CLASS_IS_OUTPATIENT, Draws, Period, period_of, written_at
 from wardwatch.engine.timeline.versions import Versions, latest
 from wardwatch.engine.timeline.visit_events import VisitEvents
 from wardwatch.engine.times import span
+
+# The conflict that is shown, by the class that an admission in progress has changed to.
+_RECLASSIFIED = {
+    "emergency": "an admission's class has gone back to emergency",
+    "outpatient": CLASS_IS_OUTPATIENT,
+    "unknown": "an admission's class is no longer known",
+}
 
 
 def periods_of(
@@ -43,10 +50,10 @@ def _whole_period(
         # Between copies that nothing orders, the one that has ended is the later.
         copies.sort(key=lambda each: (each.end, not each.finished, not each.died, repr(each)))
     period = copies[0]
-    is_in_emergency = period.is_open and period.setting == "emergency"
-    if is_in_emergency and any(classes.setting(each) == "inpatient" for each in versions):
+    is_reclassified = period.is_open and not period.is_planned and period.setting != "inpatient"
+    if is_reclassified and any(classes.setting(each) == "inpatient" for each in versions):
+        period.conflict = _RECLASSIFIED[period.setting]
         period.setting = "inpatient"
-        period.conflict = "an admission's class has gone back to emergency"
     return period
 
 

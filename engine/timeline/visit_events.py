@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from wardwatch.engine.records import Setting, Stay, own_id
 from wardwatch.engine.terminology.patient_classes import PatientClasses
 from wardwatch.engine.timeline.periods import (
+    CLASS_IS_OUTPATIENT,
     CLOCK_SKEW,
     DAY,
     END_HAS_PASSED,
@@ -270,7 +271,7 @@ class VisitEvents:
         elif setting == "inpatient" and event.event != "result":
             visit.is_admitted = True
         elif setting == "outpatient" and visit.is_admitted and event.event in ("update", "transfer"):
-            visit.period.conflict = "the class is now outpatient, but no discharge has been sent"
+            visit.period.conflict = CLASS_IS_OUTPATIENT
         visit.stated_setting = setting or visit.stated_setting
 
     def _take_bed(self, visit: _Visit, event: Stay) -> None:
