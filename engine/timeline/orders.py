@@ -197,6 +197,7 @@ def _continued_by(version: Result, histories: _Draw) -> _Draw:
     if exact:
         return exact
     others = [each for each in histories if not _are_siblings(each.last, version)]
+    others = [each for each in others if not _cancels_another_part(version, each.last)]
     is_correction = stage(version) > _FINAL
 
     def has_same_sub_id(history: _History) -> bool:
@@ -229,6 +230,16 @@ def _are_siblings(one: Result, other: Result | OrderWithdrawal) -> bool:
     return one.has_siblings and other.has_siblings and (one.updated, one.issued) == (other.updated, other.issued)
 
 
+def _cancels_another_part(version: Result, result: Result) -> bool:
+    """Say whether a version only reports that a part with another sub-id could not be done."""
+    repeats_the_value = version.value is not None and version.value == result.value
+    if version.status != "cancelled" or not version.sub_id or repeats_the_value:
+        return False
+    # A result without a sub-id is the first part, unless release 0.1.0 stored it, which kept no such numbers.
+    sub_id = result.sub_id or ("1" if result.filler_number or result.placer_number else "")
+    return sub_id not in ("", version.sub_id)
+
+
 def _is_same_fluid(one: Codes, other: Codes) -> bool:
     """Compare specimens by what they are, however they are spelt. One that is not stated passes for any blood."""
     telling = ("ldh", "spo2") if one and other else ("ldh",)
@@ -254,6 +265,7 @@ def _follow_changed_times(draws: list[_Draw]) -> None:
         index = newcomers[version]
         if version.status == "cancelled" or (version.time is None and stage(version) > _FINAL):
             others = [history for draw in draws if draw is not draws[index] for history in draw]
+            others = [each for each in others if not _cancels_another_part(version, each.last)]
             displaced = _withdrawn_by(version, others)
         else:
             displaced = _retimed_by(version, _around(draws, index), is_standing_order)

@@ -78,6 +78,29 @@ def test_two_sub_ids_are_two_results():
     assert values(FIRST, replaced) == values(replaced) == [15]
 
 
+@pytest.mark.parametrize("kept", ["", "1", "3"])
+@pytest.mark.parametrize("status", ["F", "P"])
+@pytest.mark.parametrize("fields", [{}, {"f2": "ST"}, {"f2": "ST", "f5": "Not performed"}, {"f14": stamp(0.05)}])
+def test_a_part_that_could_not_be_done_leaves_the_value_of_another(kept, status, fields):
+    first = crp(1, 150, status, f4=kept)
+    cancelled = obx("crp", "", "X", f4=2, **fields)
+    assert values(first, report(2, obr(), cancelled)) == [150]
+    assert values(report(1, obr(), obx("crp", 150, status, f4=kept), cancelled)) == [150]
+    assert values(first, report(2, obr(), cancelled), crp(3, 15, "C", f4=kept)) == [15]
+
+
+@pytest.mark.parametrize(("before", "after"), [("2", "2"), ("2", ""), ("", "1"), ("", "")])
+def test_a_cancellation_reaches_its_own_part(before, after):
+    first = crp(1, 150, f4=before)
+    for original in (first, stored_by_the_last_release(first)):
+        assert values(original, crp(2, "", "X", f4=after)) == []
+
+
+def test_a_cancellation_reaches_another_part_by_its_value_or_with_its_order():
+    assert values(FIRST, crp(2, 150, "X", f4=2)) == []
+    assert values(FIRST, crp(2, "", "X", order={"f25": "X"}, f4=2)) == []
+
+
 def test_one_code_at_two_times_is_two_results():
     both = report(3, obr(), obx("crp", 150, f14=stamp(0)), obx("crp", 140, "C", f14=stamp(2)))
     assert used(both) == [("crp", 0, 150), ("crp", 2, 140)]
