@@ -1,6 +1,7 @@
 """Whether a specimen can give an analyte, and whether it was fit to be measured.
 
 Both tables list codes of HL7 v2 (tables 0070 and 0487, or 0490 and 0493), codes of SNOMED CT, and words.
+The table of specimens also has the usual local abbreviations. One that may mean several things is `vague`.
 A word that ends in `*` stands for every word that starts with it.
 """
 
@@ -17,6 +18,8 @@ from wardwatch.engine.terminology.analytes import Analyte
 
 _BLOOD_KINDS = frozenset(("blood", "arterial", "venous"))
 
+# As in CSF4, U24H and 24HRURINE.
+_TUBE_OR_HOURS = re.compile(r"^\d\d?(?:HR?)?(?=[A-Z])|(?<=[A-Z])\d\d?(?:HR?)?$")
 _SERUM = re.compile(r"^(?:ser|serum(?: specimen| sample)?|119364003)$")
 _BLOOD_IN_NAME = re.compile(r"\b(?:serum|ser|plasma|plas|bloods?|bld)\b")
 _FLUID_IN_NAME = re.compile(r"\b(?:pleural|(?:peritoneal|ascitic|pericardial|synovial|spinal|body) fluid|csf|urine)\b")
@@ -66,11 +69,17 @@ def _plain(text: str) -> str:
     return " ".join(re.findall(r"[a-z0-9+]+|,", re.sub(r"[;.]", ",", unaccented)))
 
 
+def _spellings(code: str) -> tuple[str, str]:
+    """Return a code without its punctuation, and also without a tube's number or a collection's hours."""
+    compact = re.sub(r"[\W_]", "", code[:_LONGEST_TEXT].upper())
+    return compact, _TUBE_OR_HOURS.sub("", compact)
+
+
 @lru_cache(maxsize=4096)
 def _kinds(specimen: Codes) -> dict[str, str]:
     """Return each kind of specimen that the codes and words speak of, with its name."""
     # Laboratories often send the standard codes under their own system's name, so the system is not looked at.
-    codes = {code.strip().upper() for _, code in specimen}
+    codes = {spelling for _, code in specimen for spelling in _spellings(code)}
     words = " , ".join(_plain(code) for _, code in specimen)
     kinds: dict[str, str] = {}
     for entry in _entries("specimens.csv"):

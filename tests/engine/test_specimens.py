@@ -46,6 +46,42 @@ def test_a_result_from_another_specimen_is_not_the_analyte(analyte, said):
 
 
 @pytest.mark.parametrize(
+    ("fluid", "abbreviations"),
+    [
+        ("pleural fluid", ["PLFL", "Pl. fl.", "PL-FLD", "pleu", "PLEURFLD", "PLFL2"]),
+        ("peritoneal fluid", ["ASC", "asc_fl", "PERIT", "Paracent."]),
+        ("urine", ["URN", "UR24", "24HUR", "24HRURINE", "Random Ur"]),
+        ("cerebrospinal fluid", ["CSF4", "C.S.F.", "SP FL"]),
+        ("joint fluid", ["SYN", "SYNFL"]),
+        ("dialysate", ["PDF"]),
+        ("a body fluid", ["BF", "PF", "BFLD", "U", "U24H"]),
+    ],
+)
+def test_a_local_abbreviation_of_another_fluid_is_not_blood(fluid, abbreviations):
+    for each in abbreviations:
+        assert f"measured in {fluid}," in wrong_specimen(ANALYTES["ldh"], codes(("L", each))), each
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["NAFL"],
+        ["Na Fl"],
+        ["FLUOR"],
+        ["Asc. aorta"],
+        ["K2"],
+        ["S1"],
+        ["PL"],
+        ["PLA"],
+        ["BLD2"],
+        ["PF", "Plasma, frozen"],
+    ],
+)
+def test_a_tube_or_a_site_that_resembles_such_an_abbreviation_is_accepted(said):
+    assert wrong_specimen(ANALYTES["ldh"], codes(*said)) == ""
+
+
+@pytest.mark.parametrize(
     ("analyte", "said"),
     [
         ("ldh", []),
