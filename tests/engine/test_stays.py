@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from support import SEVENTY, at, equation_9, panel, result
 from wardwatch.engine import Patient, Stay, Ward
-from wardwatch.engine.records import ENDED, Location, Specimen
+from wardwatch.engine.records import ENDED, Diagnosis, Location, Specimen
 from wardwatch.engine.timeline.infection import infected_stays
 from wardwatch.engine.times import UNDATED
 
@@ -89,7 +89,10 @@ def test_a_stay_whose_discharge_was_lost_has_no_outcome():
     ],
 )
 def test_which_diagnoses_make_a_stay_one_with_covid(fields, counts):
-    assert bool(infected_stays(chart(STAY, replace(result("covid", "yes", 1), **fields)))) == counts
+    diagnosis = Diagnosis(patient="p", time=at(1), code="covid")
+    assert bool(infected_stays(chart(STAY, replace(diagnosis, **fields)))) == counts
+    if "until" not in fields:
+        assert bool(infected_stays(chart(STAY, replace(result("covid", "yes", 1), **fields)))) == counts
 
 
 def test_a_resolved_diagnosis_that_is_then_refuted_does_not_count():
