@@ -24,6 +24,12 @@ _SERUM = re.compile(r"^(?:ser|serum(?: specimen| sample)?|119364003)$")
 _BLOOD_IN_NAME = re.compile(r"\b(?:serum|ser|plasma|plas|bloods?|bld)\b")
 _FLUID_IN_NAME = re.compile(r"\b(?:pleural|(?:peritoneal|ascitic|pericardial|synovial|spinal|body) fluid|csf|urine)\b")
 
+# The codes of LOINC, IEEE 11073 and SNOMED CT for a saturation by pulse oximetry, and for that method.
+_OXIMETER_CODES = frozenset(
+    ("59408-5", "59410-1", "59417-6", "150456", "431314004", "866661000000106", "866701000000100", "252465000")
+)
+_OXIMETER = re.compile(r"\b(?:spo2\b|pulse? ?ox)")
+
 _LONGEST_TEXT = 500
 _SLIGHT = r"slight|slightly|sl|mild|mildly|minimal|minimally|trace|leicht|1\+"
 _ABSENT = r"no|not|non|none|nil|without|free|negative|neg|absent|nicht|keine"
@@ -88,7 +94,14 @@ def _kinds(specimen: Codes) -> dict[str, str]:
     return kinds
 
 
-def wrong_specimen(analyte: Analyte, specimen: Codes) -> str:
+def _is_from_oximeter(code: str | Codes, specimen: Codes) -> bool:
+    """Say whether a saturation's code or method names a pulse oximeter, which needs no specimen."""
+    # The input's own name stands for any saturation.
+    said = (*specimen, *(() if isinstance(code, str) else code))
+    return any(text.strip() in _OXIMETER_CODES or _OXIMETER.search(_plain(text)) for _, text in said)
+
+
+def wrong_specimen(analyte: Analyte, specimen: Codes, code: str | Codes = ()) -> str:
     """Return why a result from this specimen is not this analyte, or "" if it may be. An unknown specimen may be."""
     if not specimen:
         return ""
@@ -98,7 +111,8 @@ def wrong_specimen(analyte: Analyte, specimen: Codes) -> str:
         wrong += ("foreign", "other")
         if _BLOOD_KINDS.isdisjoint(kinds):
             wrong.append("vague")
-    if analyte.specimen == "arterial":
+    # A blood gas is often reported with the oximeter's reading at the time of the draw.
+    if analyte.specimen == "arterial" and not (analyte.name == "spo2" and _is_from_oximeter(code, specimen)):
         wrong += ("foreign", "venous")
     # Blood from the pulmonary artery is venous, although its name says artery.
     if analyte.specimen == "venous" and "venous" not in kinds:

@@ -40,9 +40,11 @@ class CheckedTest(NamedTuple):
     text: str | None = None
 
     @classmethod
-    def of(cls, identity: Identity, *, specimen: Codes, status: str, fault: str, comparator: str) -> "CheckedTest":
+    def of(
+        cls, identity: Identity, *, code: str | Codes, specimen: Codes, status: str, fault: str, comparator: str
+    ) -> "CheckedTest":
         """Check all of a result but its value and time."""
-        refusal = _refusal_of_test(identity, specimen, status, fault)
+        refusal = _refusal_of_test(identity, code, specimen, status, fault)
         if not refusal and comparator not in COMPARATORS:
             refusal = Refusal(RefusalKind.UNREADABLE, f"unknown comparator {comparator[:20]!r}")
         arithmetic = _Arithmetic()
@@ -65,12 +67,12 @@ class CheckedTest(NamedTuple):
         ]
 
 
-def _refusal_of_test(identity: Identity, specimen: Codes, status: str, fault: str) -> Refusal | None:
+def _refusal_of_test(identity: Identity, code: str | Codes, specimen: Codes, status: str, fault: str) -> Refusal | None:
     if identity.analyte is None:
         return Refusal(RefusalKind.UNMAPPED, identity.refusal)
     if identity.look_alike:
         return Refusal(RefusalKind.LOOK_ALIKE, identity.refusal)
-    if specimen and (other_specimen := wrong_specimen(identity.analyte, specimen)):
+    if specimen and (other_specimen := wrong_specimen(identity.analyte, specimen, code)):
         return Refusal(RefusalKind.LOOK_ALIKE, other_specimen)
     if status in WITHDRAWN:
         return Refusal(RefusalKind.ENDED if fault == ENDED else RefusalKind.WITHDRAWN, fault or f"withdrawn ({status})")

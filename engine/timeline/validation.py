@@ -142,7 +142,7 @@ class ResultValidator:
         analyte = identity.analyte
         what = analyte.name if analyte and not identity.look_alike else show_code(test.code)
         # A result from another sample must not pass for a version of the blood result of the same time.
-        if analyte and wrong_specimen(analyte, test.specimen):
+        if analyte and wrong_specimen(analyte, test.specimen, test.code):
             return f"{what} in {show_code(test.specimen)}", True
         return what, False
 
@@ -174,7 +174,7 @@ class ResultValidator:
         comparator: str,
     ) -> list[CheckedTest]:
         return [
-            CheckedTest.of(identity, specimen=specimen, status=status, fault=fault, comparator=comparator)
+            CheckedTest.of(identity, code=code, specimen=specimen, status=status, fault=fault, comparator=comparator)
             for identity in self._identities(code, unit, unit_text)
         ]
 

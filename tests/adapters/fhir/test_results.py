@@ -137,6 +137,8 @@ def test_a_result_without_a_time_takes_its_specimens():
         ({"bodySite": {"text": "Left index finger"}}, 52),
         ({"bodySite": {"coding": [{"display": "Pulmonary artery"}]}}, None),
         ({"method": {"text": "Venous blood gas"}}, None),
+        ({"method": {"text": "Co-oximetry"}, "specimen": {"display": "Venous blood"}}, None),
+        ({"method": {"text": "Pulse oximetry"}, "specimen": {"display": "Venous blood"}}, 52),
     ],
 )
 def test_a_venous_saturation_is_no_spo2(elements, value):

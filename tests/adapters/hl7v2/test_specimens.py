@@ -72,6 +72,17 @@ def test_specimens_of_one_order_keep_their_own_times():
     assert used(report(5, *segments), **LOCAL) == [("ldh", 0, 300), ("ldh", 4, 400)]
 
 
+@pytest.mark.parametrize(
+    "code",
+    ["59408-5^^LN", "2708-6^^LN^59408-5^^LN", "150456^^MDC", "MDC_PULS_OXIM_SAT_O2^^MDC", "431314004^^SCT", "SpO2"],
+)
+def test_an_oximeters_reading_counts_beside_a_venous_gas(code):
+    site = {"codes": [{"code": name, "input": "spo2"} for name in ("sO2", "SpO2")]}
+    saturations = [obx("ldh", 85, f3=code, f6="%"), obx("ldh", 52, f3="sO2", f6="%")]
+    assert values(report(1, obr(f15="BLDV"), *saturations), **site) == [85]
+    assert values(report(1, obr(f15="Quality control"), *saturations), **site) == []
+
+
 def test_a_venous_saturation_does_not_replace_the_oximeters():
     oximeter = report(0, obr(-0.25, f3="N1"), obx("ldh", 97, f3="59408-5^SpO2^LN", f6="%"))
     gas = report(1, obr(f15="Venous"), segment("OBX", f2="ST", f3="sO2^M", f5=52, f6="%", f11="F"), kind="ORU^R30")

@@ -16,11 +16,12 @@ def _only(sample, **values):
     return sample._replace(values=values)
 
 
-def _report_from(story, sample, *, hl7_kind, snomed_kind):
-    """Report a sample, and say what it is in one of the places where that can be said."""
+def _report_from(story, sample, *, hl7_kind, snomed_kind, loinc=None):
+    """Report a sample, and say what it is in one of the places where that can be said. `loinc` replaces its codes."""
     if story.dialect == "hl7":
         places = ({"obr_fields": {15: hl7_kind}}, {"more": [segment("SPM", {1: 1, 4: f"{hl7_kind}^^HL70487"})]})
-        story.speaker.report(story.patient, sample, **story.random.choice(places))
+        obx_fields = dict.fromkeys(sample.values, {3: f"{loinc}^^LN"} if loinc else {})
+        story.speaker.report(story.patient, sample, obx_fields=obx_fields, **story.random.choice(places))
         return
     specimen = {"resourceType": "Specimen", "id": sample.order, "type": concept(SNOMED, snomed_kind)}
     if story.random.random() < 0.5:
@@ -29,6 +30,8 @@ def _report_from(story, sample, *, hl7_kind, snomed_kind):
     else:
         elements = {"specimen": {"reference": f"Specimen/{sample.order}"}}
         more = [specimen | {"subject": fhir.about(story.patient)["subject"]}]
+    if loinc:
+        elements["code"] = concept(LOINC, loinc)
     story.speaker.report(story.patient, sample, elements=dict.fromkeys(sample.values, elements), more=more)
 
 
@@ -50,7 +53,8 @@ def blood_is_named(story):
 @habit("stay", model="covid-pooled")
 def venous_saturation(story):
     story.draw(Level.WELL)
-    _report_from(story, _only(story.take(Level.WELL), spo2=52), hl7_kind="BLDV", snomed_kind="122555007")
+    gas = _only(story.take(Level.WELL), spo2=52)
+    _report_from(story, gas, hl7_kind="BLDV", snomed_kind="122555007", loinc="2708-6")
     story.draw(Level.WELL)
 
 
