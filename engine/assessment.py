@@ -22,6 +22,7 @@ class PanelAssessment(Assessment, frozen=True, gc=False):
         trigger: What started it: a panel of `labs`, or a set of `vitals`.
         bedside: NEWS2 and the critical values at that time, whichever inputs the model takes.
         is_bedside_only: Nothing that the model takes was measured. Only a ward with `every_measurement` gives these.
+        is_outside_population: The stay lacks the condition that the model is for, and so has no risk.
     """
 
     id: str = ""
@@ -32,6 +33,7 @@ class PanelAssessment(Assessment, frozen=True, gc=False):
     trigger: Literal["labs", "vitals"] = "labs"
     bedside: Bedside = NO_FINDINGS
     is_bedside_only: bool = False
+    is_outside_population: bool = False
 
     __repr__ = Assessment.__repr__
 

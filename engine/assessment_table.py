@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.bedside.columns import BedsideColumns
 from wardwatch.engine.bedside.rules import BedsideRules
+from wardwatch.engine.eligibility import periods_with
 from wardwatch.engine.models.arrays import Objects, objects
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.records.table import Floats, Mask, Rows
@@ -32,7 +33,16 @@ class AssessmentTable:
     NEWS2 and the critical values.
     """
 
-    def __init__(self, model: Model, panels: PanelTable, batch: ChartBatch, bedside: BedsideRules) -> None:
+    def __init__(
+        self,
+        model: Model,
+        panels: PanelTable,
+        batch: ChartBatch,
+        *,
+        bedside: BedsideRules,
+        condition: str | None = None,
+    ) -> None:
+        """With a `condition`, only the stays that have it get a risk."""
         self.model = model
         self.panels = panels
         self.batch = batch
@@ -45,10 +55,15 @@ class AssessmentTable:
         # A model with a floor takes the bedside inputs, in that its band depends on them.
         has_floor = model.manifest.bedside_floor
         self.is_bedside_only: Mask = ~(panels.is_wanted | has_floor)
+        excluded = {_OUTPATIENT: is_outpatient}
+        self.is_outside_population: Mask = np.zeros(len(self), dtype=bool)
+        if condition:
+            self.is_outside_population = self._lacks(condition)
+            excluded[f"the model is for patients with {model.analytes[condition].label}"] = self.is_outside_population
         self._scores = scores = model.score_rows(
             self.values,
             age=panels.column("age"),
-            excluded={_OUTPATIENT: is_outpatient, _BEDSIDE_ONLY: self.is_bedside_only},
+            excluded=excluded | {_BEDSIDE_ONLY: self.is_bedside_only},
             floor=self.bedside.floor if has_floor else None,
         )
         self.status: Objects = scores.status
@@ -72,6 +87,17 @@ class AssessmentTable:
         runs = zip(self.chart[starts_run].tolist(), stay[starts_run], strict=True)
         by_run = np.array([self.batch.charts[chart].stays.is_outpatient(name) for chart, name in runs], dtype=bool)
         return np.asarray(by_run[np.cumsum(starts_run) - 1])
+
+    def _lacks(self, condition: str) -> Mask:
+        """Mark the panels that are not of a stay with a condition."""
+        lacks = np.ones(len(self), dtype=bool)
+        times = self.panels.groups.last
+        for chart in self.batch.charts:
+            rows = self.rows_of(chart)
+            own = slice(rows.start, rows.stop)
+            for first, last in periods_with(condition, chart) if rows else ():
+                lacks[own] &= (times[own] < first) | (times[own] > last)
+        return lacks
 
     @cached_property
     def id(self) -> Objects:
@@ -184,6 +210,7 @@ class AssessmentTable:
             inputs=inputs,
             trigger=self.trigger[row],
             bedside=self.bedside.findings(row, inputs),
+            is_outside_population=self.is_outside_population.item(row),
             is_bedside_only=self.is_bedside_only.item(row),
         )
 

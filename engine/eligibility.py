@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import NamedTuple, Protocol
 
 from wardwatch.engine.assessment import PanelAssessment
@@ -9,16 +10,20 @@ from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.index_stay import IndexStay
 from wardwatch.engine.timeline.infection import LEAD_IN, infected_stays
 from wardwatch.engine.timeline.periods import Period
+from wardwatch.engine.times import microseconds
 
 
 class CohortChoice(Protocol):
-    """Settings that choose a cohort: by a condition's name, as `all`, or by a list."""
+    """Settings that choose a cohort: by a condition's name, as `adults` or `all`, or by a list."""
 
     @property
     def cohort(self) -> str: ...
 
     @property
     def by_list(self) -> bool: ...
+
+    @property
+    def names_model(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -29,11 +34,17 @@ class Cohort:
     condition: str | None = None
     # A list says who they are, in place of the condition.
     by_list: bool = False
+    # Only those of them who have the condition that the model is for get its risk.
+    within_population: bool = False
 
     @classmethod
     def of(cls, choice: CohortChoice) -> "Cohort":
-        """Return the cohort that a ward's settings choose."""
-        return cls(condition=None if choice.cohort == "all" else choice.cohort, by_list=choice.by_list)
+        """Return the cohort that a ward's settings choose. A model, list or cohort that a site names is its choice."""
+        return cls(
+            condition=None if choice.cohort in ("adults", "all") else choice.cohort,
+            by_list=choice.by_list,
+            within_population=choice.cohort == "adults" and not (choice.by_list or choice.names_model),
+        )
 
 
 class Eligibility(NamedTuple):
@@ -57,9 +68,11 @@ def eligibility(
     stays = chart.stays
     if cohort.condition and not cohort.by_list:
         eligible = _stays_with(cohort.condition, chart)
-        own = [each for each in assessments if any(_is_during(each, stay) for stay in eligible)]
+        periods = list(map(_with_lead_in, eligible))
+        timed = ((each, microseconds(each.time)) for each in assessments if each.time)
+        own = [each for each, time in timed if any(first <= time <= last for first, last in periods)]
         return Eligibility(bool(eligible), own, in_hospital=any(stay in eligible for stay in stays.ongoing()))
-    if not (is_listed if cohort.by_list else assessments or stays.admissions):
+    if not (is_listed if cohort.by_list else assessments or stays.admissions or stays.emergency_visits):
         return Eligibility(is_member=False, assessments=[], in_hospital=False)
     # The site has chosen these patients, so only news of their leaving ends it.
     last_time = assessments[-1].time if assessments else None
@@ -76,14 +89,18 @@ def has_condition(condition: str, chart: Chart, stay: IndexStay) -> bool:
     return any(reading.value == 1 for reading in chart.readings_of(condition))
 
 
+def periods_with(condition: str, chart: Chart) -> list[tuple[int, int]]:
+    """Return the first and last time, in microseconds, of the results that belong to each stay with a condition."""
+    return list(map(_with_lead_in, _stays_with(condition, chart)))
+
+
+def _with_lead_in(stay: Period) -> tuple[int, int]:
+    return microseconds(stay.start) - LEAD_IN // timedelta.resolution, microseconds(stay.end)
+
+
 def _stays_with(condition: str, chart: Chart) -> list[Period]:
     """Return the admissions with a condition. An infection passes, and any other holds until it is said to end."""
     if condition == "covid":
         return infected_stays(chart)
     recorded = [reading.time for reading in chart.readings_of(condition) if reading.value == 1]
     return [stay for stay in chart.stays.admissions if any(time <= stay.end for time in recorded)]
-
-
-def _is_during(assessment: PanelAssessment, stay: Period) -> bool:
-    time = assessment.time
-    return time is not None and stay.start - time <= LEAD_IN and time <= stay.end

@@ -12,6 +12,8 @@ def fresh_until(assessments: Sequence[PanelAssessment], site: Site) -> datetime 
 
     Vital signs count only for a model that they trigger. It is None if there is no risk, or if it never ages.
     """
+    if assessments and assessments[-1].is_outside_population:
+        return None
     latest = next((each for each in reversed(assessments) if each.status == "scored"), None)
     if latest is None:
         return None

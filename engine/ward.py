@@ -26,7 +26,8 @@ class Ward:
     input. It holds every record that it is given in memory. Use it from one thread at a time.
 
     With `every_measurement`, a vital sign or a lab with a critical limit starts an assessment even if the model does
-    not take it. Such an assessment has no risk, and is there for its NEWS2 and critical values.
+    not take it. Such an assessment has no risk, and is there for its NEWS2 and critical values. With
+    `within_population`, a stay gets no risk unless it has the condition that the model is for.
 
     Attributes:
         model: The model.
@@ -41,6 +42,7 @@ class Ward:
         site: Site | None = None,
         *,
         every_measurement: bool = False,
+        within_population: bool = False,
     ) -> None:
         # These load numpy, which importing the engine must not.
         from wardwatch.engine.timeline.filing import Charts
@@ -50,6 +52,7 @@ class Ward:
         if not self.model.manifest.takes_measurements:
             raise ModelError(f"{self.model.name} takes no lab or vital sign, so nothing would start an assessment")
         self.site = (site or Site()).with_inputs(self.model.analytes.declarations)
+        self._condition = self.model.manifest.population.condition if within_population else None
         self.charts = Charts(self.site)
         # Age is always looked up, so that a model without it still declines children.
         names = list(dict.fromkeys(("age", *self.model.inputs)))
@@ -87,6 +90,8 @@ class Ward:
         from wardwatch.engine.assessment_table import AssessmentTable
 
         if self not in batch.panels:
-            batch.panels[self] = AssessmentTable(self.model, self.timeline.table(batch), batch, self.site.bedside)
+            batch.panels[self] = AssessmentTable(
+                self.model, self.timeline.table(batch), batch, bedside=self.site.bedside, condition=self._condition
+            )
         table: AssessmentTable = batch.panels[self]
         return table

@@ -1,7 +1,7 @@
 """The table for people: each patient's latest risk, highest first."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime, tzinfo
+from datetime import datetime
 from typing import NamedTuple
 
 from wardwatch.adapters.cli import terminal
@@ -10,6 +10,7 @@ from wardwatch.adapters.presentation.wording import local_time, percent_range
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.assessment_table import AssessmentTable
 from wardwatch.engine.models.model import Model
+from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart
 
 _COLOURS = {"moderate": "yellow", "high": "red", "very_high": "bright_red"}
@@ -31,9 +32,10 @@ class _Line(NamedTuple):
 class Overview:
     """The output `--format table`."""
 
-    def __init__(self, model: Model, zone: tzinfo) -> None:
+    def __init__(self, model: Model, site: Site) -> None:
         self._manifest = model.manifest
-        self._zone = zone
+        self._site = site
+        self._zone = site.zone
 
     def pieces(self, table: AssessmentTable) -> Iterator[tuple[str, _Line]]:
         """Yield a line for each patient, even one who has no assessment."""
@@ -42,7 +44,7 @@ class Overview:
                 yield chart.patient, self._line(chart, list(map(table.assessment, table.rows_of(chart))))
 
     def _line(self, chart: Chart, assessments: list[PanelAssessment]) -> _Line:
-        summary = summarize(chart, assessments, trigger=self._manifest.trigger)
+        summary = summarize(chart, assessments, site=self._site, trigger=self._manifest.trigger)
         outcome = chart.stays.outcome(assessments[-1].encounter or "") if assessments else ""
         name = f"{chart.patient} ({outcome})" if outcome else chart.patient
         risk = summary.risk

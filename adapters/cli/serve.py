@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class Cohort(StrEnum):
     """Which admitted patients are watched."""
 
+    ADULTS = "adults"
     COVID = "covid"
     ALL = "all"
 
@@ -30,7 +31,7 @@ def serve(
     db: options.Db = None,
     model: Annotated[str | None, typer.Option(help="The model that drives alerts")] = None,
     timezone: reading.Timezone = None,
-    cohort: Annotated[Cohort | None, typer.Option(show_default="covid")] = None,
+    cohort: Annotated[Cohort | None, typer.Option(show_default="adults")] = None,
     fhir: options.Fhir = None,
     poll: Annotated[float | None, typer.Option(metavar="SECONDS", show_default="30")] = None,
     mllp: Annotated[int | None, typer.Option(metavar="PORT", help="Also listen for HL7 v2")] = None,

@@ -54,12 +54,17 @@ def retracted_assessment(assessment_id: str, patient: str) -> dict[str, Any]:
 
 def alert_flag(alert: dict[str, Any], outcome: Outcome = DEATH_IN_HOSPITAL) -> dict[str, Any]:
     """Return the Flag for an alert, given the alert as JSON and the outcome that its model predicts."""
-    change = _FLAG_WORDS_BY_REASON[alert["reason"]]
+    reasons = alert.get("reasons") or [alert["reason"]]
+    findings = alert.get("findings", [])
+    is_of_risk = not findings or "high" in reasons or "rise" in reasons
+    of_risk = [reason for reason in reasons if reason in _FLAG_WORDS_BY_REASON and is_of_risk]
+    risk = [f"the risk of {outcome.words} {_FLAG_WORDS_BY_REASON[reason]}" for reason in of_risk[:1]]
+    sender = f"wardwatch {alert['model']}" if risk else "wardwatch"
     return {
         "resourceType": "Flag",
         "id": alert["id"],
         "status": _FLAG_STATUS_BY_STATE.get(alert["state"], "inactive"),
-        "code": {"text": f"wardwatch {alert['model']}: the risk of {outcome.words} {change}"},
+        "code": {"text": f"{sender}: {'; '.join((*risk, *findings))}"},
         "subject": _reference("Patient", alert["patient"]),
         "period": {"start": alert["time"]},
     }

@@ -6,14 +6,17 @@ from typing import Any, Self
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, delete, select
 
 from wardwatch.adapters.store import codec, schema
 from wardwatch.engine.alerts import Alert
+from wardwatch.engine.alerts.alert import Concern
 from wardwatch.engine.alerts.course import Observation, Past
 from wardwatch.engine.alerts.progress import Progress
 from wardwatch.engine.alerts.state import AlertState
 from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.bedside.findings import Bedside
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.timeline.inputs import Input, stated
 from wardwatch.engine.timeline.windows import Window
@@ -39,7 +42,8 @@ _INSERT = schema.checkpoints.insert()
 
 _PLAIN_FIELDS = (
     *("id", "patient", "encounter", "row", "status", "probability", "band", "points"),
-    *("rule", "missing", "imputed", "warnings", "reason"),
+    *("rule", "missing", "imputed", "warnings", "reason", "band_raised_from"),
+    *("trigger", "is_bedside_only", "is_outside_population"),
 )
 
 
@@ -48,17 +52,21 @@ class SavedAssessment(Struct, array_like=True):
 
     time: datetime | None
     inputs: dict[str, Input]
+    bedside: Bedside
     # The values of `_PLAIN_FIELDS`.
     plain: list[Any]
 
     @classmethod
     def of(cls, assessment: PanelAssessment) -> Self:
-        return cls(assessment.time, assessment.inputs, [getattr(assessment, name) for name in _PLAIN_FIELDS])
+        plain = [getattr(assessment, name) for name in _PLAIN_FIELDS]
+        return cls(assessment.time, assessment.inputs, assessment.bedside, plain)
 
     def restored(self, model: Model) -> PanelAssessment:
         values = (tuple(value) if isinstance(value, list) else value for value in self.plain)
         fields: dict[str, Any] = dict(zip(_PLAIN_FIELDS, values, strict=True))
-        return PanelAssessment(scored_by=model, time=self.time, inputs=_restored_inputs(self.inputs, model), **fields)
+        inputs = _restored_inputs(self.inputs, model)
+        bedside = replace(self.bedside, inputs=_restored_inputs(self.bedside.inputs, model))
+        return PanelAssessment(scored_by=model, time=self.time, inputs=inputs, bedside=bedside, **fields)
 
 
 def _restored_inputs(inputs: dict[str, Input], model: Model) -> dict[str, Input]:
@@ -112,6 +120,9 @@ class SavedProgress(Struct):
     # All else of the state.
     best: float
     recovered_panels: int
+    recovering_since: datetime | None
+    holds_risk: bool
+    concerns: tuple[Concern, ...]
 
     @classmethod
     def of(cls, progress: Progress) -> Self:
@@ -128,6 +139,9 @@ class SavedProgress(Struct):
             best_seen=positions.get(state.best_seen),
             best=state.best,
             recovered_panels=state.recovered_panels,
+            recovering_since=state.recovering_since,
+            holds_risk=state.holds_risk,
+            concerns=state.concerns,
         )
 
     def restored(self, model: Model, alerts: Sequence[Alert]) -> Progress:
@@ -141,6 +155,9 @@ class SavedProgress(Struct):
             best=self.best,
             best_seen=seen.get(self.best_seen),
             recovered_panels=self.recovered_panels,
+            recovering_since=self.recovering_since,
+            holds_risk=self.holds_risk,
+            concerns=self.concerns,
         )
         return Progress(self.time, state, Past(seen.get(self.last), [seen[position] for position in self.lows]))
 

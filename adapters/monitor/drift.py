@@ -72,6 +72,7 @@ class _Baseline(Struct):
 
 def first_assessments(trajectory: Sequence[PanelAssessment]) -> list[PanelAssessment]:
     """Return a patient's first assessment, and then their first risk if that came soon after."""
+    trajectory = [each for each in trajectory if not (each.is_bedside_only or each.is_outside_population)]
     if not trajectory or (start := trajectory[0].time) is None:
         return []
     risks = (each for each in trajectory if each.band and each.time and each.time - start <= LEAD_IN)

@@ -88,6 +88,8 @@ class Monitor(AlertActions):
         if settings.ward.group and not settings.fhir:
             raise SettingsError("ward.group is read from the FHIR server, so it needs [fhir]")
         models = [model or load(settings.ward.model), *map(load, settings.ward.silent_models)]
+        if model:
+            settings = settings.model_copy(update={"ward": settings.ward.model_copy(update={"model": model.name})})
         for each in models:
             settings = settings.with_inputs(each.analytes.declarations)
         self.settings = settings

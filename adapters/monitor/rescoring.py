@@ -7,7 +7,7 @@ meanwhile, and `store` writes the outcome in the same transaction as the records
 import logging
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import msgspec
@@ -26,6 +26,7 @@ from wardwatch.adapters.store import schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.store.queries import merged_into, new_revision
 from wardwatch.engine.freshness import fresh_until
+from wardwatch.engine.timeline.artefacts import CONFIRMED_AFTER
 from wardwatch.engine.timeline.charts import Chart
 
 log = logging.getLogger(__name__)
@@ -188,14 +189,14 @@ class Rescorer:
         outcome.assessments = AssessmentChanges()
         is_stale = outcome.states[0]["stale"] and scores.in_hospital and not occasion.is_history
         if is_stale and not connection.scalar(_WAS_STALE, {"patient": patient}):
-            last = scores.by_model[0].trajectory[-1]
+            last = next(each for each in reversed(scores.by_model[0].trajectory) if not each.is_bedside_only)
             events.append(Event(f"stale-{last.id}", "risk.stale", patient, {"since": outcome.expiry}))
         self._store_states(connection, outcome)
         self._store_windows(connection, scores)
         is_whole = scores.by_model[0].checkpoint is None
         unused.count_after_the_stay(self._database, connection, patient, outcome.refused_rows, is_whole=is_whole)
         enqueue(connection, self._routes, events, now.timestamp())
-        connection.execute(UPDATE_PATIENT, self._patient_columns(outcome, now))
+        connection.execute(UPDATE_PATIENT, self._patient_columns(outcome, occasion))
         return affected
 
     def _settle_merges(self, connection: Connection, scores: Scores, occasion: Occasion) -> _Affected:
@@ -227,13 +228,20 @@ class Rescorer:
         for own in scores.by_model:
             store_checkpoints(connection, patient, own.ward.model.name, own.new_checkpoints, after=own.start)
 
-    def _patient_columns(self, outcome: _Outcome, now: datetime) -> dict[str, Any]:
+    def _patient_columns(self, outcome: _Outcome, occasion: Occasion) -> dict[str, Any]:
         scores = outcome.scores
+        now = occasion.now
+        is_news = scores.row.id in occasion.changes.patients
         open_alerts = [alert for alert in scores.alerts if alert.state == "open"]
         due = [outcome.expiry, *(alert.snoozed_until for alert in open_alerts)]
+        trajectory = scores.by_model[0].trajectory
+        if trajectory and trajectory[-1].bedside.unconfirmed:
+            # A reading that no other follows must not wait for ever.
+            changed = now.timestamp() if is_news else scores.row.changed or now.timestamp()
+            due.append(datetime.fromtimestamp(changed, UTC) + CONFIRMED_AFTER)
         if open_alerts:
             # A panel that is dated ahead counts towards recovery once its time has come.
-            due += (each.time for each in scores.by_model[0].trajectory)
+            due += (each.time for each in trajectory)
         return {
             "patient": scores.row.id,
             "revision": new_revision(),
@@ -251,7 +259,11 @@ class Rescorer:
 def _state(scores: Scores, own: ModelScores, expiry: datetime | None, now: datetime) -> dict[str, Any]:
     """Return a patient's row of `model_states` for one model."""
     trigger = own.ward.model.manifest.trigger
-    summary = summarize(own.chart, own.trajectory, expiry, trigger=trigger) if scores.in_hospital else None
+    summary = (
+        summarize(own.chart, own.trajectory, expiry, site=own.ward.site, trigger=trigger)
+        if scores.in_hospital
+        else None
+    )
     return {
         "patient": scores.row.id,
         "model": own.ward.model.name,

@@ -7,7 +7,8 @@ a moved or changed stay, a diagnosis, new settings, a very late result, and any 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from wardwatch.adapters.presentation.patient_summary import COURSE_PANELS
 from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.store import codec, schema
 from wardwatch.engine.alerts import RULES_VERSION, Alert, Course, review
+from wardwatch.engine.alerts.policy import Paging
 from wardwatch.engine.alerts.progress import Progress, alerts_stay_as_they_are, progress_at
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.eligibility import Cohort, Eligibility, eligibility
@@ -30,6 +32,7 @@ from wardwatch.engine.errors import SettingsError
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.records import Entry, OrderWithdrawal, Result
 from wardwatch.engine.site import Site
+from wardwatch.engine.timeline.artefacts import CONFIRMED_AFTER
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.filing import Charts
 from wardwatch.engine.timeline.orders import WithdrawalIndex
@@ -58,6 +61,14 @@ class PatientRow(NamedTuple):
     merged_into: str | None = None
     settings_digest: str | None = None
     indexed_with: str | None = None
+    failure: str | None = None
+    # When they last had a new record.
+    changed: float | None = None
+
+    @property
+    def is_from_before_upgrade(self) -> bool:
+        """Whether an earlier release stored this patient, and this one has not yet tried to score them."""
+        return self.changed is not None and self.settings_digest is None and self.failure is None
 
 
 _ROW = select(*(_PATIENTS[name] for name in PatientRow._fields)).where(_PATIENTS.id == bindparam("patient"))
@@ -142,8 +153,13 @@ class Scorer:
             raise SettingsError("two of the ward's models have the same name")
         self.settings = settings
         self.validator = ResultValidator(settings)
-        self._wards = [Ward(model, settings) for model in models]
         self._cohort = Cohort.of(settings.ward)
+        self._wards = [
+            Ward(
+                model, settings, every_measurement=model is models[0], within_population=self._cohort.within_population
+            )
+            for model in models
+        ]
         decisive = (settings.model_dump(include={*Site.model_fields, "alerts"}), self._cohort, RULES_VERSION)
         # It stands for all that stored scores were made with.
         self.settings_digest = codec.digest(repr((models, decisive)).encode())
@@ -191,7 +207,8 @@ class Scorer:
         if first.eligibility.is_member != row.scored or not (first.checkpoint and first.checkpoint.progress):
             return None
         progress = first.checkpoint.progress.restored(first.ward.model, alerts)
-        course = Course(first.chart, first.recomputed, self._panel_span, past=progress.past)
+        is_silent = _is_monitor_silent(row, occasion)
+        course = Course(first.chart, first.recomputed, self.settings, past=progress.past, is_monitor_silent=is_silent)
         in_hospital = self._is_watched(first, row.listed)
         is_settled = alerts_stay_as_they_are(
             progress,
@@ -201,6 +218,7 @@ class Scorer:
             occasion.now,
             in_hospital=in_hospital,
             retracted=occasion.changes.retracted,
+            paging=self._paging(first.chart),
         )
         if not is_settled:
             return None
@@ -270,9 +288,9 @@ class Scorer:
     def _is_watched(self, scores: ModelScores, is_listed: bool) -> bool:
         return scores.eligibility.in_hospital and (is_listed or not self._cohort.by_list)
 
-    @property
-    def _panel_span(self) -> timedelta:
-        return timedelta(hours=self.settings.windows.panel_hours)
+    def _paging(self, chart: Chart) -> Paging:
+        ward, _ = chart.stays.location()
+        return self.settings.alerts.paging_on(ward)
 
     def review_alerts(
         self, connection: Connection, scores: Scores, occasion: Occasion, unmerged: Collection[str] = ()
@@ -284,7 +302,7 @@ class Scorer:
         row = scores.row
         chart = scores.chart
         trajectory = scores.by_model[0].trajectory
-        course = Course(chart, trajectory, self._panel_span)
+        course = Course(chart, trajectory, self.settings, is_monitor_silent=_is_monitor_silent(row, occasion))
         if chart.merged_into and row.merged_into in (None, chart.merged_into):
             # The survivor is rescored next, and takes the alerts over.
             scores.stored_alerts = scores.alerts = []
@@ -307,6 +325,8 @@ class Scorer:
             retracted=occasion.changes.retracted,
             history_until=history_until,
             next_number=held.next_number,
+            paging=self._paging(chart),
+            stored_until=_stored_until(row, course, occasion),
         )
         return course
 
@@ -349,6 +369,22 @@ class Scorer:
                 own.new_checkpoints.append(checkpoint)
 
 
+def _is_monitor_silent(row: PatientRow, occasion: Occasion) -> bool:
+    """Say whether nothing has come for so long that a monitor's last readings count without being repeated."""
+    if row.changed is None or row.id in occasion.changes.patients:
+        return False
+    return occasion.now.timestamp() - row.changed >= CONFIRMED_AFTER.total_seconds()
+
+
+def _stored_until(row: PatientRow, course: Course, occasion: Occasion) -> datetime | None:
+    """Return the time of the last observation that an earlier release stored, at the first scoring since."""
+    if not row.is_from_before_upgrade:
+        return None
+    arrived = (version.collected for patient, version in occasion.changes.versions if patient == row.id)
+    first_new = min((time for time in arrived if time is not None), default=inf)
+    return max((each.time for each in course.observations if microseconds(each.time) < first_new), default=None)
+
+
 def _worthwhile_starts(scores: ModelScores, now: int) -> list[tuple[Windows, int]]:
     """Return the times for new checkpoints, oldest first, each with the chart's windows."""
     previous = scores.start
@@ -373,7 +409,8 @@ def _worthwhile_starts(scores: ModelScores, now: int) -> list[tuple[Windows, int
 def _worth_keeping(assessments: Sequence[PanelAssessment]) -> list[PanelAssessment]:
     """Return the assessments that a summary or the watch on drift may use, whatever comes after them."""
     recent_risks = [each for each in assessments if each.band][-COURSE_PANELS:]
-    kept = {each.id for each in (*first_assessments(assessments), *recent_risks, *assessments[-1:])}
+    last_of_model = [each for each in assessments if not each.is_bedside_only][-1:]
+    kept = {each.id for each in (*first_assessments(assessments), *recent_risks, *last_of_model, *assessments[-1:])}
     return [each for each in assessments if each.id in kept]
 
 

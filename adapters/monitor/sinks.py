@@ -36,12 +36,15 @@ def _as_json(news: AssessmentNews) -> Event:
     return Event(news.event_id, "assessment.changed", news.patient, msgspec.json.decode(news.json))
 
 
-def _as_fhir(news: AssessmentNews) -> Event:
+def _as_fhir(news: AssessmentNews) -> Event | None:
     """The resource is made now, because the model that explains it may be gone by the time that it is delivered."""
-    if news.assessment is None:
+    if news.assessment and not news.assessment.is_outside_population:
+        resource = risk_assessment(news.assessment)
+    elif news.was_applicable:
         resource = retracted_assessment(news.assessment_id, news.patient)
     else:
-        resource = risk_assessment(news.assessment)
+        # A chart should not fill with notes that a model is for other patients.
+        return None
     return Event(news.event_id, "resource.changed", news.patient, resource)
 
 

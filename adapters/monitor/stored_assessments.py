@@ -28,7 +28,12 @@ _CURRENT = _CURRENT.where(
     _ASSESSMENTS.time >= bindparam("since"),
 )
 _SUPERSEDE = update(schema.assessments).where(_IDS, _ASSESSMENTS.superseded.is_(None))
+_BODIES = select(_ASSESSMENTS.id, _ASSESSMENTS.body).where(_IDS, _ASSESSMENTS.superseded.is_(None))
 _INSERT = schema.assessments.insert()
+
+
+class _Status(msgspec.Struct):
+    status: str
 
 
 class AssessmentNews(NamedTuple):
@@ -41,10 +46,12 @@ class AssessmentNews(NamedTuple):
     # Both are None for a withdrawal.
     assessment: PanelAssessment | None = None
     json: bytes | None = None
+    # Whether the model applied to the revision before, if there was one.
+    was_applicable: bool = False
 
 
-# Makes the event by which one kind of sink hears of an assessment.
-Announcer: TypeAlias = Callable[[AssessmentNews], Event]
+# Makes the event by which one kind of sink hears of an assessment, if it should.
+Announcer: TypeAlias = Callable[[AssessmentNews], Event | None]
 
 
 @dataclass
@@ -74,14 +81,15 @@ def changed_assessments(
     }
     stored = connection.execute(_CURRENT, {"patient": patient, "since": min(starts.values())})
     current = {row.id: row for row in stored if row.time >= starts.get(row.model, -inf)}
-    fresh = {each.id: each for own in scores.by_model for each in own.recomputed}
+    fresh = {each.id: each for own in scores.by_model for each in own.recomputed if not each.is_bedside_only}
     bodies = {name: msgspec.json.encode(as_json(each)) for name, each in fresh.items()}
     changed = [name for name in fresh if name not in current or current[name].digest != codec.digest(bodies[name])]
     gone = [name for name in current if name not in fresh]
 
     changes = AssessmentChanges(superseded=[name for name in (*changed, *gone) if name in current])
+    applied = _were_applicable(connection, changes.superseded) if announcers else set()
     news = [
-        AssessmentNews(f"{name}-{current[name].revision}-withdrawn", patient, name)
+        AssessmentNews(f"{name}-{current[name].revision}-withdrawn", patient, name, was_applicable=name in applied)
         for name in gone
         if current[name].model == alerting_model
     ]
@@ -101,9 +109,14 @@ def changed_assessments(
         }
         changes.rows.append(row)
         if assessment.model == alerting_model:
-            news.append(AssessmentNews(f"{name}-{revision}", patient, name, assessment, bodies[name]))
-    changes.events = [announce(each) for each in news for announce in announcers]
+            news.append(AssessmentNews(f"{name}-{revision}", patient, name, assessment, bodies[name], name in applied))
+    changes.events = [event for each in news for announce in announcers if (event := announce(each))]
     return changes
+
+
+def _were_applicable(connection: Connection, names: Iterable[str]) -> set[str]:
+    found = (row for ids in chunks(names, _IDS_AT_ONCE) for row in connection.execute(_BODIES, {"ids": ids}))
+    return {row.id for row in found if msgspec.json.decode(row.body, type=_Status).status != "not_applicable"}
 
 
 def _last_revisions(connection: Connection, names: Iterable[str]) -> dict[str, int]:

@@ -11,7 +11,10 @@ from msgspec import Struct, field
 
 from wardwatch.adapters.presentation.wording import band_label, no_panel_reason, percent
 from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.bedside.findings import NO_FINDINGS, News2
+from wardwatch.engine.bedside.rules import describe
 from wardwatch.engine.models.manifest import Band, Trigger
+from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart
 
 # A smaller change of probability is shown as steady.
@@ -71,6 +74,11 @@ class PatientSummary(Struct, frozen=True, omit_defaults=True):
     fresh_until: datetime | None = None
     # These say where the feed contradicts itself about who this is, or whether they are here.
     conflicts: list[str] = []
+    # These two are from the latest measurements, whichever inputs the model takes. The critical values are in words.
+    news2: News2 | None = None
+    critical: list[str] = []
+    # The model is for other patients, so this one is watched by NEWS2 and critical values alone.
+    is_outside_population: bool = False
 
     @property
     def risk(self) -> Risk | None:
@@ -118,6 +126,7 @@ def summarize(
     assessments: Sequence[PanelAssessment],
     fresh_until: datetime | None = None,
     *,
+    site: Site,
     trigger: Trigger = "labs",
 ) -> PatientSummary:
     """Summarize a patient from their chart and their assessments, oldest first.
@@ -126,6 +135,9 @@ def summarize(
     """
     ward, bed = chart.stays.location()
     has_hl7_number = any(details.states for details in chart.details)
+    bedside = assessments[-1].bedside if assessments else NO_FINDINGS
+    critical = [describe(site.analytes[name], bedside.inputs[name]) for name in bedside.critical]
+    assessments = [each for each in assessments if not each.is_bedside_only]
     if not assessments:
         return PatientSummary(
             course=[],
@@ -134,13 +146,15 @@ def summarize(
             has_hl7_number=has_hl7_number,
             why_unscored=no_panel_reason(trigger),
             conflicts=chart.conflicts,
+            news2=bedside.news2,
+            critical=critical,
         )
     latest = assessments[-1]
     model = latest.scored_by
     shown_elsewhere = (*model.manifest.assumptions, *chart.conflicts)
     interval, next_test = latest.spread()
     return PatientSummary(
-        course=_course(assessments),
+        course=[] if latest.is_outside_population else _course(assessments),
         ward=ward,
         bed=bed,
         has_hl7_number=has_hl7_number,
@@ -155,6 +169,9 @@ def summarize(
         oldest_lab=_oldest_lab(latest),
         fresh_until=fresh_until,
         conflicts=chart.conflicts,
+        news2=bedside.news2,
+        critical=critical,
+        is_outside_population=latest.is_outside_population,
     )
 
 

@@ -17,7 +17,8 @@ class WardSettings(Schema):
     model: str = DEFAULT_MODEL
     # These are scored and stored beside it, and never acted on.
     silent_models: tuple[str, ...] = ()
-    cohort: Literal["covid", "all"] = "covid"
+    # `adults` watches everyone, and gives a risk to those whom the default model is for. `all` gives everyone one.
+    cohort: Literal["adults", "covid", "all"] = "adults"
     # Either of these says who is watched, in place of `cohort`.
     group: Annotated[str, Field(pattern=r"^(Group|List)/[^/?#]+$")] | None = None
     patients: tuple[str, ...] = ()
@@ -31,6 +32,11 @@ class WardSettings(Schema):
     quiet_minutes_by_feed: dict[FeedKind, Annotated[float, Field(ge=0, le=10**6)]] = Field(default_factory=dict)
     # Unmapped and refused results are kept this long, to be scored if the settings come to accept them.
     keep_unused_days: float = Field(default=14, gt=0, le=3660)
+
+    @property
+    def names_model(self) -> bool:
+        """Whether the site has named a model, which is then for everyone who is watched."""
+        return "model" in self.model_fields_set
 
     @property
     def by_list(self) -> bool:

@@ -8,10 +8,41 @@ from msgspec.structs import force_setattr, replace
 
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.models.manifest import Band
+from wardwatch.engine.timeline.inputs import Input
 
 # `resolved`: the patient recovered or left. `superseded`: a worse one followed. `withdrawn`: its cause was retracted.
 State = Literal["open", "resolved", "superseded", "withdrawn"]
-Reason = Literal["high", "rise", "worse"]
+Reason = Literal["high", "rise", "worse", "news2", "critical"]
+# What can raise an alert.
+Source = Literal["risk", "news2", "critical"]
+
+
+class Concern(Struct, frozen=True, omit_defaults=True):
+    """A NEWS2 that calls for a response, or one critical value, from when it alerts until it is better."""
+
+    # `news2`, or the input's name.
+    name: str
+    # The last value of each input behind it, however old.
+    values: dict[str, Input]
+    # For a critical value, this is 1 if it is too high and -1 if it is too low.
+    direction: int = 0
+    # The band and the level that people were told of, and the lowest level since.
+    band: Band = "low"
+    told: float = 0.0
+    best: float = 0.0
+    # Since when, and in how many measurements in a row, it has not called for an alert.
+    better_since: datetime | None = None
+    times_better: int = 0
+    # It came from history up to this time, and so nobody was paged for it.
+    untold_until: datetime | None = None
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.name, self.direction
+
+    @property
+    def source(self) -> Literal["news2", "critical"]:
+        return "critical" if self.direction else "news2"
 
 
 class Baseline(Struct, frozen=True, omit_defaults=True):
@@ -33,6 +64,13 @@ class Baseline(Struct, frozen=True, omit_defaults=True):
     # Digests of the values that raised it and of those that ended it. They change when a value is corrected.
     cause: str = ""
     recovery: str = ""
+    # Whether the alert holds a risk. If not, the model, band and levels above mean nothing.
+    has_risk: bool = True
+    concerns: tuple[Concern, ...] = ()
+    # The concerns are as they stood at this time, if that is later than the alert's own.
+    concerns_from: datetime | None = None
+    # What was new or worse when it was raised.
+    news: tuple[Source, ...] = ("risk",)
 
 
 class Alert(Struct, frozen=True):
@@ -75,6 +113,12 @@ class Alert(Struct, frozen=True):
     reopened: int = 0
     # The patient whom it was raised for, while their record is merged into this one.
     merged_from: str | None = None
+    # The points of NEWS2 if that is a reason, the inputs that are critical, and both in words.
+    news2: int | None = None
+    critical: tuple[str, ...] = ()
+    findings: tuple[str, ...] = ()
+    # Why its page is held back, as on a unit that does not page. It is sent once that no longer applies.
+    held: str | None = None
     # Only for the policy. None in an alert that was stored before there were baselines.
     baseline: Baseline | None = None
 
@@ -92,7 +136,13 @@ class Alert(Struct, frozen=True):
         """Return the alert as someone has seen it. The first name stays. Raises `InputError` for an empty name."""
         if not by.strip():
             raise InputError("an acknowledgement needs a name")
-        return self if self.acknowledged_by else replace(self, acknowledged_by=by, acknowledged_at=now)
+        if self.acknowledged_by:
+            return self
+        baseline = self.baseline
+        if baseline:
+            seen = tuple(replace(concern, untold_until=None) for concern in baseline.concerns)
+            baseline = replace(baseline, concerns=seen)
+        return replace(self, acknowledged_by=by, acknowledged_at=now, baseline=baseline)
 
     def snoozed(self, by: str, reason: str, duration: timedelta, now: datetime) -> "Alert":
         """Return the alert with a reminder due after `duration`.

@@ -16,9 +16,13 @@ def carried_over(policy: AlertPolicy, alert: Alert, course: Course, history_unti
     """Return an alert whose baseline suits the course's model, with the panels up to a time as its history."""
     if alert.baseline is None and "high" not in alert.reasons and policy.is_high(alert):
         alert = replace(alert, reasons=(*alert.reasons, "high"))
-    if not course.scored:
-        return alert
     baseline = alert.baseline
+    if baseline and not baseline.has_risk:
+        return _with_history(alert, course, history_until) if history_until else alert
+    if not course.scored:
+        # It must have a baseline to hold any concerns. The levels are worked out once there is a risk again.
+        unscaled = baseline or Baseline(model="", band=alert.band, told=0, best=0, known=0)
+        return replace(alert, baseline=unscaled) if course.observations else alert
     if baseline is None or baseline.model != course.scored[0].model:
         history_until = history_until or (baseline.history_until if baseline else None)
         alert = _on_new_scale(alert, course)
@@ -80,8 +84,17 @@ def joined(own: Sequence[Alert], arriving: Sequence[Alert], patient: str, next_n
         next_number = number + 1
     alerts = [replace(alert, state="superseded") if alert.state == "open" else alert for alert in alerts]
     if latest:
-        alerts[-1] = replace(_unscaled(latest), number=alerts[-1].number)
+        alerts[-1] = replace(_with_concerns_of(standing, _unscaled(latest)), number=alerts[-1].number)
     return alerts
+
+
+def _with_concerns_of(alerts: Sequence[Alert], alert: Alert) -> Alert:
+    """Return an open alert that also holds the concerns of the other open ones, so that none pages again."""
+    if alert.baseline is None or alert.state != "open":
+        return alert
+    baselines = (each.baseline for each in (*alerts, alert) if each.state == "open" and each.baseline)
+    concerns = {concern.key: concern for baseline in baselines for concern in baseline.concerns}
+    return replace(alert, baseline=replace(alert.baseline, concerns=tuple(concerns.values())))
 
 
 def _precedence(alert: Alert) -> tuple[bool, datetime, bool, int]:

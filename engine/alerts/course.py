@@ -11,9 +11,11 @@ from typing import NamedTuple
 from wardwatch.engine.alerts.alert import Alert
 from wardwatch.engine.alerts.drivers import drivers_of
 from wardwatch.engine.alerts.evidence import Evidence
+from wardwatch.engine.alerts.judged import as_judged
 from wardwatch.engine.alerts.levels import level_of
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.models.model import Assessment
+from wardwatch.engine.site import Site
 from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.inputs import Input
@@ -26,12 +28,15 @@ CLOCK_SKEW = timedelta(minutes=15)
 class Observation:
     """One assessment, with what the policy needs to know of those before it."""
 
+    # As `as_judged` gives it.
     assessment: PanelAssessment
     time: datetime
     # The latest value of each input in this stay, however old.
     latest: dict[str, Input]
     # The inputs that are new since the assessment before.
     measured: dict[str, Input]
+    # The assessment as it is shown.
+    shown: PanelAssessment | None = None
 
     @property
     def is_scored(self) -> bool:
@@ -85,20 +90,24 @@ class Course:
         self,
         chart: Chart,
         trajectory: Sequence[PanelAssessment],
-        panel_span: timedelta,
+        site: Site,
         earlier: "Course | None" = None,
         *,
         evidence: Evidence | None = None,
         past: Past | None = None,
+        is_monitor_silent: bool = False,
     ) -> None:
         """Take a chart and its assessments, oldest first.
 
         `earlier` is the same stay before the latest results came. What they left unchanged is shared with it.
         `evidence` stands in for the chart's results. `past` stands in for the assessments before `trajectory`.
+        `is_monitor_silent` says that nothing has come for so long that the last readings count as they are.
         """
         self.evidence = evidence or Evidence(chart)
         self._past = past or Past()
-        self.panel_span = panel_span
+        self.panel_span = timedelta(hours=site.windows.panel_hours)
+        self.bedside = site.bedside
+        self._trusted = trajectory[-1] if trajectory and is_monitor_silent else None
         self.chart = chart
         self.departures = chart.stays.departures()
         self.observations: list[Observation] = list(self._observe(trajectory, earlier.observations if earlier else ()))
@@ -112,18 +121,19 @@ class Course:
     def _observe(self, trajectory: Sequence[PanelAssessment], known: Sequence[Observation]) -> Iterator[Observation]:
         last = self._past.last
         dated = ((each, each.time) for each in trajectory if each.time)
-        for position, (assessment, time) in enumerate(dated):
-            if position < len(known) and known[position].assessment is assessment:
+        for position, (shown, time) in enumerate(dated):
+            if position < len(known) and known[position].shown is shown:
                 last = known[position]
             else:
                 known = ()
+                assessment = as_judged(shown, self.bedside, trusts_monitor=shown is self._trusted)
                 latest = last.latest if last and self._stay_at(last.time) == self._stay_at(time) else {}
                 measured = {
                     name: given
                     for name, given in assessment.inputs.items()
                     if _is_news(assessment.scored_by.analytes[name], given, latest.get(name))
                 }
-                last = Observation(assessment=assessment, time=time, latest=latest | measured, measured=measured)
+                last = Observation(assessment, time, latest=latest | measured, measured=measured, shown=shown)
             yield last
 
     def lows(self, hours: float) -> dict[Observation, Observation]:
@@ -198,7 +208,11 @@ def _is_news(analyte: Analyte, given: Input, earlier: Input | None) -> bool:
 
 
 def panel_sources(observation: Observation) -> tuple[str, ...]:
-    """Return the sources of the labs that were drawn for an observation's own panel."""
+    """Return the sources of the labs or vital signs that were measured for an observation's own panel."""
+    assessment = observation.assessment
+    kind = "vital" if assessment.trigger == "vitals" else "lab"
+    beside = {name: given for name, given in assessment.bedside.inputs.items() if given.time == observation.time}
     analytes = observation.analytes
-    drawn = (given.source for name, given in observation.measured.items() if analytes[name].kind == "lab")
+    measured = (observation.measured | beside).items()
+    drawn = (given.source for name, given in measured if name in analytes and analytes[name].kind == kind)
     return tuple(dict.fromkeys(drawn))

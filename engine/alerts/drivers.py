@@ -14,7 +14,7 @@ from wardwatch.engine.timeline.inputs import Input
 # A smaller effect on the level is no reason to call anyone. In log-odds, it is a tenth more on the odds.
 _LEAST_EFFECT = 0.1
 # A main driver is among the few strongest, and has at least this share of the strongest one's effect.
-_MAIN_DRIVERS = 3
+MAIN_DRIVERS = 3
 _MAIN_SHARE = 0.25
 
 
@@ -39,7 +39,7 @@ def is_abnormal(assessment: PanelAssessment, name: str) -> bool:
 def main_drivers(drivers: dict[str, float]) -> tuple[str, ...]:
     """Return the few strongest drivers, strongest first."""
     strongest = max(drivers.values(), default=0.0)
-    return tuple(name for name, effect in drivers.items() if effect >= _MAIN_SHARE * strongest)[:_MAIN_DRIVERS]
+    return tuple(name for name, effect in drivers.items() if effect >= _MAIN_SHARE * strongest)[:MAIN_DRIVERS]
 
 
 def excess(analyte: Analyte, given: Input | None) -> float:

@@ -8,6 +8,7 @@ from hashlib import blake2b
 
 from wardwatch.engine.records import WITHDRAWN
 from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.inputs import Input
 from wardwatch.engine.timeline.readings import Reading
 from wardwatch.engine.timeline.refusals import SUPERSEDED
 
@@ -40,6 +41,15 @@ class Evidence:
     def stands(self, source: str) -> bool:
         """Say whether a result is in the chart with a usable value."""
         return any(reading.value is not None for reading in self.of_source(source))
+
+    def still_says(self, name: str, given: Input) -> bool:
+        """Say whether the result behind a measured input still has that value, at that time."""
+        return any(
+            reading.analyte
+            and reading.analyte.name == name
+            and (reading.time, reading.value) == (given.time, reading.analyte.number(given.value))
+            for reading in self.of_source(given.source)
+        )
 
     def is_refused(self, source: str) -> bool:
         """Say whether a result cannot be used although its sender has not taken it back."""

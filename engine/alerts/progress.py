@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from wardwatch.engine.alerts.alert import Alert
 from wardwatch.engine.alerts.course import Course, Observation, Past
-from wardwatch.engine.alerts.policy import AlertPolicy
+from wardwatch.engine.alerts.paging import with_page
+from wardwatch.engine.alerts.policy import EVERYTHING_PAGES, AlertPolicy, Paging
 from wardwatch.engine.alerts.review import after_event, change_in_cause, events_after, resumed, time_of
 from wardwatch.engine.alerts.state import AlertState, Context
 
@@ -34,7 +35,7 @@ def progress_at(
 
     `alerts` have just been reviewed. `course` is whole, or else starts at the time of `earlier`.
     """
-    context = Context(policy=policy, now=now, lows=course.lows(policy.rise_hours))
+    context = Context.of(policy, course, now)
     standing = [alert for alert in alerts if alert.state != "withdrawn"]
     if earlier:
         state = earlier.state
@@ -63,15 +64,16 @@ def alerts_stay_as_they_are(
     *,
     in_hospital: bool,
     retracted: Collection[str],
+    paging: Paging = EVERYTHING_PAGES,
 ) -> bool:
     """Say whether a review would change none of `alerts`, given the course from the time of `progress` on."""
     for alert in alerts:
-        if alert.state == "open" and (not in_hospital or (alert.snoozed_until and alert.snoozed_until <= now)):
+        if alert.state == "open" and (not in_hospital or with_page(alert, paging, now, is_due=False) != alert):
             return False
         has_digest = alert.baseline and alert.baseline.cause
         if not has_digest and any(source in retracted for source in alert.evidence):
             return False
-    context = Context(policy=policy, now=now, lows=course.lows(policy.rise_hours))
+    context = Context.of(policy, course, now)
     state = progress.state
     for event in _events_from(progress.time, course, now):
         state = after_event(context, state, event)
@@ -89,10 +91,11 @@ def _has_own_panel(alert: Alert, cause: Observation | None) -> bool:
     """A panel that is found in any other way than by its id may give way to a later one."""
     if cause is None or alert.baseline is None:
         return False
-    return cause.assessment.id == alert.assessment and cause.model == alert.baseline.model
+    is_on_its_scale = cause.model == alert.baseline.model or not alert.baseline.has_risk
+    return cause.assessment.id == alert.assessment and is_on_its_scale
 
 
 def _events_from(time: datetime, course: Course, now: datetime) -> list[Observation | datetime]:
     departures = [departure for departure in course.departures if time <= departure <= now]
-    events: list[Observation | datetime] = [*course.scored, *departures]
+    events: list[Observation | datetime] = [*course.observations, *departures]
     return sorted(events, key=time_of)

@@ -20,18 +20,19 @@ def with_best(state: AlertState, seen: Observation) -> AlertState:
 
 
 def recovering(policy: AlertPolicy, state: AlertState, seen: Observation) -> AlertState:
-    """Count the panels in a row that show recovery, and resolve the alert when there are enough."""
+    """Count the panels in a row that show recovery, and let go of the risk when that has lasted."""
     alert = state.alert
     assert alert
     if not policy.is_recovered(seen.cautious, alert):
-        return replace(state, recovered_panels=0)
+        return replace(state, recovered_panels=0, recovering_since=None)
     if not _is_measured_better(policy, state, seen):
         # A panel of unrelated labs says nothing either way.
         return state
     panels = state.recovered_panels + 1
-    if panels >= policy.recovery_panels and _is_remeasured(alert, seen) and not is_history(alert, seen):
-        alert = replace(alert, state="resolved", closed_after=seen.time, resolved_by="recovery")
-    return replace(state, alert=alert, recovered_panels=panels)
+    since = state.recovering_since or seen.time
+    has_lasted = policy.is_lasting_recovery(panels, seen.time - since)
+    has_recovered = has_lasted and _is_remeasured(alert, seen) and not is_history(alert, seen)
+    return replace(state, holds_risk=not has_recovered, recovered_panels=panels, recovering_since=since)
 
 
 def has_filled_in_lower(policy: AlertPolicy, alert: Alert, cause: Observation) -> bool:
@@ -78,4 +79,4 @@ def without_recovery(state: AlertState, seen: Observation) -> AlertState:
     level = seen.cautious_level
     baseline = replace(baseline, best=level, known=max(level, baseline.known), history_until=seen.time)
     alert = replace(state.alert, baseline=baseline)
-    return replace(state, alert=alert, best=level, best_seen=seen, recovered_panels=0)
+    return replace(state, alert=alert, best=level, best_seen=seen, recovered_panels=0, recovering_since=None)

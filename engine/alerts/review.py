@@ -9,12 +9,15 @@ from msgspec.structs import replace
 
 from wardwatch.engine.alerts.alert import Alert
 from wardwatch.engine.alerts.carry_over import carried_over
+from wardwatch.engine.alerts.concerns import after_correction, calls_of
 from wardwatch.engine.alerts.course import CLOCK_SKEW, Course, Observation, panel_sources
 from wardwatch.engine.alerts.drivers import is_abnormal
-from wardwatch.engine.alerts.policy import AlertPolicy
+from wardwatch.engine.alerts.paging import as_untold, with_page
+from wardwatch.engine.alerts.policy import EVERYTHING_PAGES, AlertPolicy, Paging
+from wardwatch.engine.alerts.raising import with_concerns, without_risk
 from wardwatch.engine.alerts.recovery import has_filled_in_lower
-from wardwatch.engine.alerts.state import AlertState, Context, reasons_to_alert
-from wardwatch.engine.alerts.step import depart, step
+from wardwatch.engine.alerts.state import AlertState, Context, baseline_of, reasons_to_alert
+from wardwatch.engine.alerts.step import depart, step, taking_in_concerns
 from wardwatch.engine.timeline.visit_events import TRANSFER_GAP
 from wardwatch.engine.times import UNDATED
 
@@ -33,14 +36,17 @@ def review(
     retracted: Collection[str] = (),
     history_until: datetime | None = None,
     next_number: int = 1,
+    paging: Paging = EVERYTHING_PAGES,
+    stored_until: datetime | None = None,
 ) -> list[Alert]:
     """Return a patient's alerts, oldest first, as they should now stand. Reviewing again changes nothing.
 
     With `quiet`, history is being loaded and nobody is paged. `retracted` are the sources that have just had a new
     version; only an alert without a baseline needs them. After a change of rules, `history_until` is the time of the
-    last panel that was judged under the old ones. New alerts are numbered from `next_number` at least.
+    last panel that was judged under the old ones. New alerts are numbered from `next_number` at least. `paging`
+    says what may page. After an upgrade, the observations up to `stored_until` were stored before it, and page nobody.
     """
-    context = Context(policy=policy, now=now, lows=course.lows(policy.rise_hours))
+    context = replace(Context.of(policy, course, now), is_loading=quiet)
     changes = {alert.id: change_in_cause(alert, course, retracted, now) for alert in alerts}
     checked = _withdrawing(context, alerts, course, changes)
     context = replace(context, withdrawn=_withdrawn_by_cause(checked, course))
@@ -48,13 +54,15 @@ def review(
     standing = [alert for alert in checked if alert.state != "withdrawn"]
     state = AlertState()
     if standing:
-        state = resumed(context, standing[-1], course, changes[standing[-1].id], history_until)
+        state = resumed(context, standing[-1], course, changes[standing[-1].id], stored_until or history_until)
+        state = _with_stored_concerns(context, state, course, stored_until)
     state = replace(state, next_number=max([next_number, *(alert.number + 1 for alert in alerts)]))
     played = _played(context, state, course, standing[:-1], left=None if in_hospital else _time_left(standing, now))
 
     before = {alert.id: alert for alert in alerts}
     # An alert that takes the place of a paged one is paged however old it is, or the first would just vanish.
     follows_page = any(alert.paged and alert.state == "open" for alert in alerts)
+    replaces_page = any(alert.paged and alert.state == "open" and not alert.acknowledged_by for alert in alerts)
     reviewed = []
     for alert in ({alert.id: alert for alert in checked} | played).values():
         was = before.get(alert.id)
@@ -64,10 +72,25 @@ def review(
         if was:
             alert = _noting_return(alert, was)
         if alert.state == "open":
-            is_news = not quiet and (was is None or was.state != "open")
-            alert = _paging(alert, is_news and (follows_page or _is_current(context, alert, course)), now)
+            is_new = was is None or was.state != "open"
+            is_stored = quiet or (stored_until is not None and alert.time <= stored_until)
+            is_due = is_new and not is_stored and (follows_page or _is_current(context, alert, course))
+            alert = with_page(alert, paging, now, is_due=is_due, replaces_page=is_new and replaces_page)
+            if (is_new or quiet) and not (alert.paged or alert.held or alert.acknowledged_by) and course.observations:
+                alert = as_untold(alert, course.observations[-1].time)
         reviewed.append(alert)
     return reviewed
+
+
+def _with_stored_concerns(context: Context, state: AlertState, course: Course, until: datetime | None) -> AlertState:
+    """Let an alert from before an upgrade stay open, and take in what the results that were stored by then show."""
+    last = course.at(until) if until else None
+    if last is None or state.alert is None or state.alert.state != "open":
+        return state
+    state = taking_in_concerns(context, replace(state, concerns=calls_of(context, last)), last)
+    assert state.alert
+    alert = as_untold(state.alert, last.time)
+    return replace(state, alert=alert, concerns=baseline_of(alert).concerns)
 
 
 def change_in_cause(alert: Alert, course: Course, retracted: Collection[str], now: datetime) -> Change:
@@ -102,14 +125,23 @@ def _withdrawing(context: Context, alerts: Sequence[Alert], course: Course, chan
 
 def _still_has_cause(context: Context, alert: Alert, course: Course, is_last: bool) -> bool:
     cause = course.cause_of(alert)
-    if cause is None:
+    baseline = alert.baseline
+    can_be_raised_again = (
+        cause and baseline and baseline.model == cause.model and (cause.is_scored or baseline.concerns)
+    )
+    if alert.reason == "worse" and is_last and can_be_raised_again:
+        # Playing on from the alert before it brings it back, if the panel is still a worsening.
+        return False
+    has_concern = baseline and after_correction(context.bedside, baseline.concerns, cause, course.evidence)
+    return bool(has_concern) or _risk_still_has_cause(context, alert, cause)
+
+
+def _risk_still_has_cause(context: Context, alert: Alert, cause: Observation | None) -> bool:
+    if cause is None or (alert.baseline and not alert.baseline.has_risk):
         return False
     if not cause.is_scored:
         # An input is now missing, which ends nothing unless it was one of those that raised the alert.
         return bool(alert.drivers) and all(is_abnormal(cause.assessment, name) for name in alert.drivers)
-    if alert.reason == "worse" and is_last and alert.baseline and alert.baseline.model == cause.model:
-        # Playing on from the alert before it brings it back, if the panel is still a worsening.
-        return False
     # A threshold that has been raised since must not turn a small correction into a retraction.
     is_no_lower = (cause.assessment.probability or 0) >= (alert.probability or 1)
     return bool(reasons_to_alert(context, cause)) or (alert.reason == "high" and is_no_lower and bool(cause.drivers))
@@ -137,12 +169,19 @@ def resumed(
         return AlertState(alert=alert, cause=cause)
     if cause and change != "refused":
         alert = replace(alert, assessment=cause.assessment.id, time=cause.time)
+    if change == "corrected" and alert.baseline and alert.baseline.concerns:
+        concerns = after_correction(context.bedside, alert.baseline.concerns, cause, course.evidence)
+        if concerns and not _risk_still_has_cause(context, alert, cause):
+            alert = without_risk(alert)
+        alert = with_concerns(context, alert, concerns)
     return AlertState(
         alert=replace(alert, state="open", closed_after=None, resolved_by=None),
         cause=cause,
         corrected=change == "corrected",
         refused=change == "refused",
         recovered_at=recovered_at and recovered_at + course.panel_span,
+        holds_risk=alert.baseline is None or alert.baseline.has_risk,
+        concerns=alert.baseline.concerns if alert.baseline else (),
         best=alert.baseline.best if alert.baseline else 0.0,
         best_seen=cause if cause and cause.is_scored else None,
     )
@@ -213,8 +252,11 @@ def events_after(
         # Nobody knows where a panel that is dated ahead belongs, so it hides nothing since the alert before it.
         since = min(since, (earlier[-1].closed_after or earlier[-1].start) if earlier else UNDATED)
     alerted = {state.cause, *map(course.cause_of, earlier)}
-    later = [each for each in course.scored if each.time > since and each not in alerted]
-    own = [state.cause] if is_open and state.cause and state.cause.is_scored else []
+    later = [each for each in course.observations if each.time > since and each not in alerted]
+    own = [state.cause] if is_open and state.cause else []
+    if alert and alert.resolved_by == "recovery" and (ending := course.at(since)) and calls_of(context, ending):
+        # A result from before the alert has come late, and still stood when the alert ended.
+        own = [ending]
     events: list[Observation | datetime] = [*later, *departures]
     return [*own, *sorted(events, key=time_of)]
 
@@ -231,7 +273,8 @@ def _noting_evidence(policy: AlertPolicy, alert: Alert, course: Course) -> Alert
         return alert
     if cause := course.cause_of(alert):
         # A repeat draw that lowered the risk did not raise the alert, so its correction must not withdraw it.
-        raising = () if has_filled_in_lower(policy, alert, cause) else cause.assessment.sources
+        is_raising = baseline.has_risk and cause.is_scored and not has_filled_in_lower(policy, alert, cause)
+        raising = cause.assessment.sources if is_raising else ()
         sources = (*raising, *filter(course.evidence.stands, alert.evidence))
         alert = replace(alert, assessment=cause.assessment.id, time=cause.time, evidence=tuple(dict.fromkeys(sources)))
         baseline = replace(baseline, panel=panel_sources(cause))
@@ -254,14 +297,5 @@ def _noting_return(alert: Alert, was: Alert) -> Alert:
 def _is_current(context: Context, alert: Alert, course: Course) -> bool:
     """Say whether the alert's own panel is recent, or a recent one still calls for it."""
     oldest = context.now - timedelta(hours=context.policy.page_within_hours)
-    recent = (each for each in course.scored if each.time >= oldest)
-    return alert.time >= oldest or any(reasons_to_alert(context, each) for each in recent)
-
-
-def _paging(alert: Alert, should_page: bool, now: datetime) -> Alert:
-    if alert.snoozed_until:
-        if now < alert.snoozed_until:
-            return alert
-        return replace(alert, snoozed_until=None, paged=alert.paged if alert.acknowledged_by else now)
-    is_unheard = alert.paged is None and alert.acknowledged_by is None
-    return replace(alert, paged=now) if should_page and is_unheard else alert
+    recent = (each for each in course.observations if each.time >= oldest)
+    return alert.time >= oldest or any(reasons_to_alert(context, each) or calls_of(context, each) for each in recent)

@@ -5,9 +5,10 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from wardwatch.engine.alerts.alert import Alert, Baseline, Reason
-from wardwatch.engine.alerts.course import Observation
+from wardwatch.engine.alerts.alert import Alert, Baseline, Concern, Reason
+from wardwatch.engine.alerts.course import Course, Observation
 from wardwatch.engine.alerts.policy import AlertPolicy
+from wardwatch.engine.bedside.rules import BedsideRules
 from wardwatch.engine.times import UNDATED
 
 
@@ -16,10 +17,18 @@ class Context(Struct, frozen=True):
 
     policy: AlertPolicy
     now: datetime
+    bedside: BedsideRules
     # For each observation, the one that a rise is measured from.
     lows: Mapping[Observation, Observation] = {}
     # Withdrawn alerts by the observation of their panel. One comes back if that observation alerts again.
     withdrawn: Mapping[Observation, list[Alert]] = {}
+    # History is being loaded.
+    is_loading: bool = False
+
+    @classmethod
+    def of(cls, policy: AlertPolicy, course: Course, now: datetime) -> "Context":
+        """Return the context for a review of a course."""
+        return cls(policy=policy, now=now, bedside=course.bedside, lows=course.lows(policy.rise_hours))
 
 
 class AlertState(Struct, frozen=True):
@@ -35,11 +44,15 @@ class AlertState(Struct, frozen=True):
     refused: bool = False
     # Its recovery is being judged again up to this time, because a result behind that has changed.
     recovered_at: datetime | None = None
-    # The best level since it was raised, and the observation that had it.
+    # Whether its risk has yet to recover, and its concerns that are not over.
+    holds_risk: bool = False
+    concerns: tuple[Concern, ...] = ()
+    # The risk's best level since it was raised, and the observation that had it.
     best: float = 0.0
     best_seen: Observation | None = None
-    # How many panels in a row have shown recovery.
+    # How many panels in a row have shown the risk's recovery, and the time of the first.
     recovered_panels: int = 0
+    recovering_since: datetime | None = None
     # The alerts that gave way when the latest one was raised.
     replaced: tuple[Alert, ...] = ()
     next_number: int = 1
@@ -55,7 +68,9 @@ def is_history(alert: Alert, seen: Observation) -> bool:
 
 
 def reasons_to_alert(context: Context, seen: Observation) -> tuple[Reason, ...]:
-    """Return why an observation calls for an alert, whatever alerts there are already."""
+    """Return why an observation's risk calls for an alert, whatever alerts there are already."""
+    if not seen.is_scored or "risk" not in context.policy.raised_by:
+        return ()
     reasons: list[Reason] = []
     if context.policy.is_high(seen.assessment):
         reasons.append("high")

@@ -91,6 +91,8 @@ def is_beyond_what_was_told(policy: AlertPolicy, alert: Alert, seen: Observation
 def is_muted(policy: AlertPolicy, alert: Alert | None, seen: Observation) -> bool:
     if alert is None or alert.paged is None or alert.resolved_by == "departure":
         return False
+    if alert.baseline and not alert.baseline.has_risk:
+        return False
     is_soon = timedelta(0) <= seen.time - alert.time < timedelta(hours=policy.mute_hours)
     return is_soon and not is_beyond_what_was_told(policy, alert, seen)
 

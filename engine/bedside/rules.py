@@ -10,6 +10,7 @@ from wardwatch.engine.bedside import news2
 from wardwatch.engine.bedside.critical import CriticalLimit, CriticalSetting, critical_limits
 from wardwatch.engine.bedside.findings import Bedside, News2
 from wardwatch.engine.models.manifest import BANDS, Band
+from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.terminology.catalog import BUILT_IN, Catalog
 from wardwatch.engine.timeline.inputs import Input, direction_of
 
@@ -121,6 +122,13 @@ class Floor:
         causes += (f"a critical {limit.name}" for limit, is_passed in limits if is_passed)
         bands = f"from {raised_from} to {BANDS[self.rank]}".replace("_", " ")
         return f"the band is raised {bands} by {' and '.join(causes)}, so the probability may be too low"
+
+
+def describe(analyte: Analyte, given: Input) -> str:
+    """Return an input as a clinician would write it, such as "potassium 7 mmol/L"."""
+    if analyte.name == "on_oxygen":
+        return "on oxygen" if given.value == "yes" else "on air"
+    return f"{analyte.label} {given.comparator}{analyte.show(analyte.number(given.value))}"
 
 
 @cache

@@ -41,9 +41,9 @@ class Stays:
                 self._by_id.setdefault(name, []).append(period)
         whole = [period for period in self._standing if not period.part_of]
         self.admissions = [period for period in whole if period.setting == "inpatient"]
-        self._emergency_visits = [period for period in whole if period.setting == "emergency"]
+        self.emergency_visits = [period for period in whole if period.setting == "emergency"]
         # The latest admission has the first claim on a result, and an emergency visit the last.
-        self._claimants = [period for period in reversed(self._emergency_visits + self.admissions) if period.is_bounded]
+        self._claimants = [period for period in reversed(self.emergency_visits + self.admissions) if period.is_bounded]
 
     @property
     def has_died(self) -> bool:
@@ -97,7 +97,7 @@ class Stays:
         """Say whether the feed shows that the patient is not in hospital, given their last result and its stay."""
         if self.has_died or self.ongoing():
             return self.has_died
-        visits = [*self.admissions, *self._emergency_visits, *self._cancelled]
+        visits = [*self.admissions, *self.emergency_visits, *self._cancelled]
         ended = [visit for visit in visits if not visit.is_open and visit.setting != "outpatient"]
         last_end = max((visit.end for visit in ended), default=UNKNOWN_START)
         for period in self._standing:
@@ -113,16 +113,19 @@ class Stays:
     def departures(self) -> list[datetime]:
         """Return the times at which the patient left hospital, oldest first. A transfer is not among them."""
         times = set()
-        for stay in self.admissions:
+        for stay in (*self.admissions, *self.emergency_visits):
             end = max(stay.start, stay.last_seen) if stay.lapsed else stay.end
             if stay.finished and end == OPEN_END:
                 # It is not known when it ended, except that it was before the next one began.
                 following = (other.start - TRANSFER_GAP for other in self.admissions if other.start > stay.start)
                 end = max(min(following, default=OPEN_END), stay.start)
-            others = (other for other in (*self.admissions, *self._emergency_visits) if other is not stay)
+            others = (other for other in (*self.admissions, *self.emergency_visits) if other is not stay)
             is_transfer = any(
                 other.start - end < TRANSFER_GAP and other.end > end and other.is_bounded for other in others
             )
+            if stay.setting == "emergency" and any(other.start == UNKNOWN_START for other in self.ongoing()):
+                # An admission that does not say when it began may have followed at once.
+                continue
             if stay.finished and end != OPEN_END and not is_transfer:
                 times.add(end)
         return sorted(times)

@@ -1,101 +1,22 @@
 """The alert rules, on a patient whose records arrive one delivery at a time."""
 
 from datetime import timedelta
-from math import log
 
-import msgspec
 import pytest
+from bed import ILL, MODELS, UNRELATED, WELL, Bed, risk
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 from msgspec.structs import replace
 
-from support import SEVENTY, at, result
-from wardwatch.engine import Patient, Stay, Ward, load
-from wardwatch.engine.alerts import Alert, AlertPolicy, Course, review
+from support import at, result
+from wardwatch.engine import Patient, Stay
 from wardwatch.engine.alerts.state import AlertState, Context
 from wardwatch.engine.alerts.step import step
 from wardwatch.engine.terminology.analytes import ANALYTES
 
 NORMAL_RANGES = {name: analyte.normal for name, analyte in ANALYTES.items() if analyte.normal}
-MODELS = {
-    name: load(name)
-    for name in ("lnlca", "covid-pooled", "yan-tree", "cart", "cart-hamadan", "gnam", "dnn", "blood5", "isaric-4c")
-}
-WELL = {"ldh": 180, "crp": 5, "lymphocytes_pct": 30, "neutrophils_pct": 60}
-ILL = {"ldh": 800, "crp": 200, "lymphocytes_pct": 3, "neutrophils_pct": 92}
-UNRELATED = {"sodium": 140, "potassium": 4.2, "creatinine": 0.9, "urea_nitrogen": 14, "albumin": 4.2, "platelets": 250}
 YEAR = 24 * 365
-
-
-def risk(percent):
-    """The labs that give the patient this risk under `lnlca`. Only the LDH differs."""
-    others = -3.662636 + 0.0735038 * 70 + 0.0110451 * 8 - 0.1624422 * 28 - 0.0327053 * 62
-    ldh = (log(percent / (100 - percent)) - others) / 0.0070514
-    return {"ldh": round(ldh, 2), "crp": 8, "lymphocytes_pct": 28, "neutrophils_pct": 62}
-
-
-class Bed:
-    """One patient. Each change is reviewed, and gives the states of all their alerts."""
-
-    def __init__(self, model="lnlca", patient=SEVENTY, **policy):
-        self.ward = Ward(MODELS[model])
-        self.policy = AlertPolicy(**policy)
-        self.alerts = []
-        self.now = at(0)
-        self.version = 0
-        self.in_hospital = True
-        self.ward.add([patient])
-
-    def labs(self, hours, values, name=None, arrives=None, **fields):
-        """Send a panel, or a new version of the one that was first sent for the hour `name`."""
-        self.version += 1
-        self.now = max(self.now, at(hours if arrives is None else arrives))
-        prefix = hours if name is None else name
-        fields["version"] = str(self.version)
-        self.ward.add(result(lab, value, hours, id=f"{prefix}-{lab}", **fields) for lab, value in values.items())
-        return self.review()
-
-    def retract(self, hours, names=WELL):
-        return self.labs(hours, dict.fromkeys(names), status="entered-in-error")
-
-    def risks(self, *percents, start=0, every=6):
-        for n, percent in enumerate(percents):
-            states = self.labs(start + every * n, risk(percent))
-        return states
-
-    def stay(self, name, start, end=None):
-        self.version += 1
-        self.now = max(self.now, at(end or start))
-        self.ward.add([Stay(name, "p", at(start), end and at(end), version=str(self.version))])
-        self.in_hospital = bool(self.ward.charts.chart("p").stays.ongoing())
-        return self.review()
-
-    def acknowledge(self):
-        self.alerts = [each.acknowledged("nurse", self.now) if each.state == "open" else each for each in self.alerts]
-
-    def change_rules(self, model=None, **policy):
-        latest = self.ward.assessments("p")[-1].time
-        charts = self.ward.charts
-        self.ward = Ward(MODELS[model]) if model else self.ward
-        self.ward.charts = charts
-        self.policy = AlertPolicy(**policy)
-        return self.review(history_until=latest)
-
-    def course(self):
-        chart = self.ward.charts.chart("p")
-        return Course(chart, self.ward.assess(chart), timedelta(hours=2))
-
-    def review(self, **options):
-        course = self.course()
-        alerts = review(self.policy, self.alerts, course, self.now, in_hospital=self.in_hospital, **options)
-        self.alerts = msgspec.json.decode(msgspec.json.encode(alerts), type=list[Alert])
-        assert review(self.policy, self.alerts, course, self.now, in_hospital=self.in_hospital) == self.alerts
-        return [alert.state for alert in self.alerts]
-
-    @property
-    def pages(self):
-        return sum(alert.paged is not None for alert in self.alerts)
 
 
 @pytest.mark.parametrize(
@@ -139,7 +60,7 @@ def test_a_step_leaves_its_state_alone_and_gives_the_same_again():
     bed = Bed()
     bed.risks(75, 98)
     first, second = bed.course().scored
-    context = Context(policy=bed.policy, now=at(6))
+    context = Context(policy=bed.policy, now=at(6), bedside=bed.ward.site.bedside)
     raised = step(context, AlertState(), first)
     worse = step(context, raised, second)
     assert (raised.alert.state, raised.alert.reasons, raised.alert.drivers) == ("open", ("high",), ("ldh",))
@@ -287,7 +208,8 @@ def test_a_vital_sign_that_raised_an_alert_must_be_measured_again():
     bed = Bed("covid-pooled")
     assert bed.labs(0, UNRELATED | ILL | {"spo2": 70, "respiratory_rate": 40}) == ["open"]
     assert bed.labs(30, UNRELATED | WELL) == bed.labs(36, UNRELATED | WELL) == ["open"]
-    assert bed.labs(42, UNRELATED | WELL | {"spo2": 97, "respiratory_rate": 16}) == ["resolved"]
+    better = UNRELATED | WELL | {"spo2": 97, "respiratory_rate": 16}
+    assert (bed.labs(42, better), bed.labs(48, better)) == (["open"], ["resolved"])
 
 
 @pytest.mark.parametrize(("lost", "state"), [("neutrophils_pct", "open"), ("ldh", "withdrawn")])
@@ -358,7 +280,7 @@ def test_age_alone_pages_nobody(model):
     normal = {name: NORMAL_RANGES[name].typical for name in MODELS[model].inputs if name in NORMAL_RANGES}
     assert bed.labs(0, normal | {"comorbidities": 3}) == []
     # One rule set has no rule for this patient. The other models all give a risk above the threshold, or a band.
-    assert (bed.ward.assessments("p")[-1].status == "scored") == (model != "cart-hamadan")
+    assert (bed.ward.assessments("p")[-1].status == "scored") == (model not in ("cart-hamadan", "news2"))
     sick = ILL | {"urea_nitrogen": 90, "ast": 300, "spo2": 80, "respiratory_rate": 36, "esr": 110, "aptt": 70}
     assert bed.labs(6, normal | sick) == ["open"]
     assert set(bed.alerts[0].drivers) <= set(sick)

@@ -102,8 +102,7 @@ class Replay:
             self.episodes.left_out["without times"] += 1
             return None
         self.stays_without_end += episode.stay.left is None
-        panel_span = timedelta(hours=self.site.windows.panel_hours)
-        stay = ReplayedStay(chart=chart, start=start, end=end, died=episode.died, panel_span=panel_span)
+        stay = ReplayedStay(chart=chart, start=start, end=end, died=episode.died, site=self.site)
         return Playback(self._ward, episode, feed, stay)
 
     def _note_results(self, patient: str, feed: Feed) -> None:

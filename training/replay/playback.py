@@ -33,7 +33,9 @@ class Playback:
         self._episode = episode
         self._triggers = trigger_kinds(ward.model)
         self._window = Window(lifetimes(ward.model, ward.site), self._triggers)
-        self._longest_panel = max(stay.panel_span, timedelta(microseconds=VITAL_SIGNS_SPAN))
+        self._longest_panel = max(
+            timedelta(hours=ward.site.windows.panel_hours), timedelta(microseconds=VITAL_SIGNS_SPAN)
+        )
         self._log = ReadingLog()
         self._trajectory: list[PanelAssessment] = []
         self._last_shown: dict[str, PanelAssessment] = {}

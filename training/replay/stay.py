@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from wardwatch.engine.alerts import Alert, AlertPolicy, Course, review
 from wardwatch.engine.alerts.evidence import Evidence
 from wardwatch.engine.alerts.progress import Progress, alerts_stay_as_they_are, progress_at
 from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.times import UNDATED
 
@@ -40,7 +41,7 @@ class ReplayedStay:
     start: datetime
     end: datetime
     died: bool
-    panel_span: timedelta
+    site: Site
     views: list[View] = field(default_factory=list)
     # Every distinct score that was ever shown, with when it first was.
     shown: list[tuple[datetime, PanelAssessment]] = field(default_factory=list)
@@ -62,7 +63,7 @@ class ReplayedStay:
             trajectory[view.unchanged :] = view.assessments
             if progress and progress.time <= view.changed_from:
                 recent = trajectory[bisect_left(trajectory, progress.time, key=time_of) :]
-                course = Course(self.chart, recent, self.panel_span, evidence=view.evidence, past=progress.past)
+                course = Course(self.chart, recent, self.site, evidence=view.evidence, past=progress.past)
                 if alerts_stay_as_they_are(progress, policy, alerts, course, view.now, in_hospital=True, retracted=()):
                     settled_until = max(self._settled_until[number], progress.time)
                     progress = progress_at(settled_until, policy, alerts, course, view.now, progress)
@@ -77,7 +78,7 @@ class ReplayedStay:
     def _whole_course(self, number: int, trajectory: Sequence[PanelAssessment], earlier: Course | None) -> Course:
         if number in self._short_courses:
             return self._short_courses[number]
-        course = Course(self.chart, trajectory, self.panel_span, earlier, evidence=self.views[number].evidence)
+        course = Course(self.chart, trajectory, self.site, earlier, evidence=self.views[number].evidence)
         if len(trajectory) <= _SHORT_COURSE:
             self._short_courses[number] = course
         return course

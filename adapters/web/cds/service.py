@@ -107,14 +107,15 @@ class CdsService:
         if settings.ward.by_list or self._is_known_to_be_unwatched(patient, has_prefetch=bool(prefetch)):
             return None
         manifest = self._monitor.model.manifest
-        ward = Ward(self._monitor.model, settings)
+        cohort = Cohort.of(settings.ward)
+        ward = Ward(self._monitor.model, settings, every_measurement=True, within_population=cohort.within_population)
         ward.charts.add(records_for(fhir_id, prefetch, settings=settings, manifest=manifest, client=self._client))
         chart = ward.charts.chart(fhir_id)
-        standing = eligibility(Cohort.of(settings.ward), chart, ward.assess(chart))
+        standing = eligibility(cohort, chart, ward.assess(chart))
         if not standing.in_hospital:
             return None
         expiry = fresh_until(standing.assessments, settings)
-        return summarize(chart, standing.assessments, expiry, trigger=manifest.trigger)
+        return summarize(chart, standing.assessments, expiry, site=ward.site, trigger=manifest.trigger)
 
     def _is_known_to_be_unwatched(self, patient: str, has_prefetch: bool) -> bool:
         """Say whether they were watched and have left, or the ward holds them and the call brings nothing new."""

@@ -25,7 +25,7 @@ class Watch:
 
     def __init__(self, ehr, database):
         self.ehr, self.events, self.now = ehr, [], NOW
-        ward = {"model": "lnlca", "silent_models": ["yan-tree"], "database": database}
+        ward = {"model": "lnlca", "cohort": "covid", "silent_models": ["yan-tree"], "database": database}
         self.monitor = Monitor(Settings(ward=ward, fhir={"url": ehr.url}), self.events.append, clock=lambda: self.now)
 
     def after(self, *resources, jobs=()):

@@ -142,10 +142,10 @@ def test_a_ward_and_bed_come_from_locations_that_are_pushed_later(open_ward):
     assert (ward.shown["p"].ward, ward.shown["p"].bed) == ("East 4", "7")
 
 
-def test_a_diagnosis_that_began_last_year_brings_nobody_in(open_ward):
+def test_a_diagnosis_that_began_last_year_brings_no_risk(open_ward):
     ward = open_ward(NOW)
-    ward.push(fhir_patient(), stay(), diagnosis(onsetDateTime=ago(24 * 300)))
-    assert ward.shown == {}
+    ward.push(fhir_patient(), stay(), diagnosis(onsetDateTime=ago(24 * 300)), *labs(ILL, 2))
+    assert (ward.shown["p"].risk, ward.shown["p"].is_outside_population) == (None, True)
 
 
 def test_an_admission_that_is_sent_in_a_mistyped_year_is_watched_and_discharged(open_ward):

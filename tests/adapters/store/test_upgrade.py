@@ -90,7 +90,7 @@ def test_a_patient_whom_the_old_rules_dropped_is_watched_again_and_not_pruned(wa
     heard(ward, hook)
     assert queries.patient_summaries(database).keys() == {*ALERTING, "hl7-well", "fhir-planned-end"}
     assert "fhir-planned-end" in open_alerts(ward)
-    assert [each["type"] for each in hook.accepted if each["patient"] == "fhir-planned-end"] == ["alert.raised"]
+    assert [each["type"] for each in hook.accepted if each["patient"] == "fhir-planned-end"] == []
     assert erasure.prune(database, at(13).timestamp()) == 1
 
 

@@ -79,7 +79,7 @@ def paged_by_rebuilding(model, patient, background, results, end, policy):
         if now <= end:
             ward.charts.add(arriving)
             chart = ward.charts.chart(patient)
-            alerts = review(policy, alerts, Course(chart, ward.assess(chart), timedelta(hours=2)), now)
+            alerts = review(policy, alerts, Course(chart, ward.assess(chart), ward.site), now)
     return [alert for alert in alerts if alert.paged]
 
 
