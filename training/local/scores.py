@@ -66,7 +66,7 @@ def score_cohort(history: History, models: Sequence[Model], condition: str | Non
     for batch, group in groupby(episodes, key=lambda episode: episode.chart.batch):
         own = list(group)
         for model, timeline, panels in zip(models, timelines, parts, strict=True):
-            assessed = AssessmentTable(model, timeline.table(batch), batch, timeline.site.bedside)
+            assessed = AssessmentTable(model, timeline.table(batch), batch, bedside=timeline.site.bedside)
             panels.append(_panels_of(assessed, own, timeline, first_patient=len(died), is_timed=history.is_timed))
         died += (episode.died for episode in own)
         sites += (history.hospitals.get(episode.chart.patient, "") for episode in own)
