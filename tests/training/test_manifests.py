@@ -59,11 +59,12 @@ def test_the_population_has_covid_only_if_every_patient_is_known_to(tmp_path, mo
     cohort = table(tmp_path, ["age", "crp", "platelets"], **more)
     data = load_dataset([cohort])
     fitted = Fitter(data, 0).fit(Method("", logistic, ("age", "crp"), scale="linear"))
-    for model in (export(fitted, data, 1, ABOUT).model, recalibrated(load_history(cohort), "covid-pooled")[0]):
+    trained = export(fitted, data, 1, ABOUT).model
+    for model, trigger in ((trained, "labs"), (recalibrated(load_history(cohort), "covid-pooled")[0], "both")):
         manifest = model.manifest
         assert manifest.population.condition == condition
         assert ("COVID" in manifest.population.description) == bool(condition)
-        assert (manifest.format_version, manifest.outcome.words, manifest.trigger) == (2, "death in hospital", "labs")
+        assert (manifest.format_version, manifest.outcome.words, manifest.trigger) == (2, "death in hospital", trigger)
 
 
 def test_a_public_cohort_is_known_to_have_covid_until_others_are_pooled_with_it(tmp_path, data):
