@@ -25,6 +25,7 @@ class _Explained(PanelAssessment, frozen=True, gc=False, kw_only=True):
 
 def explained(table: AssessmentTable) -> Iterator[PanelAssessment]:
     """Yield each of a table's assessments, in its order."""
+    table.panels.make_inputs(range(len(table)))
     intervals = (None if isnan(low) else (low, high) for low, high in table.interval.tolist())
     spreads = zip(intervals, table.next_test, strict=True)
     attributions = zip(table.scale, table.baseline.tolist(), table.contributions.tolist(), strict=True)

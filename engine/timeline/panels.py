@@ -11,6 +11,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from wardwatch.engine.bedside.findings import Unconfirmed
+from wardwatch.engine.models.arrays import objects
 from wardwatch.engine.records.table import Floats, Mask, Rows
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.artefacts import doubt_about
@@ -107,6 +108,8 @@ class PanelTable:
             batch=batch,
             site=timeline.site,
         )
+        # The panels whose inputs have been made, each with an entry for each slot.
+        self._inputs: dict[int, list[Input | None]] = {}
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -154,14 +157,32 @@ class PanelTable:
 
     def inputs(self, row: int) -> dict[str, Input]:
         """Return the wanted inputs that are known at a panel."""
-        values = self.values[row].tolist()
-        return {name: self.input(row, slot) for slot, name in enumerate(self._slots.wanted) if not isnan(values[slot])}
+        return {name: given for name, given in zip(self._slots.wanted, self._inputs_at(row), strict=False) if given}
 
     def inputs_beside(self, row: int) -> dict[str, Input]:
         """Return those of the inputs beside the wanted ones that are known at a panel."""
-        values = self.values[row].tolist()
-        slots = ((name, self._slots.of[name]) for name in self._slots.beside)
-        return {name: self.input(row, slot) for name, slot in slots if not isnan(values[slot])}
+        known = self._inputs_at(row)
+        slot_of = self._slots.of
+        return {name: given for name in self._slots.beside if (given := known[slot_of[name]])}
+
+    def _inputs_at(self, row: int) -> list[Input | None]:
+        if row not in self._inputs:
+            # Whoever asks for one of a patient's panels nearly always goes on to the later ones.
+            self.make_inputs(range(row, self._first_rows[self.groups.patient.item(row) + 1]))
+        return self._inputs[row]
+
+    def make_inputs(self, rows: range) -> None:
+        """Make the inputs of a run of panels at once, which is quicker than one panel at a time."""
+        own = slice(rows.start, rows.stop)
+        used = self._lookup.used[own]
+        is_known = ~np.isnan(self.values[own]) & (self._slots.is_wanted | self._slots.is_beside)
+        is_newest_measurement = is_known & self._slots.is_measurement & (used == self._lookup.newest[own])
+        inputs = np.full(used.shape, None, dtype=object)
+        inputs[is_newest_measurement] = objects(self.series.inputs(used[is_newest_measurement].tolist()))
+        positions, slots = (is_known & ~is_newest_measurement).nonzero()
+        for position, slot in zip(positions.tolist(), slots.tolist(), strict=True):
+            inputs[position, slot] = self.input(rows[position], slot)
+        self._inputs.update(zip(rows, inputs.tolist(), strict=True))
 
     def unconfirmed(self, row: int, inputs: Mapping[str, Input]) -> dict[str, Unconfirmed]:
         """Return those of a panel's inputs that may be a monitor's artefacts."""

@@ -266,20 +266,31 @@ class Series:
 
     def input(self, row: int) -> Input:
         """Return a valid row as an input."""
-        if row not in self._inputs:
-            rows = self.rows
-            given = self._as_input(rows.reading.item(row))
-            if rows.is_derived.item(row):
-                second = rows.second_reading.item(row)
-                sources = [given] if second == NONE else [given, self._as_input(second)]
-                derivation = self._derivation_of(row)
-                given = derived(derivation, rows.value.item(row), sources)
-                if derivation.caveat and given.number:
-                    given = given.with_note(derivation.caveat)
-                if (derivation.target, rows.reading.item(row)) in self._disputed:
-                    given = given.with_note(_dispute_note(derivation.target))
+        return self._inputs.get(row) or self.inputs([row])[0]
+
+    def inputs(self, rows: Sequence[int]) -> list[Input]:
+        """Return some valid rows as inputs. It is much quicker than asking for each."""
+        if new := [row for row in dict.fromkeys(rows) if row not in self._inputs]:
+            positions = np.array(new, dtype=np.intp)
+            self._inputs.update(zip(new, self._as_inputs(self.rows.reading[positions]), strict=True))
+            derived_rows = positions[self.rows.is_derived[positions]]
+            if len(derived_rows):
+                self._derive_inputs(derived_rows)
+        return [self._inputs[row] for row in rows]
+
+    def _derive_inputs(self, rows: Rows) -> None:
+        """Replace the inputs of some derived rows, which so far are those of their first sources."""
+        second_readings = self.rows.second_reading[rows]
+        seconds = iter(self._as_inputs(second_readings[second_readings != NONE]))
+        for row, second in zip(rows.tolist(), second_readings.tolist(), strict=True):
+            sources = [self._inputs[row]] if second == NONE else [self._inputs[row], next(seconds)]
+            derivation = self._derivation_of(row)
+            given = derived(derivation, self.rows.value.item(row), sources)
+            if derivation.caveat and given.number:
+                given = given.with_note(derivation.caveat)
+            if (derivation.target, self.rows.reading.item(row)) in self._disputed:
+                given = given.with_note(_dispute_note(derivation.target))
             self._inputs[row] = given
-        return self._inputs[row]
 
     def kept_input(self, row: int, bound_row: int) -> Input:
         """Return a row as an input that is used in place of a later bound."""
@@ -288,33 +299,49 @@ class Series:
         shown = bound.comparator + analyte.show(bound.number)
         return self.input(row).with_note(f"{analyte.name} is kept, because a bound ({shown}) agrees with it")
 
-    def _as_input(self, reading: int) -> Input:
-        """Return a valid reading as an input."""
+    def _as_inputs(self, readings: Rows) -> list[Input]:
+        """Return some valid readings as inputs."""
         table = self._table
-        analyte = table.analytes[table.analyte.item(reading)]
-        assert analyte is not None
-        name = analyte.name
-        result = table.result.item(reading)
-        test = table.results.tests[table.results.test.item(result)]
-        collection = table.collection.item(reading)
-        value = table.value.item(reading)
-        comparator = COMPARATOR_WORDS[table.comparator.item(reading)]
-        is_preliminary = test.status in PRELIMINARY
-        notes: tuple[str, ...] = ()
-        if is_preliminary:
-            notes += (f"{name} is preliminary" if test.status == "preliminary" else f"{name} may not be final",)
-        if comparator:
-            notes += (analyte.bound_note(value, comparator),)
-        if table.dates_only.item(collection) and analyte.is_measurement:
-            notes += (f"{name} has a date but no time, and counts from the start of that day",)
-        if (name, reading) in self._disputed:
-            notes += (_dispute_note(name),)
-        return stated(
-            analyte,
-            value,
-            time=dated(table.times[collection]),
-            source=table.results.ids[result] + test.part,
-            comparator=comparator,
-            preliminary=is_preliminary,
-            notes=notes,
+        results = table.results
+        result_of = table.result[readings]
+        collection_of = table.collection[readings]
+        columns = (
+            readings,
+            table.analyte[readings],
+            result_of,
+            results.test[result_of],
+            collection_of,
+            table.dates_only[collection_of],
+            table.value[readings],
+            table.comparator[readings],
         )
+        inputs = []
+        for reading, position, result, test_position, collection, is_date_only, value, bound in zip(
+            *[column.tolist() for column in columns], strict=True
+        ):
+            analyte = table.analytes[position]
+            assert analyte is not None
+            name = analyte.name
+            test = results.tests[test_position]
+            comparator = COMPARATOR_WORDS[bound]
+            is_preliminary = test.status in PRELIMINARY
+            notes: tuple[str, ...] = ()
+            if is_preliminary:
+                notes += (f"{name} is preliminary" if test.status == "preliminary" else f"{name} may not be final",)
+            if comparator:
+                notes += (analyte.bound_note(value, comparator),)
+            if is_date_only and analyte.is_measurement:
+                notes += (f"{name} has a date but no time, and counts from the start of that day",)
+            if (name, reading) in self._disputed:
+                notes += (_dispute_note(name),)
+            given = stated(
+                analyte,
+                value,
+                time=dated(table.times[collection]),
+                source=results.ids[result] + test.part,
+                comparator=comparator,
+                preliminary=is_preliminary,
+                notes=notes,
+            )
+            inputs.append(given)
+        return inputs
