@@ -100,6 +100,16 @@ def test_both_stays_are_scored_with_their_own_age(tmp_path):
     assert run.status == 0
 
 
+def test_a_readmission_is_two_stays_and_only_the_second_ended_in_death(tmp_path):
+    (tmp_path / "admissions.csv").write_text(STAYS)
+    (tmp_path / "labs.csv").write_text(LABS)
+    stays = load_history(str(tmp_path)).charts.chart("p1").stays
+    assert [(each.id, stays.outcome(each.id)) for each in stays.admissions] == [("e1", "discharged"), ("e2", "died")]
+    rows = wardwatch("score", tmp_path, "--format", "jsonl").rows
+    used = [(row["encounter"], row["inputs"]["crp"]["value"], row["inputs"]["platelets"]["value"]) for row in rows]
+    assert used == [("e1", 95, 160), ("e2", 195, 100)]
+
+
 def test_a_death_in_every_stay_is_an_error(tmp_path):
     with pytest.raises(TrainingError, match="a stay after the one in which they died"):
         counted(tmp_path, STAYS.replace(",0\n", ",1\n"), SECOND_LABS)
