@@ -165,6 +165,8 @@ class Stages:
         claims = {(each.id, each.patient) for each in parcel.others if isinstance(each, _Versioned) and each.id}
         # A specimen may name no patient, so a bucket also claims those that its results refer to.
         claims.update((each.specimen_id, each.patient) for each in parcel.results.collections if each.specimen_id)
+        reported = (each for each in parcel.others if isinstance(each, Specimen) and each.specimen_id)
+        claims.update((each.specimen_id, each.patient) for each in reported)
         has_id = np.fromiter(map(bool, parcel.results.ids), bool)
         hashes = np.concatenate([hashed(filter(None, parcel.results.ids)), hashed(name for name, _ in claims)])
         buckets = np.concatenate([bucket_of_row[has_id], self.buckets_of(patient for _, patient in claims)])
@@ -197,7 +199,7 @@ class Stages:
         lent: defaultdict[int, list[Record]] = defaultdict(list)
         for patient, others in holders.items():
             records = charts.records_of(patient)
-            for name in {record.specimen_id for record in records if isinstance(record, Result)}:
+            for name in {record.specimen_id for record in records if isinstance(record, Result | Specimen)}:
                 records += specimens.get(name, ())
             for holder in others:
                 lent[holder] += records

@@ -218,6 +218,8 @@ class Documents:
             records.append(conditions.diagnosis(resource, found.source, patient, found.origin, found.position))
         elif isinstance(resource, shapes.Encounter):
             records.append(encounters.stay(resource, found.id or _digest(found.raw), self._subjects, scope))
+        elif isinstance(resource, shapes.Specimen) and (found.id or specimens.identifiers(resource)):
+            records += specimens.records(resource, found.id, self._subjects.patient(resource.subject, scope))
         elif not found.id:
             if isinstance(resource, shapes.Patient):
                 self._refuse(found, "it has no id, so no result can refer to it")
@@ -225,21 +227,34 @@ class Documents:
                 self._report.other_resources[found.type] += 1
         elif isinstance(resource, shapes.Patient):
             records.append(patients.patient(resource, found.id, scope))
-        elif isinstance(resource, shapes.Specimen):
-            records.append(specimens.specimen(resource, found.id, self._subjects.patient(resource.subject, scope)))
         elif isinstance(resource, shapes.Location):
             records.append(locations.location(resource, found.id, scope))
 
     def _note_report(self, report: _Found, scope: Scope, first_record: int) -> None:
-        """Give a report's specimen to the results that it contains, and note it for the others of its Bundle."""
+        """Give a report's specimen to the results that it contains, and note it for those that it lists."""
         links = _REPORT_LINKS.decode(report.raw)
         if not links.specimen:
             return
         sample = specimens.referred_to(links.specimen, scope)
         self.records[first_record:] = map(sample.given_to, as_objects(self.records[first_record:]))
-        for reference in links.result or ():
-            if name := scope.id_of(reference, "Observation"):
-                self._reported_samples[name] = sample
+        names = [name for reference in links.result or () if (name := scope.id_of(reference, "Observation"))]
+        self._reported_samples |= dict.fromkeys(names, sample)
+        # A listed result may also have come earlier, or may come again without its report.
+        results = tuple(f"Observation/{name}" for name in names if "#" not in name)
+        if results and (patient := self._subjects.patient(links.subject, scope)):
+            version, updated = _version(report)
+            specimen = Specimen(
+                id=report.source or _digest(report.raw),
+                patient=patient,
+                kind=sample.kind,
+                fault=sample.fault,
+                collected=sample.collected,
+                version=version,
+                updated=updated,
+                results=results,
+                specimen_id=sample.id,
+            )
+            self.records.append(specimen)
 
     def _other(self, found: _Found, resource: shapes.Other, depth: int) -> None:
         self._report.other_resources[found.type] += 1

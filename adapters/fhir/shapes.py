@@ -151,6 +151,7 @@ class Specimen(Resource):
 class ReportLinks(Shape):
     """What a DiagnosticReport refers to."""
 
+    subject: Reference | None = None
     specimen: list[NamedReference] | NamedReference | None = None
     result: list[Reference] | None = None
 

@@ -4,9 +4,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from wardwatch.adapters.fhir import concepts, shapes
-from wardwatch.adapters.fhir.references import Scope, address
+from wardwatch.adapters.fhir.references import Scope, address, identifier_key
 from wardwatch.engine.records import Codes, Record, Result, Specimen
 from wardwatch.engine.terminology.specimens import unfit_reason
+from wardwatch.engine.timeline.specimens import names_its_specimen
 from wardwatch.engine.times import Moment
 
 # `unavailable` is not among these, because a specimen that its tests used up has that status.
@@ -32,13 +33,13 @@ class Sample(Struct, frozen=True):
 
     def given_to(self, record: Record) -> Record:
         """Return a result as measured in this sample, unless it names one of its own."""
-        if not isinstance(record, Result) or record.specimen or record.specimen_id:
+        if not isinstance(record, Result) or names_its_specimen(record):
             return record
         return replace(
             record,
             time=record.time or self.collected,
             fault=record.fault or self.fault,
-            specimen=self.kind,
+            specimen=record.specimen + self.kind,
             specimen_id=self.id,
         )
 
@@ -57,7 +58,23 @@ def specimen(resource: shapes.Specimen, name: str, patient: str) -> Specimen:
         status="amended" if fault else "final",
         version=resource.version,
         updated=resource.updated,
+        identifiers=identifiers(resource),
     )
+
+
+def records(resource: shapes.Specimen, name: str, patient: str) -> list[Specimen]:
+    """Return the records of a Specimen that is not contained. Without a `name`, it must have an identifier."""
+    own = specimen(resource, name or identifiers(resource)[0], patient)
+    if patient:
+        return [own]
+    # It is on no patient's chart, so it also goes under each identifier that a system makes unique.
+    unique = (each for each in own.identifiers if each != own.id and not each.startswith("|"))
+    return [own, *(replace(own, id=each) for each in unique)]
+
+
+def identifiers(resource: shapes.Specimen) -> tuple[str, ...]:
+    """Return a Specimen's identifiers, as a reference to one of them is resolved."""
+    return tuple(filter(None, map(identifier_key, resource.identifier or ())))
 
 
 def unreadable(name: str, version: str, updated: str | None) -> Specimen:

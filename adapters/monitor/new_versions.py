@@ -153,6 +153,7 @@ class NewVersions:
                     digest: readings[id(each)] for digest, each in changed.items() if id(each) in readings
                 }
                 self._take(name, held[name], changed, changed_readings)
+                self._note_specimens(held[name].values(), changed.values(), changes)
         self._share_specimens()
 
     def restore(self, by_name: Mapping[str, Sequence[Kept]]) -> None:
@@ -190,7 +191,8 @@ class NewVersions:
         self._read(_IN_RECORDS, self._names, periods, self._stored)
         results = {record.id for record in records if isinstance(record, Entry)}
         self._read(_IN_UNUSED, results - self._stored.keys(), periods, self._unused)
-        for some in chunks({codec.name_of(each) for each in records if isinstance(each, Specimen)}, _NAMES_AT_ONCE):
+        specimens = {name for each in records if isinstance(each, Specimen) for name in _names_of(each)}
+        for some in chunks(specimens, _NAMES_AT_ONCE):
             for row in self.ask(_SPECIMEN_USERS, {"names": some}):
                 self._specimen_users[row.name].add(row.patient)
 
@@ -245,8 +247,6 @@ class NewVersions:
                 self.changes.has_visit_news |= not is_resend
             elif isinstance(version, Location):
                 self.changes.has_location_news = True
-            elif isinstance(version, Specimen):
-                self.changes.unsettled |= self._specimen_users[name]
 
     def _keep(
         self,
@@ -274,6 +274,18 @@ class NewVersions:
                         (owner, Version(digest, stored.times[digest], codec.as_stored(version)))
                     )
         stored.versions = versions
+
+    def _note_specimens(
+        self, held: Iterable[Kept], changed: Iterable[Kept], changes: Mapping[str, Mapping[str, Kept]]
+    ) -> None:
+        """Note the patients whose earlier results a new version of a specimen may be about."""
+        unsettled = self.changes.unsettled
+        unsettled.update(each.patient for each in held if isinstance(each, Specimen))
+        for specimen in (each for each in changed if isinstance(each, Specimen)):
+            unsettled.update(*(self._specimen_users[name] for name in _names_of(specimen)))
+            # A report that comes with all its results bears on nothing earlier.
+            if not all(map(changes.get, specimen.results)):
+                unsettled.add(specimen.patient)
 
     def _note_retractions(self, name: str, held: Iterable[Kept], changed: Iterable[Kept]) -> None:
         earlier = [each.source for each in held if isinstance(each, Entry)]
@@ -384,7 +396,13 @@ def _measurement(result: Result) -> tuple[object, ...]:
     return result.patient, time, result.code, result.value, result.unit
 
 
+def _names_of(specimen: Specimen) -> list[str]:
+    """Return the names under which the references to a specimen are stored."""
+    # No stored reference holds a null character, and PostgreSQL refuses to look for one.
+    return [codec.name_of(Specimen(name, "")) for name in (specimen.id, *specimen.identifiers) if "\0" not in name]
+
+
 def _specimen_name(record: Kept) -> str:
-    if isinstance(record, Result) and record.specimen_id:
+    if isinstance(record, Result | Specimen) and record.specimen_id:
         return codec.name_of(Specimen(record.specimen_id, ""))
     return ""

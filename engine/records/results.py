@@ -74,7 +74,7 @@ class Result(Struct, frozen=True, gc=False):
 
 
 class Specimen(Struct, frozen=True, gc=False):
-    """One version of a sample that results refer to by id."""
+    """One version of a sample that results refer to, or that a report names for its results."""
 
     id: str
     patient: str
@@ -88,6 +88,11 @@ class Specimen(Struct, frozen=True, gc=False):
     updated: Moment | None = None
     received: Moment | None = None
     states: tuple[str, ...] = ()
+    # The other names by which its patient's results may refer to it.
+    identifiers: tuple[str, ...] = ()
+    # Where a report names it: the ids of that report's results, and the `Specimen` that says more.
+    results: tuple[str, ...] = ()
+    specimen_id: str = ""
 
 
 def place(origin: str, position: int) -> str:

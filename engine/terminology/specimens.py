@@ -94,6 +94,11 @@ def _kinds(specimen: Codes) -> dict[str, str]:
     return kinds
 
 
+def is_known_specimen(specimen: Codes) -> bool:
+    """Say whether some codes and words name any kind of specimen."""
+    return bool(specimen and _kinds(specimen))
+
+
 def _is_from_oximeter(code: str | Codes, specimen: Codes) -> bool:
     """Say whether a saturation's code or method names a pulse oximeter, which needs no specimen."""
     # The input's own name stands for any saturation.

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -35,12 +35,13 @@ from wardwatch.engine.timeline.linked_records import Filed, LinkedPatients, afte
 from wardwatch.engine.timeline.periods import Draws, Period
 from wardwatch.engine.timeline.person import Person, death_of, person_of
 from wardwatch.engine.timeline.places import Locations
+from wardwatch.engine.timeline.specimens import Specimens
 from wardwatch.engine.timeline.standing import ResultVersions, place_in_stays, refuse_shared_ids
 from wardwatch.engine.timeline.stay_versions import periods_of
 from wardwatch.engine.timeline.stays import Stays
 from wardwatch.engine.timeline.undisputed import UndisputedResults
 from wardwatch.engine.timeline.validation import ResultValidator
-from wardwatch.engine.timeline.versions import Versions, latest
+from wardwatch.engine.timeline.versions import Versions
 from wardwatch.engine.timeline.visit_events import in_recorded_order
 
 # Enough for the work on columns to outweigh the cost of starting it, and few enough to stay small in memory.
@@ -65,7 +66,7 @@ class Charts:
         self._classes = PatientClasses(self.site.patient_classes)
         self._entries = Versions[Entry](self._validator.known_content)
         self._undisputed: UndisputedResults | None = None
-        self._specimens = Versions[Specimen]()
+        self._specimens = Specimens()
         self._patients = Versions[Patient]()
         self._stays = Versions[Stay]()
         self._locations = Locations()
@@ -90,7 +91,7 @@ class Charts:
             elif isinstance(record, Registration):
                 self._issuers[record.patient].add(record.issuer)
             elif isinstance(record, Specimen):
-                self._specimens.add((record,))
+                self._specimens.add(record)
             elif isinstance(record, Location):
                 self._locations.add(record)
             elif isinstance(record, Outcome):
@@ -115,9 +116,12 @@ class Charts:
         versions = self._versions_of({each.id for each in named if isinstance(each, Entry | Stay)})
         touched = {record.patient for record in (*records, *versions)}
         if specimens := {each.id for each in records if isinstance(each, Specimen) and not each.patient}:
-            for patient, entries in self._entries.by_patient.items():
-                if any(isinstance(each, Result) and each.specimen_id in specimens for each in entries):
-                    touched.add(patient)
+            referring = chain(*self._entries.by_patient.values(), *self._specimens.versions.by_patient.values())
+            touched.update(
+                each.patient
+                for each in referring
+                if isinstance(each, Result | Specimen) and each.specimen_id in specimens
+            )
         return {member for patient in touched if patient for member in self.linked_to(patient)}
 
     def linked_to(self, patient: str) -> list[str]:
@@ -157,7 +161,7 @@ class Charts:
             *self._patients.versions_of(patient),
             *self._undisputed_of(patient),
             *self._versions_of(dict.fromkeys(record.id for record in own)),
-            *self._specimens.by_patient.get(patient, ()),
+            *self._specimens.versions.by_patient.get(patient, ()),
             *(Registration(patient, issuer) for issuer in self._issuers.get(patient, ())),
         ]
 
@@ -200,16 +204,18 @@ class Charts:
         table = dataclasses.replace(table, ids=ids, originals=())
         entangled = {*self._links, *self._entries.withdrawals}
         by_collection = [
-            each.patient in entangled or bool(each.specimen_id and self._specimens.versions_of(each.specimen_id))
+            each.patient in entangled
+            or bool(each.specimen_id and self._specimens.knows(each.specimen_id, each.patient))
             for each in table.collections
         ]
         is_disputed = np.array(by_collection, dtype=bool)[table.collection]
         is_disputed |= np.array([bool(test.states) for test in table.tests], dtype=bool)[table.test]
         distinct = set(ids)
-        filed = {each.id for entries in self._entries.by_patient.values() for each in entries}
-        if len(distinct) < len(ids) or not filed.isdisjoint(distinct):
+        named = {each.id for entries in self._entries.by_patient.values() for each in entries}
+        named.update(self._specimens.listed_results)
+        if len(distinct) < len(ids) or not named.isdisjoint(distinct):
             counts = Counter(ids)
-            is_disputed |= np.array([counts[name] > 1 or name in filed for name in ids], dtype=bool)
+            is_disputed |= np.array([counts[name] > 1 or name in named for name in ids], dtype=bool)
         if is_disputed.any():
             self.add(map(table.result, np.flatnonzero(is_disputed).tolist()))
             table = table.take(np.flatnonzero(~is_disputed))
@@ -280,7 +286,11 @@ class Charts:
         versions = ResultVersions()
         for patient, filing in filings.items():
             versions.add(*filing.records._entries.of(patient))
-        results = list(map(self._with_specimen, versions.results)) if self._specimens.by_patient else versions.results
+        results = (
+            list(map(self._with_specimen, versions.results))
+            if self._specimens.versions.by_patient
+            else versions.results
+        )
         readings = self._validator.check_records(results, undisputed)
         versions.refuse_outdated(readings)
 
@@ -316,16 +326,5 @@ class Charts:
     def _named(self, entry: Entry) -> Entry:
         return replace(entry, id=self._validator.name_for(entry)) if isinstance(entry, Result | Diagnosis) else entry
 
-    def _with_specimen(self, result: Result | Diagnosis) -> Result | Diagnosis:
-        """Return a result with what the specimen that it refers to says of it."""
-        if isinstance(result, Diagnosis):
-            return result
-        for specimen in latest(list(self._specimens.versions_of(result.specimen_id))):
-            is_anothers = specimen.patient and specimen.patient not in self.linked_to(result.patient)
-            result = replace(
-                result,
-                specimen=result.specimen + specimen.kind,
-                fault=result.fault or specimen.fault or ("its specimen is another patient's" if is_anothers else ""),
-                time=result.time or specimen.collected,
-            )
-        return result
+    def _with_specimen(self, record: Result | Diagnosis) -> Result | Diagnosis:
+        return self._specimens.joined(record, self.linked_to(record.patient)) if isinstance(record, Result) else record

@@ -72,7 +72,8 @@ class FeedReader:
         records = list(dict.fromkeys(record for patient in linked for record in self._charts.records_of(patient)))
         background: list[Record] = [each for each in records if not isinstance(each, Entry)]
         entries = [each for each in records if isinstance(each, Entry)]
-        specimens = self._unowned_specimens.keys() & {each.specimen_id for each in entries if isinstance(each, Result)}
+        referred_to = {each.specimen_id for each in records if isinstance(each, Result | Specimen)}
+        specimens = self._unowned_specimens.keys() & referred_to
         background += (self._unowned_specimens[name] for name in specimens)
         arrivals = sorted(self._arrivals(chart, entries), key=lambda each: (each.time, each.entry.id))
         stands_alone = len(linked) == 1 and all(each.patient in (chart.patient, "") for each in records)

@@ -23,6 +23,11 @@ RECORDS = st.one_of(
     st.builds(result, st.just("ldh"), st.integers(200, 900), HOURS, PATIENTS, specimen_id=SPECIMENS),
     st.builds(result, st.just("crp"), st.integers(5, 90), HOURS, PATIENTS, encounter=PATIENTS.map("{}:v".format)),
     st.builds(Specimen, SPECIMENS, PATIENTS | st.just(""), KINDS, version=VERSIONS),
+    st.builds(Specimen, st.just("s4"), PATIENTS, KINDS, version=VERSIONS, identifiers=st.tuples(SPECIMENS)),
+    st.builds(result, st.just("ldh"), st.integers(200, 900), HOURS, PATIENTS, id=st.just("listed"), version=VERSIONS),
+    st.builds(
+        Specimen, st.just("report"), PATIENTS, version=VERSIONS, results=st.just(("listed",)), specimen_id=SPECIMENS
+    ),
     st.builds(Patient, PATIENTS, replaces=st.tuples(PATIENTS), version=VERSIONS),
     st.builds(Patient, PATIENTS, replaced_by=PATIENTS, version=VERSIONS),
     PATIENTS.map(lambda name: Stay(f"{name}:v", name, at(0))),

@@ -31,6 +31,12 @@ def report(**elements):
     return {"resourceType": "DiagnosticReport", "id": "r", "status": "final"} | elements
 
 
+def listing(reference, **elements):
+    """Return a report that lists the later LDH, and names a specimen."""
+    links = {"subject": {"reference": "Patient/p"}, "result": [{"reference": "Observation/later"}]}
+    return report(specimen=[{"reference": reference}], **links | elements)
+
+
 def ward_of(*sources, problems=0, **site):
     ward = Ward("lnlca", Site(**site))
     received = [fhir.read(source) for source in sources]
@@ -50,6 +56,7 @@ def ways_to_send(sample):
     referring = later_ldh(specimen={"reference": "Specimen/s"})
     contained = {"specimen": [{"reference": "#s"}], "contained": [later_ldh(), sample]}
     identifier = {"system": "urn:lab", "value": "7"}
+    identified = sample | {"identifier": [{"value": "tube 1"}, identifier]}
     by_urn = [{"fullUrl": "urn:uuid:1", "resource": sample | {"id": None}}]
     unnamed_result = {"fullUrl": "urn:uuid:2", "resource": later_ldh(id=None)}
     return {
@@ -59,6 +66,22 @@ def ways_to_send(sample):
         "by urn": [bundle([later_ldh(specimen={"reference": "urn:uuid:1"}), *by_urn])],
         "by identifier": [
             bundle([later_ldh(specimen={"identifier": identifier}), sample | {"identifier": [identifier]}])
+        ],
+        "by identifier, later": [later_ldh(specimen={"identifier": identifier}), identified],
+        "by identifier, earlier": [identified, later_ldh(specimen={"reference": "Specimen?identifier=urn:lab|7"})],
+        "by identifier, without a subject": [
+            later_ldh(specimen={"identifier": identifier}),
+            identified | {"subject": None} if sample["subject"] == {"reference": "Patient/p"} else identified,
+        ],
+        "by identifier, without an id": [later_ldh(specimen={"identifier": identifier}), identified | {"id": None}],
+        "by a later report": [later_ldh(), listing("Specimen/s"), sample],
+        "by an earlier report": [sample, listing("Specimen/s"), later_ldh()],
+        "in a later report": [later_ldh(), listing("#s", contained=[sample])],
+        "by a report and an identifier": [later_ldh(), listing("Specimen?identifier=urn:lab|7"), identified],
+        "by a report, beside a method": [bundle([later_ldh(method={"text": "IFCC"}), listing("Specimen/s"), sample])],
+        "by a report, before a correction": [
+            bundle([later_ldh(), listing("Specimen/s"), sample]),
+            later_ldh(status="corrected"),
         ],
         "in a later file": [ndjson([referring]), ndjson([sample])],
         "in an earlier file": [ndjson([sample]), ndjson([referring])],
@@ -124,6 +147,29 @@ def test_a_report_on_two_fluids_does_not_say_which_a_result_is_from():
     samples = [specimen(PLEURAL), specimen(SERUM, id="t")]
     both = report(specimen=[{"reference": "#s"}, {"reference": "#t"}], contained=[later_ldh(), *samples])
     assert reading(both).value == 1900
+
+
+def later_values(*sources):
+    readings = ward_of(*sources).charts.chart("p").readings
+    return [each.value for each in readings if each.result.id == "Observation/later"]
+
+
+def test_an_identifier_leads_only_to_the_patients_own_specimens_and_to_what_they_share():
+    numbered = {"identifier": [{"value": "1"}]}
+    result = later_ldh(specimen={"identifier": {"value": "1"}})
+    pleural = specimen(**numbered)
+    assert later_values(result, pleural | {"subject": {"reference": "Patient/other"}}) == [1900]
+    assert later_values(result, pleural, specimen(SERUM, id="t", **numbered)) == [1900]
+    assert later_values(result, pleural, specimen(id="t", **numbered)) == [None]
+    assert later_values(result, pleural | {"meta": {"versionId": "1"}}, specimen(meta={"versionId": "2"})) == [1900]
+
+
+def test_a_report_gives_way_to_the_results_own_specimen_and_to_its_own_correction():
+    first = listing("Specimen/s", meta={"versionId": "1"})
+    assert later_values(later_ldh(specimen={"display": "Serum"}), first, specimen()) == [1900]
+    assert later_values(later_ldh(), first | {"subject": {"reference": "Patient/other"}}, specimen()) == [1900]
+    for correction in ({"specimen": [{"display": "Serum"}]}, {"result": [{"reference": "Observation/other"}]}):
+        assert later_values(later_ldh(), first | correction | {"meta": {"versionId": "2"}}, first, specimen()) == [1900]
 
 
 def test_a_result_without_a_time_takes_its_specimens():

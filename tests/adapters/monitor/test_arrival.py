@@ -2,12 +2,14 @@
 
 import tempfile
 from datetime import timedelta
+from itertools import permutations
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from live import ILL, NOW, WELL, admitted, ago, labs, stay
 from messages import adt, oru, stamp
+from msgspec.structs import replace
 from stored_ward import StoredWard
 
 from support import fhir_patient
@@ -113,6 +115,50 @@ def test_a_specimen_that_names_no_patient_reaches_its_results(ward, specimen_fir
     assert (any(ward.values("ldh")), ward.monitor.alerts()) == (False, [])
     ward.monitor.receive([Specimen("tube", "", (("", "serum"),))])
     assert ward.values("ldh") == [ILL["ldh"]]
+
+
+PLEURAL = (("", "pleural fluid"),)
+LINKS = {
+    "by identifier": ("lab|7", [Specimen("tube", "p", PLEURAL, identifiers=("lab|7",))]),
+    "by a report": (
+        "",
+        [Specimen("tube", "", PLEURAL), Specimen("report", "p", results=("early",), specimen_id="tube")],
+    ),
+    "by a report and an identifier": (
+        "",
+        [
+            Specimen("tube", "p", PLEURAL, identifiers=("lab|7",)),
+            Specimen("report", "p", results=("early",), specimen_id="lab|7"),
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize(("reference", "specimens"), LINKS.values(), ids=LINKS)
+def test_a_specimen_reaches_a_result_from_early_in_a_long_stay_in_any_order(ward, reference, specimens):
+    for number, order in enumerate(permutations(range(len(specimens) + 1))):
+        patient = f"p{number}"
+        early = Result(
+            patient, NOW - timedelta(days=20, hours=12), "ldh", 1900, id=f"early{number}", specimen_id=reference
+        )
+        own = [
+            replace(
+                each,
+                id=f"{each.id}{number}",
+                patient=each.patient and patient,
+                results=each.results and (early.id,),
+                specimen_id=each.specimen_id.replace("tube", f"tube{number}"),
+            )
+            for each in specimens
+        ]
+        days = (NOW - timedelta(days=day) for day in range(25))
+        usual = [Result(patient, day, name, value) for day in days for name, value in ILL.items()]
+        ward.monitor.receive([Patient(patient, "1950-01-15"), *usual])
+        for position in order:
+            ward.monitor.receive([(early, *own)[position]])
+        assert set(ward.values("ldh", patient)) == {ILL["ldh"]}
+        ward.monitor.receive([replace(own[0], kind=(("", "serum"),))])
+        assert set(ward.values("ldh", patient)) == {ILL["ldh"], 1900}
 
 
 def test_a_renamed_ward_is_shown_after_the_next_sweep(ward):
