@@ -6,6 +6,8 @@ from typing import Literal
 from msgspec import field
 
 from wardwatch.engine.bedside.findings import NO_FINDINGS, Bedside
+from wardwatch.engine.bedside.news2 import INPUTS as NEWS2_INPUTS
+from wardwatch.engine.models.manifest import Band
 from wardwatch.engine.models.model import Assessment
 from wardwatch.engine.timeline.inputs import Input
 
@@ -46,6 +48,23 @@ class PanelAssessment(Assessment, frozen=True, gc=False):
     def news2(self) -> int | None:
         """The points of NEWS2, or None if none of its signs is known. With some missing, they are a lower bound."""
         return self.bedside.news2.points if self.bedside.news2 else None
+
+    @property
+    def news2_band(self) -> Band | None:
+        """The band of NEWS2. It is None for a lower bound that calls for no response."""
+        return self.bedside.news2.band if self.bedside.news2 else None
+
+    @property
+    def news2_missing(self) -> tuple[str, ...]:
+        """The signs whose lack makes NEWS2 a lower bound."""
+        return self.bedside.news2.missing if self.bedside.news2 else ()
+
+    @property
+    def bedside_inputs(self) -> dict[str, Input]:
+        """The values behind NEWS2 and the critical values, where `inputs` does not have them."""
+        behind = (*NEWS2_INPUTS, *self.critical)
+        known = self.bedside.inputs.items()
+        return {name: given for name, given in known if name in behind and name not in self.inputs}
 
     @property
     def critical(self) -> tuple[str, ...]:

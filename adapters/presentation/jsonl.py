@@ -5,9 +5,8 @@ from typing import Any
 from msgspec.structs import asdict
 
 from wardwatch.engine.assessment import PanelAssessment
-from wardwatch.engine.bedside.news2 import INPUTS as NEWS2_INPUTS
 from wardwatch.engine.models.model import Assessment
-from wardwatch.engine.timeline.inputs import Input, stated
+from wardwatch.engine.timeline.inputs import stated
 
 _FIELDS_OF_A_PANEL = (
     *("id", "patient", "encounter", "time", "trigger"),
@@ -19,7 +18,6 @@ def as_json(assessment: PanelAssessment) -> dict[str, Any]:
     """Return a panel's assessment in a form that `msgspec.json.encode` and `msgspec.to_builtins` take."""
     model = assessment.scored_by
     interval, next_test = assessment.spread()
-    news2 = assessment.bedside.news2
     return {
         "id": assessment.id,
         "patient": assessment.patient,
@@ -39,11 +37,11 @@ def as_json(assessment: PanelAssessment) -> dict[str, Any]:
         "points": assessment.points,
         "rule": assessment.rule,
         "news2": assessment.news2,
-        "news2_band": news2.band if news2 else None,
-        "news2_missing": news2.missing if news2 else (),
+        "news2_band": assessment.news2_band,
+        "news2_missing": assessment.news2_missing,
         "critical": assessment.critical,
         "inputs": assessment.inputs,
-        "bedside_inputs": _bedside_inputs(assessment),
+        "bedside_inputs": assessment.bedside_inputs,
         "missing": assessment.missing,
         "imputed": assessment.imputed,
         "warnings": assessment.warnings,
@@ -61,13 +59,6 @@ def answer_as_json(assessment: Assessment) -> dict[str, Any]:
     }
     fields = as_json(PanelAssessment(**asdict(assessment), inputs=inputs))
     return {name: value for name, value in fields.items() if name not in _FIELDS_OF_A_PANEL}
-
-
-def _bedside_inputs(assessment: PanelAssessment) -> dict[str, Input]:
-    """Return the values behind NEWS2 and the critical values, where the model's own inputs do not have them."""
-    behind = (*NEWS2_INPUTS, *assessment.critical)
-    known = assessment.bedside.inputs.items()
-    return {name: given for name, given in known if name in behind and name not in assessment.inputs}
 
 
 def _explanation(assessment: Assessment) -> dict[str, Any] | None:
