@@ -38,10 +38,10 @@ _AMOUNT = r"(?<![\w.,])(\d{1,3}(?:[.,]\d+)?|[.,]\d+) ?"
 _FLOW = re.compile(_AMOUNT + r"(?:l|lt|ltrs?|lit(?:er|re)s?)(?: ?(?:/|per) ?m(?:in(?:ute)?)?|pm)?(?=$|[^a-z/]|n[cp]\b)")
 _PERCENT = re.compile(_AMOUNT + "%")
 _AIR = _any_of(
-    r"(room|ambient) ?air|air|o?ra|r/a|r\.a\.?|svra|svia|^a$|none|nil",
+    r"(oxygen|o2)[:( ]+(none|no|nil)|(room|ambient)[- ]?air|air|o?ra|r/a|r\.a\.?|svra|svia|^a$|none|nil",
     r"(no|not on|off|without) (supplemental |supplementary |added )?(oxygen|o2)( therapy)?( device)?|no device",
 )
-_FILLERS = _any_of(r"patient|pt|is|on|in|via|at|breathing|self[- ]?ventilating|sv|spontaneous(ly)?|fio2|a")
+_FILLERS = _any_of(r"patient|pt|is|on|in|via|at|breathing|self[- ]?ventilating|sv|spontaneous(ly)?|required|fio2|a")
 # These give oxygen, whatever else the text says.
 _OXYGEN_DEVICE = _any_of(
     r"o2|oxygen\w*|nasal (cannulae?|canula|cannulas|prongs?|specs|catheter)|cannulae?|l?n[cp]|n/c|prongs",
@@ -72,9 +72,11 @@ def is_on_oxygen(text: str) -> bool | None:
     flows = _amounts(_FLOW, text)
     percentages = _amounts(_PERCENT, text)
     rest = _AIR.sub(" ", _PERCENT.sub(" ", _FLOW.sub(" ", text)))
+    if any(flows):
+        return True
     if _NOT_IN_USE.search(rest) or any(not OXYGEN_IN_AIR <= each <= 100 for each in percentages):
         return None
-    if any(flows) or any(each > OXYGEN_IN_AIR for each in percentages) or _OXYGEN_DEVICE.search(rest):
+    if any(each > OXYGEN_IN_AIR for each in percentages) or _OXYGEN_DEVICE.search(rest):
         return True
     says_air = bool(flows or percentages or _AIR.search(text))
     if says_air and _has_only(rest, _FILLERS, _BREATHING_SUPPORT):
@@ -85,8 +87,11 @@ def is_on_oxygen(text: str) -> bool | None:
 def names_only_oxygen_or_air(text: str) -> bool:
     """Say whether a text says what a patient is breathing, and nothing else."""
     known = (_FLOW, _PERCENT, _AIR, _OXYGEN_DEVICE, _BREATHING_SUPPORT, _FILLERS)
-    # A lone A after a number is the flag for abnormal.
-    return _plain(text).strip("()") != "a" and is_on_oxygen(text) is not None and _has_only(_plain(text), *known)
+    text = _plain(text)
+    # After a number, a lone A is the flag for abnormal, and a bare percentage may be another saturation.
+    if text.strip("()") in ("a", "none", "nil") or not re.search("[a-z]", text):
+        return False
+    return is_on_oxygen(text) is not None and _has_only(text, *known)
 
 
 def oxygen_flow(text: str) -> float | None:
@@ -105,36 +110,41 @@ def _amount_given(text: str, amount: re.Pattern[str], *, on_air: float) -> float
         return None if on_oxygen is None else on_air
     text = _plain(text)
     amounts = _amounts(amount, text)
-    is_range_or_bound = re.search(r"\d ?l? ?(-|–|to) ?\d|[<>≤≥]", text)
+    is_range_or_bound = re.search(r"\d ?l? ?(-|–|to|/) ?\d|[<>≤≥]", text)
     return amounts[0] if len(amounts) == 1 and amounts[0] > on_air and not is_range_or_bound else None
 
 
 _LETTERS = {"a": "alert", "c": "confused", "v": "responds to voice", "p": "responds to pain", "u": "unresponsive"}
 _SCALE_NAME = re.compile(r"^ac?vpu ?[-:=]? ?")
-_LEADING_LETTER = re.compile(r"([acvpu])(?:$| ?[-–=:(](?!o))")
-_ORIENTED = r"(?:a ?(?:&|\+|/|and)? ?a? ?(?:&|\+|/|and)? ?o|orient(?:at)?ed|o(?= ?x))"
+# Alone, before its explanation, or in brackets after it.
+_LETTER = re.compile(r"^([acvpu])(?=$| ?[-–=:(](?!o))|\(([acvpu])\)$")
+_ORIENTED = r"(?:a ?(?:&|\+|/|and)? ?a? ?(?:&|\+|/|x|and)? ?o|orient(?:at)?ed|o(?= ?x))"
 _FAILS_TO = r"(?:no|not|non|never|doesn't|cannot|unable to)[- ]?(?:\w+ )?(?:respon\w+|a?rous\w+|react\w*)"
 _VOICE = r"(?:voice|verbal\w*|speech|sound|name)"
+# A patient who fails only to respond to voice may still respond to pain.
+_EVEN_TO_PAIN = rf"(?![a-z]| to {_VOICE}(?!.*pain))"
 _NOT_CONFUSED = _any_of(r"(no|not|without|denies) (new |acute |newly )?(confus\w+|delirium|drowsy|drowsiness)")
 # From the gravest to the mildest. The first that a text has is its level.
 _LEVELS = {
     "unresponsive": _any_of(
-        r"un-?responsive|unconscious|coma|comatose|una?rous(e)?able|not conscious",
-        rf"{_FAILS_TO}(?![a-z]| to {_VOICE}(?!.*pain))",
+        rf"un-?responsive{_EVEN_TO_PAIN}|unconscious|coma|comatose|una?rous(e)?able|not conscious",
+        _FAILS_TO + _EVEN_TO_PAIN,
     ),
     "pain": _any_of(
-        r"^pain(ful)?( stimul\w+)?$|to (\w+ )?pain(ful)?|pain(ful)?[- ]respon\w+|stupor\w*|obtunded|semi-?coma\w*",
-        r"difficult to a?rouse|a?rous\w+ to stimul\w+",
+        r"^pain(ful)?( stimul\w+| only)?$|to (\w+ )?pain(ful)?|pain(ful)?[- ]respon\w+",
+        r"stupor\w*|obtunded|semi-?coma\w*",
+        r"un-?responsive|semi[- ]?conscious|difficult to a?rouse|a?rous\w+ to stimul\w+",
         _FAILS_TO,
     ),
     "voice": _any_of(
-        rf"^{_VOICE}( stimul\w+)?$|(respon\w+|a?rous\w+|react\w*|a?wake(n)?s|opens?|eyes)( only)? to {_VOICE}",
-        rf"{_VOICE}[- ]respon\w+|drowsy|drowsiness|letharg\w+|somnolen\w+|sedated|a?rous(e)?able",
-        r"(not|non|no longer|less)[- ]?(\w+ )?(alert|awake)",
+        rf"^{_VOICE}( stimul\w+| only)?$",
+        rf"(respon\w+|alerts?|a?rous\w+|react\w*|a?wake(n)?s|opens?|eyes)( only)? to {_VOICE}",
+        rf"{_VOICE}[- ]respon\w+|drowsy|drowsiness|sleepy|letharg\w+|somnolen\w+|sedated|a?rous(e)?able",
+        r"(not|non|un|isn't|no longer|less)[- ]?(\w+ )?(alert|awake)",
     ),
     "confused": _any_of(
         r"confus\w+|disorient\w+|deliri\w+|cvpu|altered( mental\w*)?|not orient\w+",
-        rf"{_ORIENTED} ?[x×] ?[012]",
+        rf"({_ORIENTED}|alert) ?[x×] ?[012]|{_ORIENTED} (only )?to (self|person|name)(?!.*time)",
     ),
 }
 _ALERT = _any_of(rf"{_ORIENTED}( ?[x×] ?[34])?|alert|fully (conscious|awake)")
@@ -148,8 +158,7 @@ _BESIDE_ALERT = _any_of(
 def consciousness(text: str) -> str | None:
     """Read a level of ACVPU from its letter or the usual words. Return None if it is not clear."""
     text = _SCALE_NAME.sub("", _plain(text))
-    if letter := _LEADING_LETTER.match(text):
-        text = f"{_LETTERS[letter[1]]}, {text[letter.end() :]}"
+    text = _LETTER.sub(lambda letter: _LETTERS[letter[1] or letter[2]], text)
     text = _NOT_CONFUSED.sub(" ", text).strip()
     if level := next((level for level, words in _LEVELS.items() if words.search(text)), None):
         return level

@@ -36,7 +36,7 @@ _QUANTITY_READERS: dict[str | None, Callable[[str], float | None]] = {
     "coma_score": flowsheets.coma_score,
 }
 # A saturation, and then what the patient was breathing, as in `94% on 2L NC`.
-_SATURATION_ON = re.compile(r"\s*(?P<saturation>\d{2,3}(?:\.\d)? ?%?)[\s,(@]+(?P<breathing>.+)")
+_SATURATION_ON = re.compile(r"\s*(?P<saturation>\d{2,3}(?:\.\d)?(?: ?%|(?=[\s,(@])))[\s,(@]*(?P<breathing>.+)")
 
 
 def tidy(value: Numbers) -> Numbers:

@@ -50,12 +50,15 @@ _NUMBER_FORMS = [
 ]
 _PLAIN_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-# What may follow a systolic pressure: the diastolic one or P for palpated, and then the mean.
+# What may follow a systolic pressure: the diastolic one, or P for palpated, or a dash.
 _REST_OF_PAIR = re.compile(
-    r"(?:/|over)\s*(?:(?P<diastolic>\d{1,3}(?:[.,]\d)?)(?!\d)|p(?:alp[a-z]*)?\b)"
-    r"(?:\s*(?:/|\((?:map)?)[\s:=]*(?P<mean>\d{2,3})(?:\s*\)|(?![\d-])))?",
+    r"(?:/|over)\s*(?:(?P<diastolic>\d{1,3}(?:[.,]\d)?)(?!\d)|(?:p|palp[a-z]*|dopp?[a-z]*)\b|-+(?![-\s]*\d))",
     re.IGNORECASE,
 )
+# The mean may come before or after the pair's unit.
+_MEAN = re.compile(r"(?:^/|\((?:map)?|\bmap)[\s:=]*(?P<mean>\d{2,3})(?:\s*\)|(?![\d-]))", re.IGNORECASE)
+# Some EHRs write this before an abnormal value.
+_ABNORMAL_MARK = "(!)"
 
 # Only these may stand beside a number. Any other comment might change its meaning, as "hemolyzed" or "days ago" would.
 _REMARK_WORDS = (
@@ -70,6 +73,8 @@ _REMARK = "|".join(
     (
         rf"(?<![\w/])(?:{'|'.join(' '.join(_REMARK_WORDS).split())})(?![\w/])",
         r"\bsee (?:above|below)",
+        # A temperature again, on the other scale.
+        r"(?<=[cf] )\(\d{2,3}(?:\.\d+)? ?°[cf]\)",
         r"[*!↑↓°]+(?!\s*\d)",
         rf"[(\[](?:(?:ref|reference|normal)[a-z .:]*(?:{_RANGE}|[<>]=?\s*\d[\d.,]*)|{_RANGE})[)\]]",
         r"\bon \d+(?:\.\d)? ?l(?:/min|pm)?\b",
@@ -95,7 +100,7 @@ def parse(text: str, units: Container[str]) -> Written:
     """Read a quantity. `units` has the folded units to expect, so that the C of `38.1 C` is not taken for a flag."""
     if len(text) >= _LONGEST:
         raise InvalidValueError("text that is not a number")
-    text = text.strip()
+    text = text.strip().removeprefix(_ABNORMAL_MARK).lstrip()
     if _PLAIN_NUMBER.fullmatch(text):  # Most are, so they skip the rest.
         return Written(number=float(text), comparator="", unit="", paired=False)
     sign = _COMPARATOR.match(text)
@@ -107,13 +112,16 @@ def parse(text: str, units: Container[str]) -> Written:
         if diastolic is not None and diastolic >= number:
             raise InvalidValueError("a ratio, or a pair of pressures whose first is not the higher")
         rest = rest[pair.end() :].strip()
+    mean = _MEAN.search(rest) if pair else None
+    if mean:
+        rest = (rest[: mean.start()] + rest[mean.end() :]).strip()
     return Written(
         number=number,
         comparator=COMPARATORS.get(sign[0].lower(), ""),
         unit=_without_remarks(rest, units),
         paired=bool(pair),
         diastolic=diastolic,
-        mean=float(pair["mean"]) if pair and pair["mean"] else None,
+        mean=float(mean["mean"]) if mean else None,
     )
 
 

@@ -25,23 +25,24 @@ def cases(table):
 OXYGEN = {
     "no": "no|N|False|RA|R/A|Room air|ROOM AIR.|None (Room air)|None|Air|A|on air|Breathing room air (finding)|0 L/min"
     "|21%|RA 21%|Self-ventilating on room air|No oxygen|Not on O2|No supplemental oxygen|CPAP on room air"
-    "|Trach collar 21%",
+    "|Trach collar 21%|room-air|O2: None|No oxygen required",
     "yes": "yes|Y|Oxygen|O2|O₂|Nasal cannula|NC|2L NC|2LNC|2 lpm via nasal prongs|0.5 L/min|.5L|HFNC|NRB|15L NRM|V28"
     "|High flow nasal cannula|Non-rebreather mask|Non rebreather|Venturi|Venturi 28%|Simple mask|Face mask|40%|CPAP"
-    "|BiPAP|Ventilator|Trach collar|Room air; Nasal cannula|Nasal cannula 0 L|2-4 L|Patient on oxygen|nasal_cannula",
+    "|BiPAP|Ventilator|Trach collar|Room air; Nasal cannula|Nasal cannula 0 L|2-4 L|Patient on oxygen|nasal_cannula"
+    "|15L NRB, not improving",
     None: "Other (Comment)|Unknown|see note|Tracheostomy|NC removed|Refused nasal cannula|Not on room air|2|95|NA|5%"
     "|Room air trial at noon|RA?|Oxygen PRN|O2 sat 95%|NR|off",
 }
 CONSCIOUSNESS = {
     "alert": "A|a|Alert|ALERT.|A - Alert|AVPU: A|Alert and oriented x3|A&Ox4|A&O x 3|AAOx3|A+Ox3|Awake, alert"
     "|Mentally alert (finding)|Alert, not confused|Alert and orientated|Fully conscious"
-    "|Alert and oriented to person, place, and time",
+    "|Alert and oriented to person, place, and time|Alert (A)|AxO x3",
     "confused": "C|New confusion|Confused|Acute confusion|Alert but confused|Alert;Disoriented|A&Ox2|Delirious|CVPU"
-    "|Alert and oriented x1|A - confused|Alert, not oriented",
+    "|Alert and oriented x1|A - confused|Alert, not oriented|Alert, oriented to self",
     "voice": "V|V (voice)|Voice|Verbal|Responds to voice|Responds to verbal stimuli|Drowsy|Lethargic|not alert"
-    "|Non-alert|Not fully alert|No longer alert|Alert at times, drowsy|Sedated",
+    "|Non-alert|Not fully alert|No longer alert|Alert at times, drowsy|Sedated|Voice (V)|isn't alert|Sleepy",
     "pain": "P|Pain|Painful|Responds to pain|Responds only to painful stimuli|Obtunded|Stuporous|No response to voice"
-    "|Does not respond to voice|Arouse to Stimulation",
+    "|Does not respond to voice|Arouse to Stimulation|Pain (P)|Unresponsive to voice",
     "unresponsive": "U|Unresponsive|Unconscious|Comatose|No response|Not responding|Non-responsive|Not rousable"
     "|No response to pain|Unresponsive to pain|No response to voice or pain",
     None: "Asleep|Awake|0|3|1|Unable to assess|Alert?|Alert earlier|Alert, denies pain"
@@ -79,6 +80,13 @@ def test_an_unknown_word_never_leaves_the_normal_answer(case, word, comes_first)
         ("systolic_bp", "132/84 (90-140)", "", {"systolic_bp": 132, "diastolic_bp": 84}),
         ("systolic_bp", "16/10 kPa", "", {"systolic_bp": 120.00992, "diastolic_bp": 75.0062}),
         ("systolic_bp", "16/10", "kPa", {"systolic_bp": 120.00992, "diastolic_bp": 75.0062}),
+        ("systolic_bp", "(!) 82/44 mmHg (57)", "", {"systolic_bp": 82, "diastolic_bp": 44, "mean_bp": 57}),
+        ("systolic_bp", "70/doppler", "", {"systolic_bp": 70}),
+        ("systolic_bp", "70/--", "", {"systolic_bp": 70}),
+        ("temperature", "101.3 °F (38.5 °C)", "", {"temperature": 38.5}),
+        ("spo2", "95%RA", "", {"spo2": 95, "on_oxygen": "no"}),
+        ("spo2", "95% 98%", "", {"spo2": None}),
+        ("oxygen_flow", "1/2 L", "", {"oxygen_flow": None, "on_oxygen": "yes"}),
         ("systolic_bp", "90/P", "", {"systolic_bp": 90}),
         ("systolic_bp", "70/0", "", {"systolic_bp": 70, "diastolic_bp": None}),
         ("systolic_bp", "84/132", "", {"systolic_bp": None}),
