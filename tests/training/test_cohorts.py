@@ -1,14 +1,16 @@
 import shutil
+import tarfile
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from io import BytesIO
 
 import numpy as np
 import pytest
 
 from support import at, fhir_panel, ndjson, wardwatch
 from wardwatch.engine import InputError
-from wardwatch.training.cohorts import PUBLIC, cohort_path, load_cohort
+from wardwatch.training.cohorts import PUBLIC, cohort_path, load_cohort, physionet
 from wardwatch.training.data.admissions import load_dataset
 from wardwatch.training.data.dataset import INPUTS, TrainingError
 
@@ -20,6 +22,57 @@ from wardwatch.training.data.dataset import INPUTS, TrainingError
 def test_patients_and_deaths_are_those_published(data, name, patients, deaths):
     stays = load_cohort(name, data).stays
     assert (len(stays), sum(stay.died for stay in stays)) == (patients, deaths)
+
+
+def physionet_with(data, folder, change):
+    """Pack set A's records anew, in reverse and with other line endings, beside its outcomes."""
+    archive = cohort_path("physionet-a", folder)
+    archive.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(cohort_path("physionet-a", data).with_name("Outcomes-a.txt"), archive.with_name("Outcomes-a.txt"))
+    with tarfile.open(archive, "w") as packed:
+        for name, lines in reversed(physionet.records_in(cohort_path("physionet-a", data)).items()):
+            content = "\r\n".join(change(lines)).encode()
+            member = tarfile.TarInfo(f"./{name}.txt")
+            member.size = len(content)
+            packed.addfile(member, BytesIO(content))
+    return archive
+
+
+def test_physionet_is_pinned_by_its_records_however_they_are_packed(data, tmp_path):
+    assert physionet.checksum(cohort_path("physionet-b", data)) == PUBLIC["physionet-b"].sha256
+    assert physionet.checksum(physionet_with(data, tmp_path, list)) == PUBLIC["physionet-a"].sha256
+    archive = physionet_with(data, tmp_path, lambda lines: lines[:-1])
+    with pytest.raises(InputError, match="not the published file"):
+        load_cohort("physionet-a", tmp_path)
+    archive.with_name("Outcomes-a.txt").unlink()
+    with pytest.raises(InputError, match=r"Outcomes-a\.txt is not there"):
+        load_cohort("physionet-a", tmp_path)
+    archive.write_bytes(cohort_path("physionet-a", data).read_bytes()[:100_000])
+    with pytest.raises(InputError, match="cannot be read as an archive"):
+        load_cohort("physionet-a", tmp_path)
+
+
+def test_physionets_codes_and_outcomes(tmp_path):
+    """The records are synthetic."""
+    outcomes = ["RecordID,Length_of_stay,Survival,In-hospital_death", "1,9,7,1", "2,9,300,0", "3,-1,-1,0", "4,2,1,1"]
+    (tmp_path / "outcomes.txt").write_text("\n".join(outcomes))
+    start = ["Time,Parameter,Value", "00:00,Age,71", "00:00,Gender,-1"]
+    first = ["FiO2,0.35", "MechVent,1", "GCS,7", "SaO2,88", "SysABP,80", "NISysABP,112", "HR,0", "Temp,-1"]
+    later = ["SysABP,95", "NISysABP,0"]
+    records = dict.fromkeys("234", start)
+    records["1"] = [*start, *(f"01:30,{each}" for each in first), *(f"47:00,{each}" for each in later)]
+    cohort = physionet.cohort_of(records, tmp_path / "outcomes.txt")
+    ends = {stay.patient[-1]: ((stay.end - stay.start).days, stay.died) for stay in cohort.stays}
+    assert ends == {"1": (7, True), "2": (9, False), "3": (2, False), "4": (2, True)}
+    assert {patient.sex for patient in cohort.patients} == {None}
+    admitted = cohort.stays[0].start
+    assert [((each.time - admitted).total_seconds() / 3600, each.code, each.value) for each in cohort.results] == [
+        (1.5, "fio2", 35),
+        (1.5, "on_oxygen", "yes"),
+        (1.5, "gcs", 7),
+        (1.5, "systolic_bp", 112),
+        (47, "systolic_bp", 95),
+    ]
 
 
 def at_site(everyone, site):

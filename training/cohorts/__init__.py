@@ -7,8 +7,12 @@ from hashlib import sha256
 from pathlib import Path
 
 from wardwatch.engine.errors import InputError
-from wardwatch.training.cohorts import admission_tables, tongji
+from wardwatch.training.cohorts import admission_tables, physionet, tongji
 from wardwatch.training.cohorts.cohort import Cohort
+
+
+def _checksum_of_file(path: Path) -> str:
+    return sha256(path.read_bytes()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class PublicCohort:
     validation_only: bool = False
     # The condition that all its patients have.
     condition: str | None = "covid"
+    # What must give `sha256`. It is None for a file that its user puts together, whose bytes may differ.
+    checksum: Callable[[Path], str] | None = _checksum_of_file
 
 
 _YAN = "HAIRLAB/Pre_Surv_COVID_19/c5befb16fd9a7e5fc9d92a9afba83c3c3148600f/data"
@@ -66,6 +72,23 @@ PUBLIC = {
         sha256="57d609384272a10c7b0e244a481d13e6326a24337de8a82db90ee34709edaf7f",
         copy=None,
         validation_only=True,
+        checksum=None,
+    ),
+    "physionet-a": PublicCohort(
+        load=physionet.load_set,
+        file="physionet2012/set-a.tar.gz",
+        sha256="e34eff082982862a2210f0c586cd0fa64b3da8b43d995e4d1fb3ab525c36fa4d",
+        copy=None,
+        condition=None,
+        checksum=physionet.checksum,
+    ),
+    "physionet-b": PublicCohort(
+        load=physionet.load_set,
+        file="physionet2012/set-b.tar.gz",
+        sha256="83fd42a20ea4befab7618a2da62a71a7cc09b4663af18119da6c307991c65a14",
+        copy=None,
+        condition=None,
+        checksum=physionet.checksum,
     ),
 }
 # The permissively licensed cohorts, which shipped models are fitted on.
@@ -89,9 +112,10 @@ def load_cohort(name: str, data: Path | None = None) -> Cohort:
     """Read a public cohort. Raises `InputError` if its file is missing, or is not the published one."""
     known = public_cohort(name)
     path = cohort_path(name, data)
+    get_it = f"run `wardwatch download {name}`" if known.copy else "get it as docs/cohorts.md says"
     if not path.is_file():
-        raise InputError(f"{path} is not there; run `wardwatch download {name}`, or set --data or WARDWATCH_DATA")
-    # A loader knows the traps of one file. DIVINE's is put together by its user, so its bytes may differ.
-    if known.copy and sha256(path.read_bytes()).hexdigest() != known.sha256:
-        raise InputError(f"{path} is not the published file; move it away, and run `wardwatch download {name}`")
+        raise InputError(f"{path} is not there; {get_it}, or set --data or WARDWATCH_DATA")
+    # A loader knows the traps of one file.
+    if known.checksum and known.checksum(path) != known.sha256:
+        raise InputError(f"{path} is not the published file; move it away, and {get_it}")
     return known.load(path)

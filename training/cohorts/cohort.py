@@ -21,7 +21,7 @@ _ADMISSION = datetime(2020, 4, 1, 12, tzinfo=UTC)
 
 def rows_of(path: Path, sheet: str | None = None) -> list[dict[str, Any]]:
     """Read a CSV file or a workbook's sheet. Return each row's cells that are not empty, by title."""
-    if path.suffix == ".csv":
+    if path.suffix in (".csv", ".txt"):
         with path.open(encoding="utf-8", newline="") as file:
             titles, *rows = list[Any](csv.reader(file))
     else:
@@ -57,6 +57,10 @@ class Cohort:
     # By patient, where the cohort has them.
     hospitals: dict[str, str] = field(default_factory=dict)
     age_bands: dict[str, AgeBand] = field(default_factory=dict)
+    # How long after admission its results stop, if that is before the stays end.
+    observed_for: timedelta | None = None
+    # What a reader of any figure about these patients must know.
+    caution: str = ""
 
     def admit(
         self, name: str, died: bool, age: float | AgeBand | None, sex: str | None, values: Mapping[str, Any]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -20,7 +21,7 @@ from wardwatch.engine.timeline.charts import Chart, ChartBatch
 from wardwatch.engine.timeline.filing import Charts
 from wardwatch.engine.timeline.index_stay import IndexStay
 from wardwatch.training.cohorts import PUBLIC, load_cohort
-from wardwatch.training.cohorts.cohort import AgeBand
+from wardwatch.training.cohorts.cohort import AgeBand, Cohort
 from wardwatch.training.data.dataset import TrainingError
 from wardwatch.training.data.outcomes import died_in
 
@@ -42,6 +43,9 @@ class History:
     is_timed: bool = True
     # A condition that its publisher says all its patients have, whether or not their records do.
     condition: str | None = None
+    # These two are as in a `Cohort`.
+    observed_for: timedelta | None = None
+    caution: str = ""
 
     def batches(self) -> Iterator[ChartBatch]:
         """Yield the patients' charts, a batch at a time."""
@@ -70,7 +74,7 @@ def load_history(
     """
     site = site or Site()
     if cohort in PUBLIC:
-        return _from_public(cohort, data, site)
+        return history_of(load_cohort(cohort, data), site, PUBLIC[cohort].condition)
     names_secret = cohort.startswith(("env:", "file:")) and not is_url(cohort)
     if cohort.startswith(_STORES) or names_secret or _is_sqlite(Path(cohort)):
         return _from_store(cohort, site)
@@ -79,8 +83,8 @@ def load_history(
     return _from_files(cohort, site, options or ReadOptions())
 
 
-def _from_public(name: str, data: Path | None, site: Site) -> History:
-    cohort = load_cohort(name, data)
+def history_of(cohort: Cohort, site: Site, condition: str | None = None) -> History:
+    """Return the history of a published cohort, all of whose patients have `condition`."""
     # The site's codes, units and windows are not this cohort's. Its inputs are needed for pooling and for its models.
     charts = _charts(Site().with_inputs(site.inputs), [cohort.records()])
     return History(
@@ -90,7 +94,9 @@ def _from_public(name: str, data: Path | None, site: Site) -> History:
         age_bands=cohort.age_bands,
         credit=cohort.credit,
         is_timed=cohort.is_timed,
-        condition=PUBLIC[name].condition,
+        condition=condition,
+        observed_for=cohort.observed_for,
+        caution=cohort.caution,
     )
 
 
