@@ -21,9 +21,13 @@ def _ratio(part: float, whole: float) -> float:
 def share_below(values: Floats, others: Floats) -> Floats:
     """Return, for each value, the share of the others that are lower. A tie counts half."""
     others = np.sort(others)
-    lower = np.searchsorted(others, values, "left")
-    lower_or_equal = np.searchsorted(others, values, "right")
-    return np.asarray((lower + lower_or_equal) / (2 * len(others)))
+    # A search is several times quicker for values that are in order.
+    order = np.argsort(values)
+    lower = np.searchsorted(others, values[order], "left")
+    lower_or_equal = np.searchsorted(others, values[order], "right")
+    shares = np.empty(len(values))
+    shares[order] = (lower + lower_or_equal) / (2 * len(others))
+    return shares
 
 
 def auroc(died: Mask, score: Floats) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 from math import inf
 from typing import NamedTuple
@@ -126,6 +126,8 @@ def _panels_of(
     )
 
 
+# Each model asks about the same patients of a batch.
+@lru_cache(maxsize=4096)
 def _month_of(time: datetime, zone: tzinfo) -> str:
     return time.astimezone(zone).date().isoformat()[:7]
 
