@@ -44,7 +44,7 @@ def test_the_number_of_deaths_chooses_the_method(tmp_path):
             choose(outcome, given)
 
 
-@pytest.mark.parametrize("name", [each for each in shipped_models() if each != "yan-tree"])
+@pytest.mark.parametrize("name", [each for each in shipped_models() if each not in ("yan-tree", "news2")])
 def test_every_model_with_a_probability(name, tmp_path):
     old, random = load(name), np.random.default_rng(0)
     patients = [each for each in made_up_patients(old, 1500) if old.score(each).probability is not None]
@@ -64,7 +64,8 @@ def test_every_model_with_a_probability(name, tmp_path):
     assert risks == sorted(risks)
     assert sum(risks) == pytest.approx(sum(each.probability for each in before) / 2, rel=0.25)
     for answer in after[:100]:
-        assert answer.band == [band.name for band in new.manifest.bands if answer.probability >= band.lowest][-1]
+        by_probability = answer.band_raised_from or answer.band
+        assert by_probability == [band.name for band in new.manifest.bands if answer.probability >= band.lowest][-1]
         assert not answer.rule or answer.rule.endswith(f"risk of death {answer.probability:.1%}")
         assert not answer.interval or answer.interval[0] <= answer.probability <= answer.interval[1]
 

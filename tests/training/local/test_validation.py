@@ -83,7 +83,7 @@ def ward_history():
 
 def test_outcomes_from_fhir_and_from_the_store(database, tmp_path):
     (tmp_path / "export.ndjson").write_bytes(ndjson(ward_history()))
-    monitor = Monitor(Settings(ward={"database": database}))
+    monitor = Monitor(Settings(ward={"database": database, "cohort": "covid"}))
     monitor.receive(
         fhir.read(
             [
