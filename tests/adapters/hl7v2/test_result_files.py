@@ -27,7 +27,7 @@ def readings_in_use(name):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("bp-pair", [("systolic_bp", 132)] * 2),
+        ("bp-pair", [("systolic_bp", 132), ("diastolic_bp", 84)] * 2),
         ("correction-in-repeated-hour", [("crp", 150)]),
         ("iso2022jp", [("glucose", 140), *LABS]),
         ("monitor-units", VITAL_SIGNS.items()),
