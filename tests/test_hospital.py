@@ -4,7 +4,10 @@ from collections import Counter
 
 import pytest
 from hospital.check import run
-from hospital.faults import FAULTS
+from hospital.faults import FAULTS, GENERAL_FAULTS
+from hospital.general import check as general
+from hospital.general.habits import HABITS as GENERAL_HABITS
+from hospital.general.plot import GeneralPlan
 from hospital.habits import HABITS
 from hospital.plot import Plan, stories
 from hospital.story import Message
@@ -55,4 +58,35 @@ def test_a_fault_that_is_put_back_is_caught(fault, tmp_path, monkeypatch):
     assert run(plan, str(tmp_path / "sound.db")).disagreements == []
     fault.put_back(monkeypatch)
     caught = run(plan, str(tmp_path / "faulty.db")).disagreements
+    assert fault.symptom in {each.kind for each in caught}
+
+
+def test_the_default_ward_agrees_with_every_habit_of_a_general_ward(tmp_path):
+    plan = GeneralPlan(stays=4 * len(GENERAL_HABITS), seed=1, habits=tuple(GENERAL_HABITS))
+    outcome = general.run(plan, str(tmp_path / "ward.db"))
+    assert outcome.disagreements == []
+    assert GENERAL_HABITS.keys() | {"repeat", "out_of_order"} == outcome.habits.keys()
+    assert outcome.counts["collapses"] > 40
+    assert outcome.counts["checks of the unwell"] > 200
+
+
+def test_the_default_ward_agrees_with_whole_stays_on_a_general_ward(tmp_path):
+    outcome = general.run(GeneralPlan(stays=40, seed=2), str(tmp_path / "ward.db"))
+    assert outcome.disagreements == []
+    assert outcome.counts["pages"] > 10
+
+
+def test_a_ward_on_postgresql_agrees_with_a_general_ward(postgres):
+    plan = GeneralPlan(stays=12, seed=3, habits=("collapse_on_a_monitor", "second_collapse", "merge_during_a_collapse"))
+    outcome = general.run(plan, postgres.new_database())
+    assert outcome.disagreements == []
+    assert outcome.counts["collapses"] == 16
+
+
+@pytest.mark.parametrize("fault", GENERAL_FAULTS.values(), ids=GENERAL_FAULTS)
+def test_a_fault_that_is_put_back_on_a_general_ward_is_caught(fault, tmp_path, monkeypatch):
+    plan = GeneralPlan(stays=4, seed=7, habits=(fault.habit,))
+    assert general.run(plan, str(tmp_path / "sound.db")).disagreements == []
+    fault.put_back(monkeypatch)
+    caught = general.run(plan, str(tmp_path / "faulty.db")).disagreements
     assert fault.symptom in {each.kind for each in caught}

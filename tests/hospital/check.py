@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
+from itertools import chain
 from math import isclose
 from random import Random
 from typing import NamedTuple
@@ -24,7 +26,8 @@ _PAGES = ("alert.raised", "alert.reminder", "alert.reopened")
 class Disagreement(NamedTuple):
     story: str
     habit: str
-    # "answer", "watched", "bed", "conflict", "inputs", "alert" or "pages".
+    # "answer", "watched", "bed", "conflict", "inputs", "alert" or "pages". On a general ward there are also "missed",
+    # "low", "risk", "news2" and "critical".
     kind: str
     detail: str
     # What the story had played, for making the case small.
@@ -36,17 +39,22 @@ class Outcome:
     # Stays, messages, checkpoints, pages and restarts.
     counts: Counter = field(default_factory=Counter)
     habits: Counter = field(default_factory=Counter)
-    # The first of each story, since the rest mostly follow from it.
+    # Those of each story's first step that has any, since the rest mostly follow from it.
     disagreements: list[Disagreement] = field(default_factory=list)
 
 
 def run(plan, database):
     """Play a plan against a ward on an empty database."""
     told = stories(plan)
-    random = Random(plan.seed)
+    return play(told, plan.seed, partial(Ward, _settings(plan, database, told)))
+
+
+def play(told, seed, start_ward):
+    """Tell stories to the ward that `start_ward` gives for the time of their first message."""
+    random = Random(seed)
     steps = arrivals(told, random)
     restarts = set(random.sample(range(len(steps)), _RESTARTS))
-    ward = Ward(_settings(plan, database, told), steps[0].arrives)
+    ward = start_ward(steps[0].arrives)
     outcome = Outcome()
     first = {}
     try:
@@ -68,19 +76,22 @@ def run(plan, database):
         strangers = ward.patients() - {person.number for story in told for person in story.people}
     finally:
         ward.monitor.stop()
-    outcome.disagreements += first.values()
+    outcome.disagreements += chain.from_iterable(first.values())
     outcome.disagreements += (Disagreement("", "", "watched", f"{each} does not exist", ()) for each in strangers)
-    outcome.counts.update(stays=sum(story.stays for story in told), pages=len(ward.heard))
+    outcome.counts.update(ward.counts, stays=sum(story.stays for story in told), pages=len(ward.heard))
     outcome.habits.update(name for story in told for name in story.habits)
     return outcome
 
 
 def _note(first, step, differences):
     story = step.story
+    found = []
     for kind, detail in differences:
         habit = step.habit if isinstance(step, Checkpoint) else ""
         detail = f"at {step.arrives:%d %b %H:%M} UTC, {detail}"
-        first.setdefault(story.name, Disagreement(story.name, habit, kind, detail, tuple(story.habits)))
+        found.append(Disagreement(story.name, habit, kind, detail, tuple(story.habits)))
+    if found:
+        first.setdefault(story.name, found)
 
 
 def _settings(plan, database, told):
@@ -98,6 +109,7 @@ class Ward:
     def __init__(self, settings, now):
         self.now = now
         self.heard = set()
+        self.counts = Counter()
         self._settings = settings
         self._swept = now
         # The pages since each patient's last checkpoint.
@@ -149,13 +161,18 @@ class Ward:
         """Return a kind and a description for each difference. With `again`, the pages were counted before."""
         differences = []
         for each in expected:
-            found = (*self._compare_place(each), *self._compare_assessments(each), *self._compare_alerts(each, again))
-            differences += ((kind, f"{each.person.number} {detail}") for kind, detail in found)
+            number = each.person.number
+            shown = queries.patient_summaries(self.monitor.database, number).get(number)
+            found = (
+                *self._compare_place(each, shown),
+                *self._compare_assessments(each, shown),
+                *self._compare_alerts(each, again),
+            )
+            differences += ((kind, f"{number} {detail}") for kind, detail in found)
         return differences
 
-    def _compare_place(self, expected):
+    def _compare_place(self, expected, shown):
         person = expected.person
-        shown = queries.patient_summaries(self.monitor.database, person.number).get(person.number)
         if bool(shown) != expected.watched:
             yield "watched", "is watched, and should not be" if shown else "is not watched"
         elif shown:
@@ -165,7 +182,7 @@ class Ward:
             if person.conflict and not shown.conflicts:
                 yield "conflict", "has a conflict that is not shown"
 
-    def _compare_assessments(self, expected):
+    def _compare_assessments(self, expected, _shown):
         person = expected.person
         assessments = self.monitor.assessments(person.number) or []
         times = [datetime.fromisoformat(each["time"]) for each in assessments]

@@ -1,4 +1,4 @@
-"""Faults that the ward once had, and ways to put each back, to show that the hospital would catch it.
+"""Faults that the ward once had or easily could, and ways to put each back, to show that the hospital catches it.
 
 A fault of the engine is put back by replacing the function that mended it. A fault of a reader is put back by rewriting
 each message as that reader understood it.
@@ -11,8 +11,11 @@ from typing import NamedTuple
 
 from hospital.check import Ward
 from wardwatch.adapters.monitor import arrival
-from wardwatch.engine.alerts import step, worsening
-from wardwatch.engine.timeline import overlaps, sending
+from wardwatch.engine.alerts import AlertPolicy, concerns, course, judged, step, worsening
+from wardwatch.engine.alerts.policy import EVERYTHING_PAGES
+from wardwatch.engine.bedside import rules
+from wardwatch.engine.eligibility import Cohort
+from wardwatch.engine.timeline import overlaps, sending, triggers
 from wardwatch.engine.timeline.series import Series
 
 
@@ -72,6 +75,26 @@ def _recovering_on_any_low_risk(policy, state, seen):
     return step.depart(state, seen.time)
 
 
+def _start_nothing_on_vital_signs(monkeypatch):
+    holding = triggers._holding
+
+    def only_labs(groups, series, counts, starting, *, is_of_vitals):
+        return holding(groups, series, counts & (not is_of_vitals), starting, is_of_vitals=is_of_vitals)
+
+    monkeypatch.setattr(triggers, "_holding", only_labs)
+
+
+def _trusting_monitors(trusts):
+    def as_judged(assessment, rules, **_):
+        return judged.as_judged(assessment, rules, trusts_monitor=trusts)
+
+    return _replacing(course, as_judged=as_judged)
+
+
+def _without_panels(resource):
+    return {name: value for name, value in resource.items() if name != "component"}
+
+
 FAULTS = {
     "a planned end discharges": Fault("planned_end", "watched", _misreading_fhir(_finished_by_any_end)),
     "an admission that is part of an emergency visit is only a leg": Fault(
@@ -102,5 +125,44 @@ FAULTS = {
     ),
     "an alert ends when its labs age out": Fault(
         "crp_and_ldh_age_out", "alert", _replacing(step, recovering=_recovering_on_any_low_risk), "covid-pooled"
+    ),
+}
+
+# These show on the general ward.
+GENERAL_FAULTS = {
+    "vital signs start no assessment": Fault("collapse_between_draws", "news2", _start_nothing_on_vital_signs),
+    "NEWS2 raises no alert": Fault("collapse_between_draws", "missed", _replacing(concerns, calls_of=lambda *_: ())),
+    "only those with COVID-19 are watched": Fault(
+        "admitted_to_the_ward", "watched", _replacing(Cohort, of=lambda _: Cohort("covid"))
+    ),
+    "everyone gets the risk of COVID-19": Fault(
+        "admitted_to_the_ward", "risk", _replacing(Cohort, of=lambda _: Cohort())
+    ),
+    "an emergency patient is an outpatient": Fault(
+        "collapse_in_the_emergency_department", "watched", _misreading_hl7(rb"PV1\|\|E", b"PV1||O")
+    ),
+    "a risk stays low beside a high NEWS2": Fault(
+        "slow_decline", "low", _replacing(rules, _FLOORS=dict.fromkeys(rules._FLOORS, "low"))
+    ),
+    "a risk stays low beside a critical value": Fault(
+        "new_critical_value", "low", _replacing(rules, _CRITICAL_FLOOR="low")
+    ),
+    "a panel's components are not read": Fault("collapse_between_draws", "news2", _misreading_fhir(_without_panels)),
+    "the second scale for SpO2 is not read": Fault(
+        "second_spo2_scale", "pages", _misreading_hl7(rb"1104321000000108", b"0")
+    ),
+    "an open alert hides a second collapse": Fault(
+        "second_collapse", "missed", _replacing(concerns, has_worsened=lambda *_: False)
+    ),
+    "a critical value pages at every repeat": Fault(
+        "chronic_critical_value", "pages", _replacing(concerns, has_worsened=lambda *_: True)
+    ),
+    "one good set ends an alert": Fault(
+        "collapse_between_draws", "alert", _replacing(AlertPolicy, is_lasting_recovery=lambda *_: True)
+    ),
+    "an artefact pages": Fault("monitor_with_artefacts", "alert", _trusting_monitors(True)),
+    "a monitor's last reading waits for ever": Fault("last_reading_of_a_monitor", "alert", _trusting_monitors(False)),
+    "every unit pages": Fault(
+        "collapse_in_intensive_care", "pages", _replacing(AlertPolicy, paging_on=lambda *_: EVERYTHING_PAGES)
     ),
 }

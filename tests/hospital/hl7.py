@@ -3,7 +3,7 @@
 from hospital.levels import TESTS
 from hospital.truth import ZONE
 
-_STATUSES = {"preliminary": "P", "final": "F", "corrected": "C", "entered-in-error": "W"}
+STATUSES = {"preliminary": "P", "final": "F", "corrected": "C", "entered-in-error": "W"}
 
 
 def segment(name, fields):
@@ -81,7 +81,7 @@ class Hl7Speaker:
     def report(self, person, sample, *, status="final", obx_fields=None, more=(), **wording):
         """Send a sample's results. `obx_fields` is by input, and `more` are segments that follow them."""
         results = [
-            obx(name, value, {11: _STATUSES[status]} | (obx_fields or {}).get(name, {}))
+            obx(name, value, {11: STATUSES[status]} | (obx_fields or {}).get(name, {}))
             for name, value in sample.values.items()
         ]
         self.order(person, sample, *results, *more, **wording)

@@ -23,6 +23,10 @@ TESTS = {
     "neutrophils_pct": ("770-8", "%"),
     "platelets": ("777-3", "10*9/L"),
     "urea_nitrogen": ("3094-0", "mg/dL"),
+    "potassium": ("2823-3", "mmol/L"),
+    "sodium": ("2951-2", "mmol/L"),
+    "hemoglobin": ("718-7", "g/dL"),
+    "lactate": ("2524-7", "mmol/L"),
     "spo2": ("59408-5", "%"),
     "heart_rate": ("8867-4", "/min"),
 }

@@ -9,7 +9,7 @@ from hospital.levels import Level
 from hospital.truth import Person, Visit
 
 
-def _renumber(story):
+def renumber(story):
     """Give the patient another number, and return what is left under the old one: nothing."""
     patient = story.patient
     old = Person(patient.number, patient.born, patient.sex)
@@ -26,7 +26,7 @@ def _past_visit(story):
 def merge(story):
     """A ward with a list has only the old number on it."""
     story.fall_ill()
-    old = _renumber(story)
+    old = renumber(story)
     wording = {"event": story.random.choice(("A40", "A34", "A36", "A18", "A47"))} if story.dialect == "hl7" else {}
     story.speaker.merge(story.patient, old, **wording)
     story.check()
@@ -37,7 +37,7 @@ def result_under_the_number_that_was_merged_away(story):
     """The laboratory has not heard of the merge."""
     story.recover()
     unmerged = replace(story.patient)
-    story.speaker.merge(story.patient, _renumber(story))
+    story.speaker.merge(story.patient, renumber(story))
     sample = story.take(Level.ILL)
     story.patient.measured(sample)
     story.speaker.report(unmerged, sample)
@@ -47,7 +47,7 @@ def result_under_the_number_that_was_merged_away(story):
 @habit("stay")
 def merge_into_a_record_with_a_past_stay(story):
     story.fall_ill()
-    old = _renumber(story)
+    old = renumber(story)
     past = _past_visit(story)
     past.end = past.start + timedelta(days=5)
     story.speaker.discharge(replace(story.patient, visit=past))
@@ -72,7 +72,7 @@ def visit_moved_to_the_right_patient(story):
     """The stay was booked under a namesake of the same age. A page under the right number is no fault."""
     story.fall_ill()
     patient = story.patient
-    namesake = _renumber(story)
+    namesake = renumber(story)
     namesake.only_listed = story.cohort == "listed"
     story.listed.append(patient.number)
     patient.pages_allowed = 1
