@@ -163,3 +163,24 @@ def _with_mishaps(values, chance):
         elif luck < 0.16:
             values[name] = 9e6
     return values
+
+
+def monitored_stay(feed, seed, steps):
+    """Yield the same for a patient whose monitor sends every few minutes, and who is often close to an alert."""
+    chance = random.Random(seed)
+    yield 0, feed.admission()
+    now = 1.0
+    illness = 0.0
+    for _ in range(steps):
+        now = round(now + chance.choice((0.05, 0.05, 0.05, 0.1, 0.1, 0.2, 1.5 * (chance.random() < 0.2) + 0.05)), 2)
+        if chance.random() < 0.1:
+            illness = chance.choice((0, 0, 0, 0.3, 0.45, 0.6, 1))
+        luck = chance.random()
+        if luck < 0.1:
+            values = values_at(chance.sample(list(LABS), chance.randint(1, len(LABS))), illness)
+            yield now, feed.results(values, round(max(now - chance.choice((0, 0.3, 1, 2.5)), 0.5), 2), now)
+            continue
+        signs = [name for name in VITAL_SIGNS if chance.random() < 0.85] or VITAL_SIGNS
+        values = values_at(signs, max(illness + chance.gauss(0, 0.05), 0))
+        status = "final" if luck > 0.9 else "preliminary"
+        yield now, feed.results(_with_mishaps(values, chance) if luck < 0.2 else values, now, now, status)

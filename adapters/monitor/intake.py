@@ -6,7 +6,7 @@ The work is done first, without a lock. The transaction only checks that nothing
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from functools import partial
 from operator import attrgetter
@@ -18,10 +18,12 @@ from sqlalchemy import Connection, Row, bindparam, delete, select, update
 
 from wardwatch.adapters.monitor import feeds, unused
 from wardwatch.adapters.monitor.arrival import refused_if_ahead
+from wardwatch.adapters.monitor.batching import Batcher
 from wardwatch.adapters.monitor.free_text import without_free_text
 from wardwatch.adapters.monitor.new_versions import NewVersions, Readings, chunks, could_matter, readings_of
-from wardwatch.adapters.monitor.rescoring import UPDATE_PATIENT, Rescorer, Rescoring
-from wardwatch.adapters.monitor.scoring import Occasion, Scorer
+from wardwatch.adapters.monitor.rescoring import UPDATE_PATIENT, Rescorer, Rescoring, SlowPatientsError
+from wardwatch.adapters.monitor.scores import Occasion, patient_rows
+from wardwatch.adapters.monitor.scoring import Scorer
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database, StoreError
 from wardwatch.adapters.store.queries import new_revision, patients_where, request, write_feed_state
@@ -33,13 +35,14 @@ log = logging.getLogger(__name__)
 
 # A transaction stays short, so that a long load does not hold up a new panel.
 PATIENTS_AT_ONCE = 25
+# A message with more records than this does not share a transaction with others.
+_MOST_RECORDS_TO_SHARE = 200
 LOCATIONS_CHANGED = "locations changed"
 _LONGEST_IDS = 2000
 # How often a transaction is worked out without a lock, if others change its patients each time.
 _ATTEMPTS = 5
 _KNOWN = select(schema.patients.c.id).where(schema.patients.c.id == bindparam("patient"))
 _ARRIVAL = schema.arrivals.insert()
-_ISSUER = select(schema.patients.c.issuer).where(schema.patients.c.id == bindparam("patient"))
 _UNUSED = schema.unused_results.c
 
 
@@ -76,6 +79,7 @@ class Intake:
         self._rescorer = rescorer
         self._clock = clock
         self._validator = scorer.validator
+        self._batcher = Batcher(self._take_together, most=PATIENTS_AT_ONCE)
         # Why the last records could not be stored, where the database is not to blame.
         self.fault = ""
 
@@ -93,9 +97,13 @@ class Intake:
         """
         records = list(records)
         try:
-            touched = self._take(
-                records, is_history=is_history, is_current=as_of is not None, feed_state=feed_state or {}
-            )
+            touched = None
+            if not (is_history or as_of or feed_state) and (keys := _keys_for_sharing(records)):
+                touched = self._batcher.submit(records, keys)
+            if touched is None:
+                touched = self._take_alone(
+                    records, is_history=is_history, is_current=as_of is not None, feed_state=feed_state or {}
+                )
         except (InputError, StoreError):
             raise
         except Exception as error:
@@ -105,44 +113,75 @@ class Intake:
             self.fault = ""
         return touched
 
-    def _take(
+    def _take_alone(
         self, records: list[Record], *, is_history: bool, is_current: bool, feed_state: Mapping[str, float]
     ) -> set[str]:
-        issuers: defaultdict[str, set[str]] = defaultdict(set)
-        for record in records:
-            # One polled server may go by several names.
-            if isinstance(record, Registration) and not is_current:
-                issuers[record.patient].add(codec.digest(record.issuer.encode()))
+        # One polled server may go by several names.
+        issuers = {} if is_current else _issuers(records)
         prepared, readings = self._prepared(records)
         groups = _in_groups(prepared)
         touched: set[str] = set()
         for group in groups:
             add = partial(NewVersions.add, by_name=group, known=readings, is_current=is_current)
-            with self._transaction(add, is_history=is_history) as (connection, work):
-                changes = work.new.changes
-                if not is_history:
-                    self._note_arrivals(connection, changes.first_readings, work.now)
-                named = {record.patient for versions in group.values() for record in versions}
-                self._register(connection, {patient: issuers[patient] for patient in sorted(named & issuers.keys())})
-                touched |= self._rescorer.store(connection, work.rescoring)
-                feed_news = feeds.signs_of_life(changes.new_readings, work.now)
-                if changes.has_visit_news:
-                    feed_news[feeds.LAST_ADMISSION] = work.now.timestamp()
-                if group is groups[-1]:
-                    feed_news |= feed_state
-                # Every message writes these rows, so they are locked last.
-                write_feed_state(self._database, connection, feed_news)
-            if changes.versions or changes.unused_rows:
-                self._database.note_write()
+            named = {record.patient for versions in group.values() for record in versions}
+            touched |= self._store(
+                self._transaction(add, is_history=is_history),
+                issuers={patient: issuers[patient] for patient in named & issuers.keys()},
+                feed_state=feed_state if group is groups[-1] else {},
+            )
+        return touched
+
+    def _take_together(self, messages: list[list[Record]]) -> list[set[str] | None]:
+        """Store some messages, each about one patient, in one transaction. Those that would take long are left out."""
+        patients = [records[0].patient for records in messages]
+        sharing = set(patients)
+        touched: set[str] = set()
+        while sharing:
+            records = [record for own in messages if own[0].patient in sharing for record in own]
+            prepared, readings = self._prepared(records)
+            add = partial(_add_own, by_name=_by_name(prepared), known=readings)
+            try:
+                touched = self._store(self._transaction(add, is_shared=True), _issuers(records), feed_state={})
+                break
+            except SlowPatientsError as error:
+                sharing = sharing - error.patients if error.patients <= sharing else set()
+        return [touched & {patient} if patient in sharing else None for patient in patients]
+
+    def _store(
+        self,
+        transaction: AbstractContextManager[tuple[Connection, _Work]],
+        issuers: Mapping[str, set[str]],
+        feed_state: Mapping[str, float],
+    ) -> set[str]:
+        """Finish the transaction of some records that have arrived, and return the patients who were rescored."""
+        with transaction as (connection, work):
+            changes = work.new.changes
+            if not work.rescoring.occasion.is_history:
+                self._note_arrivals(connection, changes.first_readings, work.now)
+            _register(connection, issuers)
+            touched = self._rescorer.store(connection, work.rescoring)
+            feed_news = feeds.signs_of_life(changes.new_readings, work.now)
+            if changes.has_visit_news:
+                feed_news[feeds.LAST_ADMISSION] = work.now.timestamp()
+            # Every message writes these rows, so they are locked last.
+            write_feed_state(self._database, connection, {**feed_news, **feed_state})
+        if changes.versions or changes.unused_rows:
+            self._database.note_write()
         return touched
 
     @contextmanager
     def _transaction(
-        self, add: Callable[[NewVersions], None] | None = None, *, patient: str | None = None, is_history: bool
+        self,
+        add: Callable[[NewVersions], None] | None = None,
+        *,
+        patient: str | None = None,
+        is_history: bool = False,
+        is_shared: bool = False,
+        needs_whole_charts: bool = False,
     ) -> Iterator[tuple[Connection, _Work]]:
         """Yield a transaction in which the new versions are written, with the rescoring that it must still store.
 
-        `add` gives the records, and `patient` is rescored even without any.
+        `add` gives the records, and `patient` is rescored even without any. The rest is as in `Occasion`.
         """
 
         def prepare(connection: Connection) -> _Work:
@@ -161,7 +200,10 @@ class Intake:
             # A patient who has been erased meanwhile must not come back.
             if patient and connection.scalar(_KNOWN, {"patient": patient}):
                 patients.add(patient)
-            return _Work(new, self._rescorer.prepare(connection, patients, Occasion(now, is_history, new.changes)))
+            occasion = Occasion(
+                now, is_history, new.changes, needs_whole_charts=needs_whole_charts, is_shared=is_shared
+            )
+            return _Work(new, self._rescorer.prepare(connection, patients, occasion))
 
         def lock(connection: Connection, work: _Work) -> bool:
             return work.new.lock(connection) and self._rescorer.lock(connection, work.rescoring)
@@ -230,9 +272,10 @@ class Intake:
             all_tried = update(schema.unused_results).where(_UNUSED.patient.in_(patients))
             connection.execute(all_tried.values(settings_digest=self._scorer.settings_digest))
 
-    def rescore(self, patient: str, *, is_history: bool = False) -> None:
-        """Rebuild a known patient's whole chart, and bring them and those linked to them up to date."""
-        with self._transaction(patient=patient, is_history=is_history) as (connection, work):
+    def rescore(self, patient: str, *, is_history: bool = False, needs_whole_chart: bool = False) -> None:
+        """Bring a known patient, and those linked to them, up to date."""
+        transaction = self._transaction(patient=patient, is_history=is_history, needs_whole_charts=needs_whole_chart)
+        with transaction as (connection, work):
             self._rescorer.store(connection, work.rescoring)
 
     def set_roster(self, members: set[str], is_history: bool = False) -> None:
@@ -251,17 +294,6 @@ class Intake:
                 connection.execute(self._database.upsert(schema.patients, *row), {"id": patient, **row})
             self.rescore(patient, is_history=is_history)
 
-    def _register(self, connection: Connection, issuers: Mapping[str, set[str]]) -> None:
-        for patient, claimed in issuers.items():
-            known = connection.scalar(_ISSUER, {"patient": patient})
-            if len({*claimed, known} - {None}) > 1:
-                raise IdentityError(
-                    "two servers or assigning authorities use this patient id, so it may be two people's; "
-                    "for HL7 v2, list the names of the site's own in hl7.authority"
-                )
-            if not known:
-                connection.execute(UPDATE_PATIENT, {"patient": patient, "issuer": min(claimed)})
-
     def _note_arrivals(self, connection: Connection, readings: Iterable[Reading], now: datetime) -> None:
         """Pass new labs to the watch on drift."""
         labs = defaultdict(list)
@@ -274,6 +306,52 @@ class Intake:
             connection.execute(_ARRIVAL, rows)
 
 
+def _keys_for_sharing(records: list[Record]) -> set[str]:
+    """Return what a message has to itself in a shared transaction, or nothing if it needs a transaction of its own."""
+    patients = {record.patient for record in records}
+    if len(patients) != 1 or "" in patients or len(records) > _MOST_RECORDS_TO_SHARE:
+        return set()
+    if any(map(linked_patients, records)):
+        return set()
+    return patients | {codec.name_of(each) for each in records if isinstance(each, codec.Kept) and each.id}
+
+
+def _add_own(new: NewVersions, by_name: Mapping[str, list[codec.Kept]], known: Readings) -> None:
+    """Take the records of a shared transaction, unless one was filed under another patient before."""
+    new.add(by_name, known, is_current=False)
+    moved = {codec.name_of(each.record) for owner, each in new.changes.versions if owner != each.record.patient}
+    if patients := {record.patient for name in moved for record in by_name.get(name, ())}:
+        raise SlowPatientsError(patients)
+
+
+def _issuers(records: Iterable[Record]) -> dict[str, set[str]]:
+    """Return the digests of those who are said to have issued each patient's id."""
+    issuers: dict[str, set[str]] = {}
+    for record in records:
+        if isinstance(record, Registration):
+            issuers.setdefault(record.patient, set()).add(codec.digest(record.issuer.encode()))
+    return issuers
+
+
+def _register(connection: Connection, issuers: Mapping[str, set[str]]) -> None:
+    for patient, row in patient_rows(connection, sorted(issuers)).items():
+        claimed = issuers[patient]
+        if len({*claimed, row.issuer} - {None}) > 1:
+            raise IdentityError(
+                "two servers or assigning authorities use this patient id, so it may be two people's; "
+                "for HL7 v2, list the names of the site's own in hl7.authority"
+            )
+        if not row.issuer:
+            connection.execute(UPDATE_PATIENT, {"patient": patient, "issuer": min(claimed)})
+
+
+def _by_name(records: Iterable[codec.Kept]) -> dict[str, list[codec.Kept]]:
+    by_name: dict[str, list[codec.Kept]] = {}
+    for record in records:
+        by_name.setdefault(codec.name_of(record), []).append(record)
+    return by_name
+
+
 def _as_stored(reading: Reading, now: datetime) -> Result | Diagnosis:
     result = refused_if_ahead(reading, now)
     if reading.refusal and isinstance(result, Result) and isinstance(result.value, str):
@@ -283,9 +361,7 @@ def _as_stored(reading: Reading, now: datetime) -> Result | Diagnosis:
 
 def _in_groups(records: Iterable[codec.Kept]) -> list[dict[str, list[codec.Kept]]]:
     """Return the records by name, in a group for each transaction. There is always at least one."""
-    by_name: defaultdict[str, list[codec.Kept]] = defaultdict(list)
-    for record in records:
-        by_name[codec.name_of(record)].append(record)
+    by_name = _by_name(records)
     # Locations come first, so that the stays that refer to them find them.
     names_by_patient: dict[str, list[str]] = {"": [name for name in by_name if isinstance(by_name[name][0], Location)]}
     for name, versions in by_name.items():

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from msgspec.structs import replace
 from sqlalchemy import Connection, Row, Table, bindparam, func, select, union_all, update
@@ -64,6 +64,15 @@ def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     return (listed[start : start + size] for start in range(0, len(listed), size))
 
 
+class Earliest(NamedTuple):
+    """The first time of collection among a patient's changes, in microseconds."""
+
+    # Of any result. It is never later than now.
+    result: int
+    # Of those that may be labs.
+    lab: int | None
+
+
 @dataclass
 class Changes:
     """The rows that some records add to the store, and their meaning."""
@@ -72,6 +81,8 @@ class Changes:
     versions: list[tuple[str, Version]] = field(default_factory=list)
     # The patients whose earlier results may now mean something else.
     unsettled: set[str] = field(default_factory=set)
+    # The results whose new versions may change a panel of labs. All others are of vital signs.
+    maybe_labs: set[str] = field(default_factory=set)
     unused_rows: list[dict[str, Any]] = field(default_factory=list)
     # The names and sources of the records that were corrected or withdrawn.
     retracted: set[str] = field(default_factory=set)
@@ -86,13 +97,21 @@ class Changes:
         """The patients who have new versions."""
         return {patient for patient, _ in self.versions} - {""}
 
-    def earliest_change(self, patient: str, now: int) -> int | None:
-        """Return the time from which a patient's results have changed, or None if that cannot be told."""
-        own = [version for owner, version in self.versions if owner == patient]
-        times = [version.collected for version in own if isinstance(version.record, Entry)]
-        if not own or patient in self.unsettled or None in times:
+    def earliest(self, patient: str, now: int) -> Earliest | None:
+        """Return the times from which a patient's results have changed, or None if that cannot be told."""
+        if patient in self.unsettled:
             return None
-        return min([now, *(time for time in times if time is not None)])
+        result = now
+        lab = None
+        for owner, (_, collected, record) in self.versions:
+            if owner != patient or not isinstance(record, Entry):
+                continue
+            if collected is None:
+                return None
+            result = min(result, collected)
+            if record.id in self.maybe_labs:
+                lab = collected if lab is None else min(lab, collected)
+        return Earliest(result, lab)
 
 
 @dataclass
@@ -233,6 +252,8 @@ class NewVersions:
         )
         if is_kept:
             times = dict.fromkeys(others) | {digest: collection_time(own) for digest, own in readings.items()}
+            if not self._are_new_vital_signs(name, readings.values()):
+                self.changes.maybe_labs.add(name)
             self._keep(name, {**held, **changed}, changed, times)
             if was_stored:
                 self.changes.retracted.add(name)
@@ -247,6 +268,14 @@ class NewVersions:
                 self.changes.has_visit_news |= not is_resend
             elif isinstance(version, Location):
                 self.changes.has_location_news = True
+
+    def _are_new_vital_signs(self, name: str, readings: Iterable[list[Reading]]) -> bool:
+        """Say whether some versions are of vital signs, and can take the place of no other."""
+        known_times = set(self._stored[name].times.values())
+        return all(
+            own[0].analyte and own[0].analyte.kind == "vital" and collection_time(own) not in known_times
+            for own in readings
+        )
 
     def _keep(
         self,

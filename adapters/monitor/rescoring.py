@@ -5,9 +5,11 @@ meanwhile, and `store` writes the outcome in the same transaction as the records
 """
 
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,8 +21,18 @@ from wardwatch.adapters.monitor.alert_storage import store_alerts
 from wardwatch.adapters.monitor.checkpoints import drop_checkpoints, store_checkpoints
 from wardwatch.adapters.monitor.drift import admission_of
 from wardwatch.adapters.monitor.events import Event, Routes, enqueue
-from wardwatch.adapters.monitor.scoring import ModelScores, Occasion, Scorer, Scores, patient_row
-from wardwatch.adapters.monitor.stored_assessments import Announcer, AssessmentChanges, changed_assessments
+from wardwatch.adapters.monitor.recent_patients import RecentPatient, RecentPatients
+from wardwatch.adapters.monitor.scores import ModelScores, Occasion, PatientRow, Scores, patient_rows
+from wardwatch.adapters.monitor.scoring import Scorer
+from wardwatch.adapters.monitor.stored_assessments import (
+    Announcer,
+    AssessmentChanges,
+    changed_assessments,
+    from_starts,
+    write_assessments,
+)
+from wardwatch.adapters.monitor.stored_charts import RecordReader
+from wardwatch.adapters.monitor.window_scoring import WindowScorer
 from wardwatch.adapters.presentation.patient_summary import summarize
 from wardwatch.adapters.store import schema
 from wardwatch.adapters.store.database import Database
@@ -32,6 +44,8 @@ from wardwatch.engine.timeline.charts import Chart
 log = logging.getLogger(__name__)
 
 _LONGEST_MERGE_CHAIN = 8
+# A whole chart with more versions than this is not rebuilt while other patients' messages wait.
+_QUICK_CHART = 300
 _PATIENTS = schema.patients.c
 _STATES = schema.model_states.c
 _RECORDS = schema.records.c
@@ -50,6 +64,23 @@ _SET_COLLECTED = update(schema.records).where(
 )
 
 
+class SlowPatientsError(Exception):
+    """Some patients would hold up a round of rescoring that they share with others."""
+
+    def __init__(self, patients: Collection[str]) -> None:
+        super().__init__()
+        self.patients = set(patients)
+
+
+class _Affected(NamedTuple):
+    """The other patients whom one patient's rescoring concerns."""
+
+    # A merge with these, or its undoing, is not settled until they are rescored after this one.
+    by_merge: Collection[str] = ()
+    # A stay was moved to or from these, so they share records with this one.
+    by_move: Collection[str] = ()
+
+
 @dataclass
 class _Outcome:
     """All that is to be written for one patient."""
@@ -62,6 +93,12 @@ class _Outcome:
     expiry: datetime | None
     # The rows of `unused_results` that count the results from after the stay.
     refused_rows: list[dict[str, Any]]
+    # It is known once a linked patient has been stored.
+    affected: _Affected = field(default_factory=_Affected)
+
+    @property
+    def patient(self) -> str:
+        return self.scores.row.id
 
 
 @dataclass
@@ -75,15 +112,6 @@ class Rescoring:
     failures: dict[str, str] = field(default_factory=dict)
 
 
-class _Affected(NamedTuple):
-    """The other patients whom one patient's rescoring concerns."""
-
-    # A merge with these, or its undoing, is not settled until they are rescored after this one.
-    by_merge: Collection[str] = ()
-    # A stay was moved to or from these, so they share records with this one.
-    by_move: Collection[str] = ()
-
-
 class Rescorer:
     """Works out and stores what follows from patients' records. One patient's failure costs nobody else anything."""
 
@@ -92,16 +120,28 @@ class Rescorer:
         self._scorer = scorer
         self._routes = routes
         self._announcers = announcers
+        self._recent = RecentPatients()
+        self._window_scorer = WindowScorer(scorer, self._recent)
 
     def prepare(self, connection: Connection, patients: Iterable[str], occasion: Occasion) -> Rescoring:
-        """Score these patients, and those whom merges and moved stays tie to them. It writes nothing."""
+        """Score these patients, and those whom merges and moved stays tie to them. It writes nothing.
+
+        Raises `SlowPatientsError` if the occasion is shared, and some of them would take long.
+        """
         rescoring = Rescoring(occasion, set(patients))
+        rows = patient_rows(connection, sorted(rescoring.patients))
+        rescoring.outcomes = self._on_windows(connection, rows.values(), occasion)
+        waiting = rescoring.patients - rescoring.outcomes.keys()
+        if occasion.is_shared and (slow := [name for name in waiting if self._is_slow(connection, rows[name])]):
+            raise SlowPatientsError(slow)
         linked: dict[str, set[str]] = {patient: set() for patient in rescoring.patients}
-        waiting = set(linked)
         while waiting:
             patient = waiting.pop()
-            outcome = self._try(connection, rescoring, patient, linked[patient])
+            rows |= patient_rows(connection, {patient} - rows.keys())
+            outcome = self._on_whole_chart(connection, rescoring, rows[patient], linked[patient])
             family = set(outcome.scores.revisions) if outcome else {patient}
+            if occasion.is_shared and len(family) > 1:
+                raise SlowPatientsError([patient])
             linked[patient] |= family - {patient}
             for member in family - {patient}:
                 if member not in linked or not family - {member} <= linked[member]:
@@ -109,25 +149,50 @@ class Rescorer:
                     waiting.add(member)
         return rescoring
 
-    def _try(self, connection: Connection, rescoring: Rescoring, patient: str, others: set[str]) -> _Outcome | None:
-        rescoring.outcomes.pop(patient, None)
+    def _is_slow(self, connection: Connection, row: PatientRow) -> bool:
+        if row.revision is None:
+            return False
+        may_be_linked = row.indexed_with is None
+        return may_be_linked or RecordReader(connection).has_more_than(row.id, _QUICK_CHART)
+
+    def _on_windows(
+        self, connection: Connection, rows: Iterable[PatientRow], occasion: Occasion
+    ) -> dict[str, _Outcome]:
         try:
-            scores = self._scorer.score(connection, patient, rescoring.occasion, others)
-            rescoring.outcomes[patient] = self._outcome(connection, scores, rescoring.occasion.now)
+            outcomes = self._outcomes(connection, self._window_scorer.score(connection, rows, occasion), occasion.now)
         except SQLAlchemyError:
             raise
         except Exception as error:
-            rescoring.failures[patient] = type(error).__name__
-        return rescoring.outcomes.get(patient)
+            # Scoring each whole chart by itself shows whose fault it is.
+            log.warning("Some patients could not be scored together: %s", type(error).__name__)
+            return {}
+        return {outcome.scores.row.id: outcome for outcome in outcomes}
 
-    def _outcome(self, connection: Connection, scores: Scores, now: datetime) -> _Outcome:
+    def _on_whole_chart(
+        self, connection: Connection, rescoring: Rescoring, row: PatientRow, others: set[str]
+    ) -> _Outcome | None:
+        rescoring.outcomes.pop(row.id, None)
+        try:
+            scores = self._scorer.score(connection, row, rescoring.occasion, others)
+            (rescoring.outcomes[row.id],) = self._outcomes(connection, [scores], rescoring.occasion.now)
+        except SQLAlchemyError:
+            raise
+        except Exception as error:
+            rescoring.failures[row.id] = type(error).__name__
+        return rescoring.outcomes.get(row.id)
+
+    def _outcomes(self, connection: Connection, patients: Sequence[Scores], now: datetime) -> list[_Outcome]:
+        assessments = changed_assessments(connection, patients, self._announcers, now)
+        return [self._outcome(*pair, now) for pair in zip(patients, assessments, strict=True)]
+
+    def _outcome(self, scores: Scores, assessments: AssessmentChanges, now: datetime) -> _Outcome:
         settings = self._scorer.settings
         expiries = [fresh_until(own.trajectory, settings) for own in scores.by_model]
         oldest = now - timedelta(days=settings.ward.keep_unused_days)
         is_member = scores.by_model[0].eligibility.is_member
         return _Outcome(
             scores=scores,
-            assessments=changed_assessments(connection, scores, self._announcers, now),
+            assessments=assessments,
             states=[_state(scores, own, expiry, now) for own, expiry in zip(scores.by_model, expiries, strict=True)],
             expiry=expiries[0],
             refused_rows=unused.after_the_stay(scores.chart, settings.analytes, oldest, now) if is_member else [],
@@ -151,8 +216,14 @@ class Rescorer:
 
     def store(self, connection: Connection, rescoring: Rescoring) -> set[str]:
         """Write a rescoring that `lock` has approved, and return the patients who were rescored."""
+        alone = [own for own in rescoring.outcomes.values() if own.scores.is_alone]
+        alone = sorted((own for own in alone if own.patient in rescoring.patients), key=attrgetter("patient"))
         done: set[str] = set()
-        waiting = rescoring.patients
+        if len(alone) > 1 and not self._attempt(
+            connection, partial(self._write, connection, alone, rescoring.occasion)
+        ):
+            done = {own.patient for own in alone}
+        waiting = rescoring.patients - done
         for _ in range(_LONGEST_MERGE_CHAIN):
             done |= waiting
             affected = [self._store_or_fail(connection, rescoring, patient) for patient in sorted(waiting)]
@@ -160,49 +231,67 @@ class Rescorer:
             waiting |= {other for each in affected for other in each.by_move} - done
         return done
 
+    @staticmethod
+    def _attempt(connection: Connection, write: Callable[[], None]) -> str:
+        """Write all or nothing, and return the kind of error if the fault lay with what was written."""
+        try:
+            with connection.begin_nested():
+                write()
+        except Exception as error:
+            if isinstance(error, SQLAlchemyError) and not isinstance(error, DataError | IntegrityError):
+                raise
+            # The error's message may hold patient data, so only its kind is kept.
+            return type(error).__name__
+        return ""
+
     def _store_or_fail(self, connection: Connection, rescoring: Rescoring, patient: str) -> _Affected:
-        failure = rescoring.failures.get(patient)
+        failure = rescoring.failures.get(patient, "not scored")
         if outcome := rescoring.outcomes.get(patient):
-            try:
-                with connection.begin_nested():
-                    return self._store_patient(connection, outcome, rescoring.occasion)
-            except Exception as error:
-                if isinstance(error, SQLAlchemyError) and not isinstance(error, DataError | IntegrityError):
-                    raise
-                failure = type(error).__name__
-        # The error's message may hold patient data, so only its kind is kept.
+            failure = self._attempt(connection, partial(self._store_patient, connection, outcome, rescoring.occasion))
+            if not failure:
+                return outcome.affected
         log.error("A patient could not be rescored, and will be tried again: %s", failure)
-        row = {"patient": patient, "failure": failure or "not scored", "revision": new_revision()}
-        connection.execute(UPDATE_PATIENT, row)
+        connection.execute(UPDATE_PATIENT, {"patient": patient, "failure": failure, "revision": new_revision()})
         drop_checkpoints(connection, patient)
         return _Affected()
 
-    def _store_patient(self, connection: Connection, outcome: _Outcome, occasion: Occasion) -> _Affected:
-        scores = outcome.scores
-        patient = scores.row.id
-        now = occasion.now
-        # This must come first, since a review reads the assessments that were stored before.
-        affected = _Affected() if scores.is_alone else self._settle_merges(connection, scores, occasion)
-        outcome.assessments.write(connection, now)
-        events = [*outcome.assessments.events, *store_alerts(connection, scores.stored_alerts, scores.alerts)]
+    def _store_patient(self, connection: Connection, outcome: _Outcome, occasion: Occasion) -> None:
+        if not outcome.scores.is_alone:
+            # This must come first, since a review reads the assessments that were stored before.
+            outcome.affected = self._settle_merges(connection, outcome.scores, occasion)
+        self._write(connection, [outcome], occasion)
         # A patient who is part of a merge may be stored again in this transaction.
         outcome.assessments = AssessmentChanges()
-        is_stale = outcome.states[0]["stale"] and scores.in_hospital and not occasion.is_history
-        if is_stale and not connection.scalar(_WAS_STALE, {"patient": patient}):
-            last = next(each for each in reversed(scores.by_model[0].trajectory) if not each.is_bedside_only)
-            events.append(Event(f"stale-{last.id}", "risk.stale", patient, {"since": outcome.expiry}))
-        self._store_states(connection, outcome)
-        self._store_windows(connection, scores)
-        is_whole = scores.by_model[0].checkpoint is None
-        unused.count_after_the_stay(self._database, connection, patient, outcome.refused_rows, is_whole=is_whole)
+
+    def _write(self, connection: Connection, outcomes: Sequence[_Outcome], occasion: Occasion) -> None:
+        """Write what follows for some patients, with one statement for all of them wherever that can be."""
+        now = occasion.now
+        write_assessments(connection, [outcome.assessments for outcome in outcomes], now)
+        events = []
+        for outcome in outcomes:
+            scores = outcome.scores
+            events += outcome.assessments.events
+            events += store_alerts(connection, scores.stored_alerts, scores.alerts)
+            is_stale = outcome.states[0]["stale"] and scores.in_hospital and not occasion.is_history
+            if is_stale and not connection.scalar(_WAS_STALE, {"patient": outcome.patient}):
+                last = next(each for each in reversed(scores.by_model[0].trajectory) if not each.is_bedside_only)
+                events.append(Event(f"stale-{last.id}", "risk.stale", outcome.patient, {"since": outcome.expiry}))
+            self._store_windows(connection, scores)
+            is_whole = scores.by_model[0].window is None
+            unused.count_after_the_stay(
+                self._database, connection, outcome.patient, outcome.refused_rows, is_whole=is_whole
+            )
+        self._store_states(connection, outcomes)
         enqueue(connection, self._routes, events, now.timestamp())
-        connection.execute(UPDATE_PATIENT, self._patient_columns(outcome, occasion))
-        return affected
+        rows = [self._patient_columns(outcome, occasion) for outcome in outcomes]
+        connection.execute(UPDATE_PATIENT, rows)
+        for outcome, row in zip(outcomes, rows, strict=True):
+            self._recent.put(outcome.patient, _as_recent(outcome, row["revision"]))
 
     def _settle_merges(self, connection: Connection, scores: Scores, occasion: Occasion) -> _Affected:
         """Note a linked patient's merges, and review their alerts, which those stored just before may have moved."""
         chart = scores.chart
-        scores.row = row = patient_row(connection, chart.patient)
+        scores.row = row = patient_rows(connection, [chart.patient])[chart.patient]
         newly_merged = _note_merges(connection, chart)
         members = merged_into(connection, row.id) if scores.linked else []
         # The store learns that a merge was undone only when that record is rescored, which may be after this one.
@@ -211,12 +300,13 @@ class Rescorer:
         by_merge = {*newly_merged, *unmerged, *filter(None, (chart.merged_into, row.merged_into))}
         return _Affected(by_merge, by_move=set(scores.linked).difference(chart.merged_from))
 
-    def _store_states(self, connection: Connection, outcome: _Outcome) -> None:
-        row = outcome.scores.row
-        if row.revision is not None and row.indexed_with != self._scorer.settings_digest:
-            # The patient was last scored with other settings, and so perhaps with other models.
-            connection.execute(_DELETE_STATES, {"patient": row.id})
-        connection.execute(self._database.upsert(schema.model_states, *_STATE_COLUMNS), outcome.states)
+    def _store_states(self, connection: Connection, outcomes: Sequence[_Outcome]) -> None:
+        for row in (outcome.scores.row for outcome in outcomes):
+            if row.revision is not None and row.indexed_with != self._scorer.settings_digest:
+                # The patient was last scored with other settings, and so perhaps with other models.
+                connection.execute(_DELETE_STATES, {"patient": row.id})
+        states = [state for outcome in outcomes for state in outcome.states]
+        connection.execute(self._database.upsert(schema.model_states, *_STATE_COLUMNS), states)
 
     def _store_windows(self, connection: Connection, scores: Scores) -> None:
         patient = scores.row.id
@@ -226,17 +316,18 @@ class Rescorer:
         if scores.by_model[0].checkpoint is None:
             drop_checkpoints(connection, patient)
         for own in scores.by_model:
-            store_checkpoints(connection, patient, own.ward.model.name, own.new_checkpoints, after=own.start)
+            after = own.start if own.window and not own.window.is_latest else None
+            store_checkpoints(connection, patient, own.ward.model.name, own.new_checkpoints, after=after)
 
     def _patient_columns(self, outcome: _Outcome, occasion: Occasion) -> dict[str, Any]:
         scores = outcome.scores
         now = occasion.now
-        is_news = scores.row.id in occasion.changes.patients
         open_alerts = [alert for alert in scores.alerts if alert.state == "open"]
         due = [outcome.expiry, *(alert.snoozed_until for alert in open_alerts)]
         trajectory = scores.by_model[0].trajectory
         if trajectory and trajectory[-1].bedside.unconfirmed:
             # A reading that no other follows must not wait for ever.
+            is_news = scores.row.id in occasion.changes.patients
             changed = now.timestamp() if is_news else scores.row.changed or now.timestamp()
             due.append(datetime.fromtimestamp(changed, UTC) + CONFIRMED_AFTER)
         if open_alerts:
@@ -259,11 +350,9 @@ class Rescorer:
 def _state(scores: Scores, own: ModelScores, expiry: datetime | None, now: datetime) -> dict[str, Any]:
     """Return a patient's row of `model_states` for one model."""
     trigger = own.ward.model.manifest.trigger
-    summary = (
-        summarize(own.chart, own.trajectory, expiry, site=own.ward.site, trigger=trigger)
-        if scores.in_hospital
-        else None
-    )
+    summary = None
+    if scores.in_hospital:
+        summary = summarize(own.chart, own.trajectory, expiry, site=own.ward.site, trigger=trigger)
     return {
         "patient": scores.row.id,
         "model": own.ward.model.name,
@@ -272,6 +361,21 @@ def _state(scores: Scores, own: ModelScores, expiry: datetime | None, now: datet
         "summary": None if summary is None else msgspec.json.encode(summary).decode(),
         **admission_of(own.chart, own.trajectory),
     }
+
+
+def _as_recent(outcome: _Outcome, revision: str) -> RecentPatient | None:
+    """Return what the patient's next message can go on from, once the outcome is stored under a revision."""
+    by_model = outcome.scores.by_model
+    windows = {own.ward.model.name: own.next_window for own in by_model if own.next_window}
+    if len(windows) < len(by_model):
+        return None
+    starts = {model: window.checkpoint.window.start for model, window in windows.items()}
+    return RecentPatient(
+        revision=revision,
+        windows=list(windows.values()),
+        alerts=outcome.scores.alerts,
+        assessments=from_starts(outcome.assessments.current, starts),
+    )
 
 
 def _note_merges(connection: Connection, chart: Chart) -> list[str]:

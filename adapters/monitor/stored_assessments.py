@@ -1,6 +1,6 @@
 """Compares a patient's assessments with the stored ones, and writes those that have changed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from math import inf
@@ -11,7 +11,7 @@ from sqlalchemy import Connection, bindparam, func, select, update
 
 from wardwatch.adapters.monitor.events import Event
 from wardwatch.adapters.monitor.new_versions import chunks
-from wardwatch.adapters.monitor.scoring import Scores
+from wardwatch.adapters.monitor.scores import Scores, StoredAssessment
 from wardwatch.adapters.presentation.jsonl import as_json
 from wardwatch.adapters.store import codec, schema
 from wardwatch.engine.assessment import PanelAssessment
@@ -60,57 +60,97 @@ class AssessmentChanges:
 
     superseded: list[str] = field(default_factory=list)
     rows: list[dict[str, Any]] = field(default_factory=list)
+    news: list[AssessmentNews] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    # Those that were worked out, as they will then be stored, by id.
+    current: dict[str, StoredAssessment] = field(default_factory=dict)
 
-    def write(self, connection: Connection, now: datetime) -> None:
-        for ids in chunks(self.superseded, _IDS_AT_ONCE):
-            connection.execute(_SUPERSEDE, {"ids": ids, "superseded": now.timestamp()})
-        if self.rows:
-            connection.execute(_INSERT, self.rows)
+
+def write_assessments(connection: Connection, changes: Sequence[AssessmentChanges], now: datetime) -> None:
+    """Write the changes of some patients."""
+    for ids in chunks((name for own in changes for name in own.superseded), _IDS_AT_ONCE):
+        connection.execute(_SUPERSEDE, {"ids": ids, "superseded": now.timestamp()})
+    if rows := [row for own in changes for row in own.rows]:
+        connection.execute(_INSERT, rows)
 
 
 def changed_assessments(
-    connection: Connection, scores: Scores, announcers: Sequence[Announcer], now: datetime
+    connection: Connection, patients: Sequence[Scores], announcers: Sequence[Announcer], now: datetime
+) -> list[AssessmentChanges]:
+    """Return how each patient's assessments that were worked out differ from those stored for the same period."""
+    pairs = [(scores, _current(connection, scores)) for scores in patients]
+    # An assessment that was withdrawn, or that lay before the window, may have had revisions already.
+    others = (
+        each.id
+        for scores, current in pairs
+        for own in scores.by_model
+        for each in own.recomputed
+        if each.id not in current and not each.is_bedside_only
+    )
+    last_revisions = _last_revisions(connection, others)
+    changes = [_compared(scores, current, last_revisions, now) for scores, current in pairs]
+    if announcers:
+        applied = _were_applicable(connection, (name for own in changes for name in own.superseded))
+        for own in changes:
+            news = [each._replace(was_applicable=each.assessment_id in applied) for each in own.news]
+            own.events = [event for each in news for announce in announcers if (event := announce(each))]
+    return changes
+
+
+def _current(connection: Connection, scores: Scores) -> dict[str, StoredAssessment]:
+    if scores.stored_assessments is not None:
+        return scores.stored_assessments
+    starts = {own.ward.model.name: own.start for own in scores.by_model}
+    rows = connection.execute(_CURRENT, {"patient": scores.row.id, "since": min(map(_seconds, starts.values()))})
+    return from_starts({name: StoredAssessment(*columns) for name, *columns in rows}, starts)
+
+
+def from_starts(
+    assessments: Mapping[str, StoredAssessment], starts: Mapping[str, int | None]
+) -> dict[str, StoredAssessment]:
+    """Return the assessments from the start of their model's window on. A model with no start keeps them all."""
+    seconds = {model: _seconds(start) for model, start in starts.items()}
+    return {name: each for name, each in assessments.items() if each.time >= seconds.get(each.model, -inf)}
+
+
+def _seconds(start: int | None) -> float:
+    return -inf if start is None else from_microseconds(start).timestamp()
+
+
+def _compared(
+    scores: Scores,
+    current: Mapping[str, StoredAssessment],
+    last_revisions: Mapping[str, int],
+    now: datetime,
 ) -> AssessmentChanges:
-    """Return how the assessments that were worked out differ from those that are stored for the same period."""
     patient = scores.row.id
     alerting_model = scores.by_model[0].ward.model.name
-    starts = {
-        own.ward.model.name: -inf if own.start is None else from_microseconds(own.start).timestamp()
-        for own in scores.by_model
-    }
-    stored = connection.execute(_CURRENT, {"patient": patient, "since": min(starts.values())})
-    current = {row.id: row for row in stored if row.time >= starts.get(row.model, -inf)}
     fresh = {each.id: each for own in scores.by_model for each in own.recomputed if not each.is_bedside_only}
-    bodies = {name: msgspec.json.encode(as_json(each)) for name, each in fresh.items()}
-    changed = [name for name in fresh if name not in current or current[name].digest != codec.digest(bodies[name])]
-    gone = [name for name in current if name not in fresh]
-
-    changes = AssessmentChanges(superseded=[name for name in (*changed, *gone) if name in current])
-    applied = _were_applicable(connection, changes.superseded) if announcers else set()
-    news = [
-        AssessmentNews(f"{name}-{current[name].revision}-withdrawn", patient, name, was_applicable=name in applied)
-        for name in gone
+    changes = AssessmentChanges(superseded=[name for name in current if name not in fresh])
+    changes.news = [
+        AssessmentNews(f"{name}-{current[name].revision}-withdrawn", patient, name)
+        for name in changes.superseded
         if current[name].model == alerting_model
     ]
-    last_revisions = _last_revisions(connection, changed)
-    for name in changed:
-        assessment = fresh[name]
-        revision = last_revisions.get(name, 0) + 1
-        row = {
-            "id": name,
-            "revision": revision,
-            "patient": patient,
-            "model": assessment.model,
-            "time": (assessment.time or now).timestamp(),
-            "digest": codec.digest(bodies[name]),
-            "body": bodies[name].decode(),
-            "made": now.timestamp(),
-        }
-        changes.rows.append(row)
+    for name, assessment in fresh.items():
+        body = msgspec.json.encode(as_json(assessment))
+        digest = codec.digest(body)
+        was = current.get(name)
+        if was and was.digest == digest:
+            changes.current[name] = was
+            continue
+        if was:
+            changes.superseded.append(name)
+        changes.current[name] = stored = StoredAssessment(
+            digest=digest,
+            model=assessment.model,
+            revision=(was.revision if was else last_revisions.get(name, 0)) + 1,
+            time=(assessment.time or now).timestamp(),
+        )
+        row = {"id": name, "patient": patient, "body": body.decode(), "made": now.timestamp()}
+        changes.rows.append(row | stored._asdict())
         if assessment.model == alerting_model:
-            news.append(AssessmentNews(f"{name}-{revision}", patient, name, assessment, bodies[name], name in applied))
-    changes.events = [event for each in news for announce in announcers if (event := announce(each))]
+            changes.news.append(AssessmentNews(f"{name}-{stored.revision}", patient, name, assessment, body))
     return changes
 
 

@@ -79,7 +79,7 @@ class Sweeper:
         for patient in patients_where(self._database, is_due):
             if self._stopping.is_set():
                 return
-            self._intake.rescore(patient, is_history=is_history)
+            self._intake.rescore(patient, is_history=is_history, needs_whole_chart=locations_changed is not None)
         if locations_changed is not None:
             complete_request(self._database, LOCATIONS_CHANGED, locations_changed)
 

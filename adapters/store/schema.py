@@ -35,6 +35,8 @@ patients = Table(
     Column("revision", Text),
     # The settings that the records' `collected` was worked out with.
     Column("indexed_with", Text),
+    # The unvalidated readings before this time, in microseconds since 1970, have been thinned out.
+    Column("thinned_until", BigInteger),
     # The kind of error that the last rescoring raised. The assessments are then older than the records.
     Column("failure", Text, index=True),
 )
@@ -62,8 +64,9 @@ checkpoints = Table(
     metadata,
     Column("patient", Text, primary_key=True),
     Column("model", Text, primary_key=True),
-    # In microseconds since 1970.
+    # These two are as in its `Window`, in microseconds since 1970.
     Column("start", BigInteger, primary_key=True, autoincrement=False),
+    Column("labs_from", BigInteger, nullable=False),
     Column("body", Text, nullable=False),
 )
 

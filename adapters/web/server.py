@@ -24,7 +24,8 @@ from wardwatch.adapters.web.metrics import Metrics
 from wardwatch.adapters.web.protocol import limited_protocol
 from wardwatch.engine.errors import SettingsError
 
-_WRITER_THREADS = 4
+# Most of them wait while one stores their messages together.
+_WRITER_THREADS = 32
 
 
 def serve(monitor: Monitor, *, token: str, announce: Callable[[list[str]], None], notice: str = "") -> None:

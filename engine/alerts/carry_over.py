@@ -21,7 +21,7 @@ def carried_over(policy: AlertPolicy, alert: Alert, course: Course, history_unti
         return _with_history(alert, course, history_until) if history_until else alert
     if not course.scored:
         # It must have a baseline to hold any concerns. The levels are worked out once there is a risk again.
-        unscaled = baseline or Baseline(model="", band=alert.band, told=0, best=0, known=0)
+        unscaled = baseline or Baseline(model="", band=alert.band, told=0.0, best=0.0, known=0.0)
         return replace(alert, baseline=unscaled) if course.observations else alert
     if baseline is None or baseline.model != course.scored[0].model:
         history_until = history_until or (baseline.history_until if baseline else None)

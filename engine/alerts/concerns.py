@@ -35,7 +35,9 @@ def severity_of(rules: BedsideRules, concern: Concern) -> Severity:
     """Return the severity of a concern's last values, however old they are."""
     if concern.name == NEWS2:
         news2 = rules.news2(concern.values)
-        return Severity(news2.points, news2.band if news2.calls_for_response else None) if news2 else Severity()
+        if news2 is None:
+            return Severity()
+        return Severity(float(news2.points), news2.band if news2.calls_for_response else None)
     limit = next((each for each in rules.limits if (each.name, each.direction) == concern.key), None)
     given = concern.values.get(concern.name)
     if limit is None or given is None:

@@ -81,6 +81,8 @@ class Past(NamedTuple):
     last: Observation | None = None
     # The observations that a later rise may be measured from, in rising order of time and of risk.
     lows: Sequence[Observation] = ()
+    # The observation of the last alert's own panel.
+    cause: Observation | None = None
 
 
 class Course:
@@ -187,7 +189,7 @@ class Course:
 
     @cached_property
     def _by_id(self) -> dict[str, Observation]:
-        return {each.assessment.id: each for each in self.observations}
+        return {each.assessment.id: each for each in (self._past.cause, *self.observations) if each}
 
     @cached_property
     def _by_source(self) -> dict[str, list[Observation]]:

@@ -68,18 +68,30 @@ class Evidence:
         """Return a digest of these results up to a time, and of the patient's birth date and sex."""
         readings = (reading for source in sources for reading in self.of_source(source))
         details = {f"{each.birth_date} {each.sex}" for each in self._chart.details}
-        return _digest((reading for reading in readings if reading.time <= until), details)
+        text = "\n".join(sorted(_lines(reading for reading in readings if reading.time <= until) | details))
+        return _hash(text).hex()
 
     def digest_between(self, after: datetime, until: datetime) -> str:
-        """Return a digest of all the results of a period."""
-        return _digest(self.between(after, until))
+        """Return a digest of all the results of a period. It is a sum, so that those of two periods can be joined."""
+        return _as_digest(sum(int.from_bytes(_hash(line)) for line in _lines(self.between(after, until))))
 
 
-def _digest(readings: Iterable[Reading], more: Iterable[str] = ()) -> str:
-    lines = {
+def joined_digests(first: str, second: str) -> str:
+    """Return the digest of a period from those of its two parts."""
+    return _as_digest(int(first, 16) + int(second, 16))
+
+
+def _as_digest(total: int) -> str:
+    return f"{total % 2**64:016x}"
+
+
+def _lines(readings: Iterable[Reading]) -> set[str]:
+    return {
         f"{reading.analyte.name} {reading.time.isoformat()} {reading.value}"
         for reading in readings
         if reading.analyte and reading.value is not None
     }
-    text = "\n".join(sorted(lines.union(more)))
-    return blake2b(text.encode(errors="surrogatepass"), digest_size=8).hexdigest()
+
+
+def _hash(text: str) -> bytes:
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()

@@ -34,7 +34,7 @@ def new_alert(context: Context, state: AlertState, seen: Observation, news: tupl
         probability=assessment.probability,
         evidence=(),
         raised=context.now,
-        baseline=Baseline(seen.model, "low", told=0, best=0, known=0, has_risk=False, news=news),
+        baseline=Baseline(seen.model, "low", told=0.0, best=0.0, known=0.0, has_risk=False, news=news),
     )
     risk_reasons = reasons_to_alert(context, seen)
     if "risk" in news or (state.holds_risk and risk_reasons):

@@ -1,9 +1,9 @@
 """Brings a patient's alerts up to date with their course."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from msgspec.structs import replace
 
@@ -23,6 +23,8 @@ from wardwatch.engine.times import UNDATED
 
 # What has become of the results behind an alert since it was last reviewed.
 Change = Literal["none", "corrected", "refused"]
+# An observation, or the time of a departure.
+Event: TypeAlias = Observation | datetime
 
 
 def review(
@@ -57,25 +59,52 @@ def review(
         state = resumed(context, standing[-1], course, changes[standing[-1].id], stored_until or history_until)
         state = _with_stored_concerns(context, state, course, stored_until)
     state = replace(state, next_number=max([next_number, *(alert.number + 1 for alert in alerts)]))
-    played = _played(context, state, course, standing[:-1], left=None if in_hospital else _time_left(standing, now))
+    events = events_after(context, state, course, standing[:-1])
+    played = play(context, state, events, left=None if in_hospital else _time_left(standing, now))
+    corrected = {name for name, change in changes.items() if change == "corrected"}
+    refused = {name for name, change in changes.items() if change == "refused"}
+    return concluded(
+        context,
+        alerts,
+        {alert.id: alert for alert in checked} | played,
+        course,
+        to_note=corrected.union(played) - refused,
+        paging=paging,
+        stored_until=stored_until,
+    )
 
+
+def concluded(
+    context: Context,
+    alerts: Sequence[Alert],
+    judged: Mapping[str, Alert],
+    course: Course,
+    *,
+    to_note: Collection[str],
+    paging: Paging,
+    stored_until: datetime | None = None,
+) -> list[Alert]:
+    """Return the `judged` alerts, each with its page if one is due. `alerts` are as they were before the review.
+
+    Those with the ids `to_note` record their evidence afresh.
+    """
+    quiet = context.is_loading
     before = {alert.id: alert for alert in alerts}
     # An alert that takes the place of a paged one is paged however old it is, or the first would just vanish.
     follows_page = any(alert.paged and alert.state == "open" for alert in alerts)
     replaces_page = any(alert.paged and alert.state == "open" and not alert.acknowledged_by for alert in alerts)
     reviewed = []
-    for alert in ({alert.id: alert for alert in checked} | played).values():
+    for alert in judged.values():
         was = before.get(alert.id)
-        change = changes.get(alert.id)
-        if alert.state != "withdrawn" and change != "refused" and (alert.id in played or change == "corrected"):
-            alert = _noting_evidence(policy, alert, course)
+        if alert.state != "withdrawn" and alert.id in to_note:
+            alert = _noting_evidence(context.policy, alert, course)
         if was:
             alert = _noting_return(alert, was)
         if alert.state == "open":
             is_new = was is None or was.state != "open"
             is_stored = quiet or (stored_until is not None and alert.time <= stored_until)
-            is_due = is_new and not is_stored and (follows_page or _is_current(context, alert, course))
-            alert = with_page(alert, paging, now, is_due=is_due, replaces_page=is_new and replaces_page)
+            is_due = is_new and not is_stored and (follows_page or is_current(context, alert, course))
+            alert = with_page(alert, paging, context.now, is_due=is_due, replaces_page=is_new and replaces_page)
             if (is_new or quiet) and not (alert.paged or alert.held or alert.acknowledged_by) and course.observations:
                 alert = as_untold(alert, course.observations[-1].time)
         reviewed.append(alert)
@@ -220,12 +249,12 @@ def _time_left(standing: Sequence[Alert], now: datetime) -> datetime:
     return min(closed_after or now, now)
 
 
-def _played(
-    context: Context, state: AlertState, course: Course, earlier: Sequence[Alert], left: datetime | None
+def play(
+    context: Context, state: AlertState, events: Sequence[Event], left: datetime | None = None
 ) -> dict[str, Alert]:
-    """Step through all that came after the last alert, and return each alert that had a part in it by id."""
+    """Step through some events, and return each alert that had a part in them by id."""
     played: dict[str, Alert] = {}
-    for event in events_after(context, state, course, earlier):
+    for event in events:
         state = after_event(context, state, event)
         played |= {alert.id: alert for alert in state.replaced}
     if left:
@@ -235,14 +264,12 @@ def _played(
     return played
 
 
-def after_event(context: Context, state: AlertState, event: Observation | datetime) -> AlertState:
+def after_event(context: Context, state: AlertState, event: Event) -> AlertState:
     """Return the state after an observation or a departure."""
     return depart(state, event) if isinstance(event, datetime) else step(context, state, event)
 
 
-def events_after(
-    context: Context, state: AlertState, course: Course, earlier: Sequence[Alert]
-) -> list[Observation | datetime]:
+def events_after(context: Context, state: AlertState, course: Course, earlier: Sequence[Alert]) -> list[Event]:
     """Return the last alert's own panel if it is open, and then the observations and departures since."""
     alert = state.alert
     is_open = alert is not None and alert.state == "open"
@@ -257,11 +284,11 @@ def events_after(
     if alert and alert.resolved_by == "recovery" and (ending := course.at(since)) and calls_of(context, ending):
         # A result from before the alert has come late, and still stood when the alert ended.
         own = [ending]
-    events: list[Observation | datetime] = [*later, *departures]
+    events: list[Event] = [*later, *departures]
     return [*own, *sorted(events, key=time_of)]
 
 
-def time_of(event: Observation | datetime) -> datetime:
+def time_of(event: Event) -> datetime:
     """Return the time of an observation or a departure."""
     return event if isinstance(event, datetime) else event.time
 
@@ -294,7 +321,7 @@ def _noting_return(alert: Alert, was: Alert) -> Alert:
     return alert
 
 
-def _is_current(context: Context, alert: Alert, course: Course) -> bool:
+def is_current(context: Context, alert: Alert, course: Course) -> bool:
     """Say whether the alert's own panel is recent, or a recent one still calls for it."""
     oldest = context.now - timedelta(hours=context.policy.page_within_hours)
     recent = (each for each in course.observations if each.time >= oldest)

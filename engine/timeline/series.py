@@ -45,7 +45,7 @@ class Columns(NamedTuple):
     second_reading: Rows
     is_derived: Mask
 
-    def take(self, rows: Rows) -> "Columns":
+    def take(self, rows: Rows | slice) -> "Columns":
         """Return some of the rows."""
         return Columns._make(column[rows] for column in self)
 

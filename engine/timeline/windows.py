@@ -13,6 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from wardwatch.engine.records import Entry, Result
+from wardwatch.engine.records.table import Mask, Rows
 from wardwatch.engine.timeline.artefacts import compared_with
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.comments import KnownContent
@@ -21,18 +22,25 @@ from wardwatch.engine.timeline.panels import Timeline
 from wardwatch.engine.timeline.periods import UNKNOWN_START
 from wardwatch.engine.timeline.readings import Reading
 from wardwatch.engine.timeline.series import NONE
+from wardwatch.engine.timeline.triggers import Grouping
 from wardwatch.engine.times import UNDATED, from_microseconds, microseconds
 
 
 class Window(NamedTuple):
-    """The results from `start` on, those of a few earlier periods, and every record that has no collection time."""
+    """The results from `start` on, those of a few earlier times, and every record that has no collection time."""
 
-    # No panel lies across it.
+    # No set of vital signs lies across it.
     start: int
-    # The first and last time of each period that holds a value that later panels may use or speak of.
-    earlier: tuple[tuple[int, int], ...]
+    # A panel of labs may still be open at the start. The window then serves only for changes in labs from this time on.
+    labs_from: int
+    # The times of the values that later panels may use or speak of, and of those that decide how these are grouped.
+    earlier: frozenset[int]
     # As much as the rules on stays ask about the measurements before `start`. See `Draws.summary`.
     draws: tuple[tuple[datetime, str], ...]
+
+    def holds(self, collected: int | None) -> bool:
+        """Say whether it holds a record with this `collection_time`."""
+        return collected is None or collected >= self.start or collected in self.earlier
 
 
 def collection_time(readings: Sequence[Reading]) -> int | None:
@@ -64,7 +72,7 @@ def circumstances(chart: Chart) -> str:
 
 
 class _Block(NamedTuple):
-    """One panel, or several that overlap. A part of one would be grouped differently, so it is loaded whole."""
+    """A set of vital signs, a panel of labs, or several panels that overlap."""
 
     first: int
     last: int
@@ -73,24 +81,40 @@ class _Block(NamedTuple):
 
 
 class Windows:
-    """The windows of one chart, which is alone in its batch. The chart may itself hold only a window."""
+    """The windows of one chart. The chart may itself hold only a window."""
 
     def __init__(self, timeline: Timeline, chart: Chart, always_loaded: Collection[str]) -> None:
         """`always_loaded` has the ids of the results that cannot be found by time."""
         self._chart = chart
-        self._slots = timeline.slots
-        self._panels = timeline.table(chart.batch)
-        self._series = self._panels.series
-        self._blocks = self._find_blocks()
-        table = chart.batch.table
-        is_always_loaded = np.array([name in always_loaded for name in table.results.ids], dtype=bool)
-        rows = self._series.rows
-        self._always_loaded: list[int] = rows.time[is_always_loaded[table.result[rows.reading]]].tolist()
+        self._slots = slots = timeline.slots
+        self._panels = panels = timeline.table(chart.batch)
+        self._series = panels.series
+        own = self._own(self._series.rows.patient)
+        self._first_row = own.start
+        self._rows = rows = self._series.rows.take(own)
+        labs, labs_beside, vitals = panels.groupings
+        self._lab_blocks = self._blocks_of(labs, labs_beside)
+        self._sets = self._blocks_of(vitals)
+        self._lab_times = set(rows.time[slots.is_lab[rows.slot]].tolist())
+        self._vital_times = set(rows.time[slots.is_vital[rows.slot]].tolist())
+        self._always_loaded: list[int] = []
+        if always_loaded:
+            table = chart.batch.table
+            ids = (table.results.ids[result] for result in table.result[rows.reading].tolist())
+            pairs = zip(rows.time.tolist(), ids, strict=True)
+            self._always_loaded = [time for time, name in pairs if name in always_loaded]
 
-    def _find_blocks(self) -> list[_Block]:
+    def _own(self, patients: Rows) -> slice:
+        """Return the chart's part of a column that is in order of patient."""
+        position = self._chart.position
+        return slice(*patients.searchsorted((position, position + 1)).tolist())
+
+    def _blocks_of(self, *groupings: Grouping) -> list[_Block]:
         panels: list[_Block] = []
-        for groups, span in self._panels.groupings:
-            panels += map(_Block, groups.first.tolist(), groups.last.tolist(), (groups.first + span).tolist())
+        for groups, span in groupings:
+            own = self._own(groups.patient)
+            bounds = zip(groups.first[own].tolist(), groups.last[own].tolist(), strict=True)
+            panels += (_Block(first, last, first + span) for first, last in bounds)
         blocks: list[_Block] = []
         for panel in sorted(panels):
             if blocks and panel.first <= blocks[-1].closes_at:
@@ -102,48 +126,97 @@ class Windows:
                 blocks.append(panel)
         return blocks
 
-    def _block_at(self, time: int) -> _Block | None:
-        position = bisect_right(self._blocks, time, key=lambda block: block.first)
-        return self._blocks[position - 1] if position and time <= self._blocks[position - 1].closes_at else None
-
     def start_for(self, time: int) -> int:
-        """Return the latest time at which a window that holds `time` can start."""
-        block = self._block_at(time)
-        return block.first if block else time
+        """Return the latest time at which a window that holds `time` should start."""
+        if not _block_at(self._sets, time) and (labs := _block_at(self._lab_blocks, time)):
+            time = labs.first
+        return self.start_of_set(time)
+
+    def start_of_set(self, time: int) -> int:
+        """Return the first time of the set of vital signs that is open at a time, or else that time."""
+        vitals = _block_at(self._sets, time)
+        return vitals.first if vitals else time
 
     def starting_at(self, start: int) -> Window:
         """Return the window from a time that `start_for` gave."""
-        needed = set(self._standing_at(start - 1, range(len(self._slots))))
-        # A warning about a value that has grown old quotes the last one that a panel used.
-        ends = self._panels.groups.last
-        has_value = ~np.isnan(self._panels.values) & (ends < start)[:, None]
-        for slot in np.flatnonzero(has_value.any(axis=0) & self._slots.is_measurement).tolist():
-            last_use = int(ends[has_value[:, slot]][-1])
-            needed.update((last_use, *self._standing_at(last_use, [slot])))
-        needed.update(time for time in self._always_loaded if time < start)
-        periods = set()
-        for time in needed:
-            block = self._block_at(time)
-            periods.add((block.first, block.last) if block and time <= block.last else (time, time))
-        return Window(start, tuple(sorted(periods)), self._chart.draws.summary(before=from_microseconds(start)))
+        needed = {
+            *self._standing_at(start - 1, self._slots.is_measurement),
+            *self._last_uses(start),
+            *(time for time in self._always_loaded if time < start),
+        }
+        labs_from = start
+        if (open_labs := _block_at(self._lab_blocks, start)) and open_labs.first < start:
+            labs_from = open_labs.closes_at + 1
+            needed.add(open_labs.first)
+        return Window(
+            start=start,
+            labs_from=labs_from,
+            earlier=frozenset(time for time in self._grouped_alike(needed) if time < start),
+            draws=self._chart.draws.summary(before=from_microseconds(start)),
+        )
 
-    def _standing_at(self, time: int, slots: Iterable[int]) -> Iterator[int]:
-        """Yield the times of the values that decide some inputs at a time: the newest, valid or refused.
+    def decisive_times(self) -> set[int]:
+        """Return the times of the results without which the chart would give other assessments."""
+        needed = {each.first for each in self._sets}
+        for end in {*self._lab_times, *(each.last for each in self._sets)}:
+            needed.update((end, *self._standing_at(end, self._slots.is_vital)))
+        return self._grouped_alike(needed)
+
+    def _last_uses(self, before: int) -> Iterator[int]:
+        """Yield the times behind the last panel that used each input, which a warning about an old value quotes."""
+        own = self._own(self._panels.groups.patient)
+        ends = self._panels.groups.last[own]
+        has_value = ~np.isnan(self._panels.values[own][: ends.searchsorted(before)]) & self._slots.is_measurement
+        last_use = (has_value * np.arange(1, len(has_value) + 1)[:, None]).max(axis=0, initial=0) - 1
+        for panel in set(last_use.tolist()) - {NONE}:
+            yield ends.item(panel)
+            # Without what was drawn for it, the panel would start no assessment.
+            yield from self._standing_at(ends.item(panel), (last_use == panel) | self._panels.drawn[own][panel])
+
+    def _standing_at(self, time: int, slots: Mask) -> Iterator[int]:
+        """Yield the times of the values that decide the marked inputs at a time: the newest, valid or refused.
 
         Behind a bound such as >10, so do the earlier values back to an exact one. Behind a reading that nobody has
         validated, so do those that it is compared with.
         """
+        rows = self._rows
+        past = np.flatnonzero(slots[rows.slot[: rows.time.searchsorted(time, side="right")]])
+        is_refused = np.isnan(rows.value[past])
+        refused = self._newest(past[is_refused])
         rows = self._series.rows
-        is_refused = np.isnan(rows.value)
-        is_past = (rows.time <= time) & self._slots.is_measurement[rows.slot]
-        for slot in slots:
-            is_own = is_past & (rows.slot == slot)
-            yield from rows.time[is_own & is_refused][-1:].tolist()
-            valid = np.flatnonzero(is_own & ~is_refused)
-            row = int(valid[-1]) if len(valid) else NONE
-            if row != NONE and self._slots.is_vital[slot]:
-                yield from rows.time[compared_with(self._series, row)].tolist()
+        yield from map(rows.time.item, refused)
+        for row in self._newest(past[~is_refused]):
+            slot = rows.slot.item(row)
+            if self._slots.is_vital.item(slot):
+                yield from map(rows.time.item, compared_with(self._series, row))
             while row != NONE:
                 yield rows.time.item(row)
-                is_usable_bound = rows.direction[row] and time - rows.time[row] <= self._slots.windows[slot]
+                is_usable_bound = rows.direction.item(row) and time - rows.time[row] <= self._slots.windows[slot]
                 row = self._series.earlier[row] if is_usable_bound else NONE
+
+    def _newest(self, own_rows: Rows) -> list[int]:
+        """Return the last of some of the chart's rows for each input, as rows of the whole series."""
+        newest = np.full(len(self._slots), NONE)
+        # Where an entry is assigned several times, the last value stays.
+        newest[self._rows.slot[own_rows]] = own_rows
+        return [self._first_row + row for row in newest.tolist() if row != NONE]
+
+    def _grouped_alike(self, times: Iterable[int]) -> set[int]:
+        """Add the times that keep each result in its panel: a set's first and last, and all of a panel of labs."""
+        kept: set[int] = set()
+        waiting = list(times)
+        while waiting:
+            time = waiting.pop()
+            if time in kept:
+                continue
+            kept.add(time)
+            if time in self._vital_times and (vitals := _block_at(self._sets, time)):
+                waiting += (vitals.first, vitals.last)
+            if time in self._lab_times and (labs := _block_at(self._lab_blocks, time)):
+                waiting += (each for each in self._lab_times if labs.first <= each <= labs.last)
+        return kept
+
+
+def _block_at(blocks: Sequence[_Block], time: int) -> _Block | None:
+    position = bisect_right(blocks, time, key=lambda block: block.first)
+    return blocks[position - 1] if position and time <= blocks[position - 1].closes_at else None

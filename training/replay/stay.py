@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from wardwatch.engine.alerts import Alert, AlertPolicy, Course, review
 from wardwatch.engine.alerts.evidence import Evidence
-from wardwatch.engine.alerts.progress import Progress, alerts_stay_as_they_are, progress_at
+from wardwatch.engine.alerts.progress import Progress, progress_at, review_from
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart
@@ -64,7 +64,8 @@ class ReplayedStay:
             if progress and progress.time <= view.changed_from:
                 recent = trajectory[bisect_left(trajectory, progress.time, key=time_of) :]
                 course = Course(self.chart, recent, self.site, evidence=view.evidence, past=progress.past)
-                if alerts_stay_as_they_are(progress, policy, alerts, course, view.now, in_hospital=True, retracted=()):
+                if (reviewed := review_from(progress, policy, alerts, course, view.now)) is not None:
+                    alerts = reviewed
                     settled_until = max(self._settled_until[number], progress.time)
                     progress = progress_at(settled_until, policy, alerts, course, view.now, progress)
                     continue

@@ -8,7 +8,7 @@ from messages import message, pid, segment, stamp
 from sqlalchemy import select
 from stored_ward import StoredWard
 
-from wardwatch.adapters.monitor import scoring
+from wardwatch.adapters.monitor import new_checkpoints
 from wardwatch.adapters.store import schema
 
 # Each code, with its unit and the values to choose from.
@@ -50,8 +50,8 @@ def test_a_window_gives_the_oxygen_consciousness_and_scale_of_a_whole_rebuild(tm
     chance = random.Random(seed)
     settings = {"model": "news2"}
     with StoredWard(tmp_path / "a.db", ward=settings) as ward, StoredWard(tmp_path / "b.db", ward=settings) as oracle:
-        monkeypatch.setattr(scoring, "RESULTS_PER_CHECKPOINT", 1)
-        monkeypatch.setattr(oracle.monitor._scorer, "_add_checkpoints", lambda *_: None)
+        monkeypatch.setattr(new_checkpoints, "RESULTS_PER_CHECKPOINT", 1)
+        monkeypatch.setattr(oracle.monitor._scorer, "add_checkpoints", lambda *_: None)
         now = 1.0
         for step in range(60):
             now = round(now + chance.choice((0.1, 0.5, 4, 13)), 1)

@@ -8,8 +8,8 @@ from live import ILL, WELL, admitted, labs
 from sqlalchemy import text
 from stored_ward import StoredWard
 
-from wardwatch.adapters.monitor import intake
-from wardwatch.adapters.monitor.scoring import Scorer
+from wardwatch.adapters.monitor import batching, intake
+from wardwatch.adapters.monitor.rescoring import Rescorer
 from wardwatch.adapters.store import erasure
 
 
@@ -22,18 +22,19 @@ def ward(database):
 
 def interrupt_scoring(monkeypatch, interruptions):
     """Have another thread do the next of some things each time that this one has scored the patient `slow`."""
-    score = Scorer.score
+    prepare = Rescorer.prepare
     own_thread = threading.current_thread()
     waiting = list(interruptions)
 
-    def slowly(self, connection, patient, *arguments):
-        scores = score(self, connection, patient, *arguments)
-        if patient == "slow" and waiting and threading.current_thread() is own_thread:
+    def slowly(self, connection, patients, occasion):
+        rescoring = prepare(self, connection, patients, occasion)
+        if "slow" in patients and waiting and threading.current_thread() is own_thread:
             with ThreadPoolExecutor() as pool:
                 pool.submit(waiting.pop(0)).result(timeout=20)
-        return scores
+        return rescoring
 
-    monkeypatch.setattr(Scorer, "score", slowly)
+    monkeypatch.setattr(Rescorer, "prepare", slowly)
+    monkeypatch.setattr(batching, "_LONGEST_WAIT_SECONDS", 0.05)
 
 
 def test_a_slow_patient_does_not_delay_another(ward, monkeypatch):

@@ -131,9 +131,9 @@ def test_a_read_only_database_fails_health_until_a_message_is_stored(postgres):
 def test_one_patient_who_cannot_be_scored_holds_up_nobody(database, monkeypatch, caplog):
     usual = Scorer.score
 
-    def score(self, connection, patient, *arguments):
-        scores = usual(self, connection, patient, *arguments)
-        if patient == "bad":
+    def score(self, connection, row, *arguments):
+        scores = usual(self, connection, row, *arguments)
+        if row.id == "bad":
             raise ValueError("a secret value")
         return scores
 

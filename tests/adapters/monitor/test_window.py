@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from long_stay import LABS, VITAL_SIGNS, FhirFeed, Hl7Feed, deliver, eventful_stay, values_at
+from long_stay import LABS, VITAL_SIGNS, FhirFeed, Hl7Feed, deliver, eventful_stay, monitored_stay, values_at
 from sqlalchemy import select
 from stored_ward import StoredWard
 
-from wardwatch.adapters.monitor import scoring
+from wardwatch.adapters.monitor import new_checkpoints, recent_patients
 from wardwatch.adapters.store import codec, queries, schema
 
 FEEDS = {
@@ -41,22 +41,22 @@ def stored(ward):
         return rows | {"patients": connection.execute(flags).all(), "events": events}
 
 
-def check_against_whole_rebuilds(database, folder, monkeypatch, feed, seed, models, steps=70):
+def check_against_whole_rebuilds(database, folder, monkeypatch, feed, seed, models, stay=eventful_stay):
     """Play a stay to a ward that uses windows and to one that cannot. Return the share that a window served."""
     settings = {"cohort": "covid", "model": models[0], "silent_models": models[1:]}
     served = []
-    on_windows = scoring.Scorer._on_windows
 
-    def noting(*arguments):
-        scores = on_windows(*arguments)
-        served.append(scores is not None)
+    def noting(connection, rows, occasion):
+        scores = on_windows(connection, rows, occasion)
+        served.extend([bool(scores)] * len(rows))
         return scores
 
     with StoredWard(database, ward=settings) as ward, StoredWard(folder / "whole.db", ward=settings) as oracle:
-        monkeypatch.setattr(scoring, "RESULTS_PER_CHECKPOINT", 1)
-        monkeypatch.setattr(ward.monitor._scorer, "_on_windows", noting.__get__(ward.monitor._scorer))
-        monkeypatch.setattr(oracle.monitor._scorer, "_add_checkpoints", lambda *_: None)
-        for step, (hour, sent) in enumerate(eventful_stay(feed, seed, steps)):
+        monkeypatch.setattr(new_checkpoints, "RESULTS_PER_CHECKPOINT", 1)
+        on_windows = ward.monitor._intake._rescorer._window_scorer.score
+        monkeypatch.setattr(ward.monitor._intake._rescorer._window_scorer, "score", noting)
+        monkeypatch.setattr(oracle.monitor._scorer, "add_checkpoints", lambda *_: None)
+        for step, (hour, sent) in enumerate(stay(feed, seed, steps=70)):
             for each in (ward, oracle):
                 deliver(each, hour, sent)
                 if step % 17 == 16 and (alerts := each.monitor.alerts()):
@@ -72,6 +72,17 @@ def test_a_window_gives_what_a_whole_rebuild_does(tmp_path, monkeypatch, on_vita
     models = (on_vital_signs, "lnlca") if seed % 2 else ("covid-pooled",)
     seed = f"{feed} {seed}"
     assert check_against_whole_rebuilds(tmp_path / "ward.db", tmp_path, monkeypatch, FEEDS[feed], seed, models) > 0.15
+
+
+@pytest.mark.parametrize("is_in_memory", [True, False])
+@pytest.mark.parametrize("feed", ["hl7", "hl7, one order", "fhir"])
+def test_so_it_does_for_a_monitor_whose_alerts_come_and_go(tmp_path, monkeypatch, feed, is_in_memory):
+    monkeypatch.setattr(recent_patients, "_MOST_PATIENTS", int(is_in_memory))
+    seed = f"{feed} {is_in_memory}"
+    served = check_against_whole_rebuilds(
+        tmp_path / "ward.db", tmp_path, monkeypatch, FEEDS[feed], seed, ["covid-pooled"], monitored_stay
+    )
+    assert served > 0.7
 
 
 def test_so_it_does_on_postgresql(postgres, tmp_path, monkeypatch):
@@ -109,7 +120,7 @@ def test_a_message_reads_no_more_late_in_a_stay_than_early(
 
 
 def test_a_new_time_zone_moves_the_results_that_a_window_finds(tmp_path, monkeypatch):
-    monkeypatch.setattr(scoring, "RESULTS_PER_CHECKPOINT", 1)
+    monkeypatch.setattr(new_checkpoints, "RESULTS_PER_CHECKPOINT", 1)
     feed = FhirFeed()
     with StoredWard(tmp_path / "ward.db", ward={"model": "covid-pooled"}) as ward:
         deliver(ward, 0, feed.admission())

@@ -57,6 +57,7 @@ def _add_windows() -> None:
         Column("patient", Text, primary_key=True),
         Column("model", Text, primary_key=True),
         Column("start", BigInteger, primary_key=True, autoincrement=False),
+        Column("labs_from", BigInteger, nullable=False),
         Column("body", Text, nullable=False),
     )
     op.add_column("records", Column("collected", BigInteger))
@@ -75,6 +76,7 @@ def _change_patients() -> None:
         # The rules on who is in hospital have changed. While `settings_digest` is null, a patient is not pruned.
         for name in ("settings_digest", "failure", "revision", "indexed_with"):
             patients.add_column(Column(name, Text))
+        patients.add_column(Column("thinned_until", BigInteger))
     op.create_index("ix_patients_failure", "patients", ["failure"])
     op.execute("UPDATE patients SET revision = ''")
 

@@ -1,0 +1,156 @@
+"""What scoring starts from, and what it makes of one patient."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, select
+
+from wardwatch.adapters.monitor.checkpoints import Checkpoint
+from wardwatch.adapters.monitor.new_versions import Changes
+from wardwatch.adapters.monitor.stored_charts import Version
+from wardwatch.adapters.store import schema
+from wardwatch.engine.alerts import Alert
+from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.eligibility import Eligibility
+from wardwatch.engine.timeline.artefacts import CONFIRMED_AFTER
+from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.ward import Ward
+
+_PATIENTS = schema.patients.c
+
+
+class PatientRow(NamedTuple):
+    """The columns of a patient's row that scoring depends on. The defaults are those of a new patient."""
+
+    id: str
+    revision: str | None = None
+    listed: bool = False
+    scored: bool = False
+    merged_into: str | None = None
+    settings_digest: str | None = None
+    indexed_with: str | None = None
+    issuer: str | None = None
+    failure: str | None = None
+    # When they last had a new record.
+    changed: float | None = None
+
+    @property
+    def is_from_before_upgrade(self) -> bool:
+        """Whether an earlier release stored this patient, and this one has not yet tried to score them."""
+        return self.changed is not None and self.settings_digest is None and self.failure is None
+
+
+_ROWS = select(*(_PATIENTS[name] for name in PatientRow._fields)).where(
+    _PATIENTS.id.in_(bindparam("patients", expanding=True))
+)
+
+
+def patient_rows(connection: Connection, patients: Collection[str]) -> dict[str, PatientRow]:
+    """Return each patient's row, or the row that they would start with."""
+    stored = connection.execute(_ROWS, {"patients": list(patients)}).all() if patients else ()
+    return {patient: PatientRow(patient) for patient in patients} | {row.id: PatientRow(*row) for row in stored}
+
+
+@dataclass
+class Occasion:
+    """What one round of rescoring has in common."""
+
+    now: datetime
+    # History is being loaded, so nobody is paged.
+    is_history: bool = False
+    changes: Changes = field(default_factory=Changes)
+    # Something has changed that a window would not notice.
+    needs_whole_charts: bool = False
+    # Other patients' messages wait for this round, so it must leave out any patient who would take long.
+    is_shared: bool = False
+
+    def finds_monitor_silent(self, row: PatientRow) -> bool:
+        """Say whether nothing has come for so long that a monitor's last readings count without being repeated."""
+        if row.changed is None or self.now.timestamp() - row.changed < CONFIRMED_AFTER.total_seconds():
+            return False
+        return row.id not in self.changes.patients
+
+
+class StoredAssessment(NamedTuple):
+    """What tells whether an assessment has changed."""
+
+    digest: str
+    model: str
+    revision: int
+    time: float
+
+
+class LoadedWindow(NamedTuple):
+    """A checkpoint with the records that its window holds."""
+
+    checkpoint: Checkpoint
+    versions: list[Version]
+    # How many more results than this the latest checkpoint in the store would have to read.
+    unsaved: int = 0
+    # The store has no checkpoint with a later start.
+    is_latest: bool = False
+
+
+@dataclass
+class ModelScores:
+    """What one model makes of a patient's chart, or of a window of it."""
+
+    ward: Ward
+    chart: Chart
+    versions: list[Version]
+    eligibility: Eligibility
+    # What was scored, or None for the whole chart.
+    window: LoadedWindow | None = None
+    # The checkpoints to store, and the window for the patient's next message.
+    new_checkpoints: list[Checkpoint] = field(default_factory=list)
+    next_window: LoadedWindow | None = None
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        return self.window.checkpoint if self.window else None
+
+    @property
+    def start(self) -> int | None:
+        return self.checkpoint.window.start if self.checkpoint else None
+
+    @property
+    def trajectory(self) -> list[PanelAssessment]:
+        """The assessments that count. For a window, only a few of those before it are here."""
+        return self.eligibility.assessments
+
+    @property
+    def recomputed(self) -> list[PanelAssessment]:
+        """Those that were worked out just now."""
+        return self.trajectory[len(self.checkpoint.assessments) :] if self.checkpoint else self.trajectory
+
+
+@dataclass
+class Scores:
+    """What the ward makes of one patient."""
+
+    row: PatientRow
+    # The revision of each patient whose records were read. The scores hold while these are unchanged.
+    revisions: dict[str, str | None]
+    # The first model's drive the alerts.
+    by_model: list[ModelScores]
+    in_hospital: bool
+    # Those whom this patient's records tie them to, by a merge or a moved stay.
+    linked: list[str] = field(default_factory=list)
+    # As they are stored, and as they should now stand. A linked patient's are reviewed as they are stored.
+    stored_alerts: list[Alert] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
+    # Each result's `collected` by digest, where it has been worked out afresh.
+    collection_times: dict[str, int | None] = field(default_factory=dict)
+    # The current assessments from the windows' starts on, by id, if they are known without reading them.
+    stored_assessments: dict[str, StoredAssessment] | None = None
+
+    @property
+    def chart(self) -> Chart:
+        return self.by_model[0].chart
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether no other patient's records or alerts bear on this one."""
+        return len(self.revisions) == 1
