@@ -23,6 +23,7 @@ from wardwatch.adapters.monitor.intake import Intake
 from wardwatch.adapters.monitor.messages import answer
 from wardwatch.adapters.monitor.polling import Poller, UnreadChartsError
 from wardwatch.adapters.monitor.rescoring import Rescorer
+from wardwatch.adapters.monitor.retention import Retention
 from wardwatch.adapters.monitor.scoring import Scorer
 from wardwatch.adapters.monitor.sinks import (
     CALLBACK_ROUTE,
@@ -141,6 +142,8 @@ class Monitor(AlertActions):
             stopping=self._stopping,
         )
         jobs["sweep"] = _Job(sweeper.sweep, settings.ward.sweep_seconds)
+        retention = Retention(self.database, self._scorer, self.clock, self._stopping)
+        jobs["retention"] = _Job(retention.apply, settings.ward.sweep_seconds)
         watcher = DriftWatcher(self.database, self.model, settings.analytes, self._routes)
         often = min(settings.ward.sweep_seconds, _OFTEN_SECONDS)
         jobs["drift"] = _Job(lambda: watcher.look(self._now()), often)

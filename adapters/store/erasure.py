@@ -1,7 +1,7 @@
 """Removes all that is kept about a patient, and nothing that is another's."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -55,7 +55,17 @@ def erase(database: Database, patients: Iterable[str]) -> int:
 
 
 def prune(database: Database, before: float) -> int:
-    """Erase those who are not in hospital, have nothing undelivered, and have had no news since `before`."""
+    """Erase all whom `erase_idle` finds, also from the database's files. Return how many there were."""
+    erased = sum(erase_idle(database, before))
+    _wait_for_empty_log(database)
+    return erased
+
+
+def erase_idle(database: Database, before: float) -> Iterator[int]:
+    """Erase those who are not in hospital, have nothing undelivered, and have had no news since `before`.
+
+    It takes one patient at a time, and then yields how many records that erased, with those merged into theirs.
+    """
     undelivered = exists().where(schema.outbox.c.patient == _PATIENTS.id, schema.outbox.c.state != "dropped")
     unused = schema.unused_results.c
     has_unused_news = exists().where(unused.patient == _PATIENTS.id, unused.arrived >= before)
@@ -71,16 +81,14 @@ def prune(database: Database, before: float) -> int:
         & _PATIENTS.failure.is_(None)
     )
     is_survivor = _PATIENTS.merged_into.is_(None)
-    erased = 0
     for patient in patients_where(database, is_idle, is_survivor):
         with database.writing() as connection:
             family = _lock_family(database, connection, patient)
             # News may have come since the list was made. None can come now, because the rows are locked.
             still_idle = (_PATIENTS.id.in_(family), is_idle, is_survivor | (_PATIENTS.id != patient))
-            if connection.scalar(select(func.count()).where(*still_idle)) == len(family):
-                erased += _erase_family(database, connection, family)
-    _wait_for_empty_log(database)
-    return erased
+            is_due = connection.scalar(select(func.count()).where(*still_idle)) == len(family)
+            erased = _erase_family(database, connection, family) if is_due else 0
+        yield erased
 
 
 def finish_erasing(database: Database) -> bool:
@@ -130,14 +138,10 @@ def _erase_family(database: Database, connection: Connection, family: list[str])
     known = connection.scalars(union(select(_PATIENTS.id).where(_PATIENTS.id.in_(family)), *holders)).all()
     if not known:
         return 0
-    for other, sources in settle_moves(connection, family).items():
-        _forget_results(connection, other, sources, also_current=False)
-    own = codec.decode(list(connection.scalars(select(_RECORDS.body).where(_RECORDS.patient.in_(family)))))
-    survivors = {other for record in own for other in linked_patients(record)}.difference(family)
-    for survivor in sorted(survivors):
-        _forget_results(connection, survivor, _sources(own, family, survivor), also_current=True)
-        for member in family:
-            _rewrite_alerts(connection, survivor, f'"merged_from":{_quoted(member)}', '"merged_from":null')
+    # A merge or a move has no collection time, so a long stay's measurements need not be read to find one.
+    timeless = select(_RECORDS.body).where(_RECORDS.patient.in_(family), _RECORDS.collected.is_(None))
+    if any(map(linked_patients, codec.decode(list(connection.scalars(timeless))))):
+        _erase_from_linked(connection, family)
     _erase_copies(connection, family)
     unused = schema.unused_results.c
     own_unused = select(unused.name).where(unused.patient.in_(family))
@@ -148,6 +152,18 @@ def _erase_family(database: Database, connection: Connection, family: list[str])
     if database.path:
         request(database, connection, _EMPTY_THE_LOG)
     return len(known)
+
+
+def _erase_from_linked(connection: Connection, family: list[str]) -> None:
+    """Remove what merges and moved stays have left of a family under other patients."""
+    for other, sources in settle_moves(connection, family).items():
+        _forget_results(connection, other, sources, also_current=False)
+    own = codec.decode(list(connection.scalars(select(_RECORDS.body).where(_RECORDS.patient.in_(family)))))
+    survivors = {other for record in own for other in linked_patients(record)}.difference(family)
+    for survivor in sorted(survivors):
+        _forget_results(connection, survivor, _sources(own, family, survivor), also_current=True)
+        for member in family:
+            _rewrite_alerts(connection, survivor, f'"merged_from":{_quoted(member)}', '"merged_from":null')
 
 
 def _sources(records: Iterable[codec.Kept], family: Sequence[str], survivor: str) -> set[str]:
