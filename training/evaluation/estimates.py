@@ -87,7 +87,8 @@ def auprc(died: Mask, score: Floats) -> Estimate:
 def _average_precision(deaths: Rows, survivors: Rows) -> float:
     """Return the average precision, given how many patients each lower threshold adds."""
     precision = deaths.cumsum() / np.maximum((deaths + survivors).cumsum(), 1)
-    return float(deaths @ precision / max(deaths.sum(), 1))
+    # A dot product would wake the threads of BLAS for each resample, which costs more than it saves.
+    return float((deaths * precision).sum() / max(deaths.sum(), 1))
 
 
 def observed_over_expected(died: Mask, risk: Floats) -> Estimate:
