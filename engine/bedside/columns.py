@@ -3,10 +3,9 @@
 from functools import cached_property
 
 import numpy as np
-from msgspec.structs import replace
 
 from wardwatch.engine.bedside.findings import NO_FINDINGS, Bedside
-from wardwatch.engine.bedside.news2 import SIGNS
+from wardwatch.engine.bedside.news2 import INPUTS, SIGNS
 from wardwatch.engine.bedside.rules import BedsideRules, Floor
 from wardwatch.engine.models.arrays import Objects, distinct_rows, objects, words_at
 from wardwatch.engine.records.table import Floats, Mask
@@ -67,10 +66,15 @@ class BedsideColumns:
         """Return one row as an object. The model's own inputs may be artefacts too."""
         if not self._applies.item(row):
             return NO_FINDINGS
-        inputs = self._panels.inputs_beside(row)
-        found = self._rules.findings(inputs) if inputs else NO_FINDINGS
+        critical = self.critical[row]
+        has_news2 = self._has_news2.item(row)
+        # Only an alert needs a lab that is inside its limits, to see a recovery. Most files would pay for nothing.
+        labs = self._rules.critical_names if self._panels.beside_starts else critical
+        names = (*INPUTS, *labs) if has_news2 else labs
+        inputs = self._panels.inputs_named(row, names) if names else {}
         unconfirmed = self._panels.unconfirmed(row, model_inputs | inputs)
-        return replace(found, unconfirmed=unconfirmed) if unconfirmed else found
+        news2 = self._rules.news2(inputs) if has_news2 else None
+        return Bedside(news2=news2, critical=critical, inputs=inputs, unconfirmed=unconfirmed)
 
 
 def _marked_names(names: tuple[str, ...], marks: Mask) -> Objects:

@@ -55,7 +55,7 @@ class Bedside(Struct, frozen=True, gc=False, omit_defaults=True):
     Attributes:
         news2: It is None if none of its signs is known, and for a child.
         critical: The inputs that are past a critical limit.
-        inputs: The known values of NEWS2's inputs, and of all that have a critical limit.
+        inputs: The values behind those two. A ward with `every_measurement` adds the labs that are inside their limits.
         unconfirmed: The vital signs that may be artefacts. They are shown, and do not yet count for alerts.
     """
 

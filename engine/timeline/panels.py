@@ -1,6 +1,6 @@
 """The timeline: finds each patient's panels of labs or sets of vital signs, and the inputs that stood at each."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from math import isnan
@@ -85,6 +85,7 @@ class PanelTable:
 
     def __init__(self, timeline: Timeline, batch: ChartBatch) -> None:
         self._batch = batch
+        self.beside_starts = timeline.beside_starts
         self._slots = slots = timeline.slots
         self.series = series = Series(batch, slots)
         self.groupings = group_series(series, slots, batch.table, panel_span=timeline.panel_span)
@@ -159,11 +160,12 @@ class PanelTable:
         """Return the wanted inputs that are known at a panel."""
         return {name: given for name, given in zip(self._slots.wanted, self._inputs_at(row), strict=False) if given}
 
-    def inputs_beside(self, row: int) -> dict[str, Input]:
-        """Return those of the inputs beside the wanted ones that are known at a panel."""
-        known = self._inputs_at(row)
-        slot_of = self._slots.of
-        return {name: given for name in self._slots.beside if (given := known[slot_of[name]])}
+    def inputs_named(self, row: int, names: Iterable[str]) -> dict[str, Input]:
+        """Return those of some inputs, wanted or beside them, that are known at a panel."""
+        made = self._inputs_at(row)
+        values = self.values[row].tolist()
+        slots = ((name, self._slots.of[name]) for name in names)
+        return {name: made[slot] or self.input(row, slot) for name, slot in slots if not isnan(values[slot])}
 
     def _inputs_at(self, row: int) -> list[Input | None]:
         if row not in self._inputs:
@@ -175,7 +177,9 @@ class PanelTable:
         """Make the inputs of a run of panels at once, which is quicker than one panel at a time."""
         own = slice(rows.start, rows.stop)
         used = self._lookup.used[own]
-        is_known = ~np.isnan(self.values[own]) & (self._slots.is_wanted | self._slots.is_beside)
+        is_known = ~np.isnan(self.values[own]) & (
+            self._slots.is_wanted | (self._slots.is_beside & self._slots.is_vital)
+        )
         is_newest_measurement = is_known & self._slots.is_measurement & (used == self._lookup.newest[own])
         inputs = np.full(used.shape, None, dtype=object)
         inputs[is_newest_measurement] = objects(self.series.inputs(used[is_newest_measurement].tolist()))

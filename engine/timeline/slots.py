@@ -23,7 +23,6 @@ class Slots:
     def __init__(self, names: Sequence[str], site: Site, beside: Sequence[str] = ()) -> None:
         # The labs come last, so that a panel's warnings start with those about the person.
         self.wanted = sorted(dict.fromkeys(names), key=lambda name: site.analytes.named(name).kind == "lab")
-        self.beside = tuple(beside)
         derivations = [DERIVATIONS[name] for name in dict.fromkeys((*self.wanted, *beside)) if name in DERIVATIONS]
         feeding = _with_sources(self.wanted)
         feeding_beside = _with_sources(beside)

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from wardwatch.adapters.presentation.jsonl import as_json
 from wardwatch.engine import Patient, Result, SettingsError, Site, Ward, load
 
 START = datetime(2024, 3, 1, 8, tzinfo=UTC)
@@ -67,7 +68,7 @@ def test_a_published_formula_keeps_its_panels_and_its_band():
     assert (beside.critical, beside.news2, beside.outcome) == (("potassium",), 3, "death in hospital")
 
     every = assessed(*results(NORMAL_LABS), *findings, model="lnlca", every_measurement=True)
-    assert [each for each in every if not each.is_bedside_only] == [beside]
+    assert [as_json(each) for each in every if not each.is_bedside_only] == [as_json(beside)]
     assert (every[-1].critical, every[-1].news2, every[-1].band) == (("potassium", "sodium"), 6, None)
     assert len({each.id for each in every}) == len(every)
 
