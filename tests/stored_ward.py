@@ -18,7 +18,9 @@ class StoredWard:
         self.now = now
         self.events = []
         self._settings = {"timezone": "UTC"} | settings
-        self._settings["ward"] = {"model": "lnlca", "cohort": "all", "database": str(database)} | dict(ward)
+        chosen = {"model": "lnlca", "cohort": "all", "database": str(database)} | dict(ward)
+        # None leaves a setting at its default.
+        self._settings["ward"] = {name: value for name, value in chosen.items() if value is not None}
         self.monitor = None
         self.restart()
 
