@@ -31,12 +31,19 @@ class BedsideColumns:
         return self._rules.floor(values, {name: self._panels.bounds(name) for name in self._rules.critical_names})
 
     @cached_property
-    def _is_missing(self) -> Mask:
+    def _is_unknown(self) -> Mask:
         return np.isnan(np.column_stack([self._panels.column(name) for name in SIGNS]))
 
     @cached_property
+    def _is_missing(self) -> Mask:
+        """A sign whose newest value cannot be read keeps its older points, but must not make the patient look well."""
+        if not self._has_news2.any():
+            return self._is_unknown
+        return self._is_unknown | np.column_stack([self._panels.has_newer_refusal(name) for name in SIGNS])
+
+    @cached_property
     def _has_news2(self) -> Mask:
-        return np.asarray(self._applies & ~self._is_missing.all(axis=1))
+        return np.asarray(self._applies & ~self._is_unknown.all(axis=1))
 
     @cached_property
     def news2(self) -> Floats:
@@ -73,7 +80,7 @@ class BedsideColumns:
         names = (*INPUTS, *labs) if has_news2 else labs
         inputs = self._panels.inputs_named(row, names) if names else {}
         unconfirmed = self._panels.unconfirmed(row, model_inputs | inputs)
-        news2 = self._rules.news2(inputs) if has_news2 else None
+        news2 = self._rules.news2(inputs, self.news2_missing[row]) if has_news2 else None
         return Bedside(news2=news2, critical=critical, inputs=inputs, unconfirmed=unconfirmed)
 
 

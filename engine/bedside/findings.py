@@ -17,7 +17,7 @@ class News2(Struct, frozen=True, gc=False, omit_defaults=True):
         label: The Royal College of Physicians' word for the band, or "" if there is no band.
         response: What the ward should do, or "" if there is no band.
         signs: The points of each sign that earns any, highest first.
-        missing: The signs that are not known.
+        missing: The signs that are not known, or whose newest value was refused.
         due: When the next observations are due, counted from the oldest of the measured signs.
     """
 

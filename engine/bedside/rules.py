@@ -1,6 +1,6 @@
 """Works out NEWS2 and critical values, and the floor that they set under a band of risk."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from functools import cache
 from math import nan
@@ -52,11 +52,14 @@ class BedsideRules:
         known = ((limit, inputs[limit.name]) for limit in self.limits if limit.name in inputs)
         return [limit for limit, given in known if limit.is_passed(given.number, direction_of(given.comparator))]
 
-    def news2(self, inputs: Mapping[str, Input]) -> News2 | None:
-        """Return the NEWS2 of some inputs, or None if they hold none of its signs."""
-        missing = tuple(name for name in news2.SIGNS if name not in inputs)
-        if len(missing) == len(news2.SIGNS):
+    def news2(self, inputs: Mapping[str, Input], outdated: Collection[str] = ()) -> News2 | None:
+        """Return the NEWS2 of some inputs, or None if they hold none of its signs.
+
+        An `outdated` sign earns its points, and still counts as missing.
+        """
+        if inputs.keys().isdisjoint(news2.SIGNS):
             return None
+        missing = tuple(name for name in news2.SIGNS if name not in inputs or name in outdated)
         analytes = self.analytes
         chart = self.chart
         values = [analytes[name].number(inputs[name].value) if name in inputs else nan for name in news2.INPUTS]

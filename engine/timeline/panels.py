@@ -20,7 +20,7 @@ from wardwatch.engine.timeline.derived_labs import add_derived_labs
 from wardwatch.engine.timeline.inputs import Input
 from wardwatch.engine.timeline.lookup import Lookup
 from wardwatch.engine.timeline.series import NONE, Series
-from wardwatch.engine.timeline.slots import Slots, in_microseconds
+from wardwatch.engine.timeline.slots import FOR_EVER, Slots, in_microseconds
 from wardwatch.engine.timeline.traits import Traits
 from wardwatch.engine.timeline.triggers import Trigger, group_series, starting_panels
 from wardwatch.engine.times import UNDATED, microseconds
@@ -132,6 +132,13 @@ class PanelTable:
     def bounds(self, name: str) -> Rows:
         """Return the direction of one input's value at each panel, which is 0 unless it is a bound."""
         return self.series.at(self.series.rows.direction, self._lookup.used[:, self._slots.of[name]], default=0)
+
+    def has_newer_refusal(self, name: str) -> Mask:
+        """Mark the panels at which one input's newest value was refused, so that any value in use is an older one."""
+        slot = self._slots.of[name]
+        times = self.series.rows.time
+        refused_at = self.series.at(times, self._lookup.refused[:, slot], default=-FOR_EVER)
+        return np.asarray(refused_at > self.series.at(times, self._lookup.newest[:, slot], default=-FOR_EVER))
 
     def rows_of(self, chart: Chart) -> range:
         """Return the rows of one of the batch's charts."""

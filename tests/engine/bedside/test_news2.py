@@ -135,6 +135,16 @@ def test_a_gap_never_adds_points_and_is_never_low(values, gaps):
     assert (shown.news2, shown.bedside.news2.band) == (partial.points, partial.band)
 
 
+@pytest.mark.parametrize(("name", "sent"), [("consciousness", "see comment"), ("respiratory_rate", 0)])
+def test_a_sign_that_cannot_be_read_is_not_taken_for_its_older_value(name, sent):
+    ward = Ward()
+    for hours, values in enumerate([WELL, WELL | {name: sent}, WELL]):
+        ward.add(Result("p", START + timedelta(hours=hours), *item) for item in values.items())
+    shown = [(each.news2, each.news2_band, each.news2_missing) for each in ward.assessments()]
+    assert shown == [(0, "low", ()), (0, None, (name,)), (0, "low", ())]
+    assert ward.table(ward.charts.batch(["p"])).bedside.news2_band.tolist() == ["low", None, "low"]
+
+
 def test_it_is_not_for_children():
     assert NEWS2.score(WELL | {"age": 15}).status == "not_applicable"
     assert NEWS2.score(WELL | {"age": 16}).status == "scored"
