@@ -9,6 +9,7 @@ from wardwatch.engine.alerts.alert import Alert, Baseline
 from wardwatch.engine.alerts.course import Course
 from wardwatch.engine.alerts.drivers import main_drivers
 from wardwatch.engine.alerts.levels import log_odds, scale_of
+from wardwatch.engine.alerts.paging import as_untold
 from wardwatch.engine.alerts.policy import AlertPolicy
 
 
@@ -89,10 +90,16 @@ def joined(own: Sequence[Alert], arriving: Sequence[Alert], patient: str, next_n
 
 
 def _with_concerns_of(alerts: Sequence[Alert], alert: Alert) -> Alert:
-    """Return an open alert that also holds the concerns of the other open ones, so that none pages again."""
+    """Return an open alert that also holds the concerns of the other open ones, so that none pages again.
+
+    Its acknowledgement does not answer their pages, so a concern that nobody has answered pages when next measured.
+    """
     if alert.baseline is None or alert.state != "open":
         return alert
-    baselines = (each.baseline for each in (*alerts, alert) if each.state == "open" and each.baseline)
+    others = [each for each in alerts if each.state == "open"]
+    if alert.acknowledged_by:
+        others = [each if each.acknowledged_by else as_untold(each, each.time) for each in others]
+    baselines = (each.baseline for each in (*others, alert) if each.baseline)
     concerns = {concern.key: concern for baseline in baselines for concern in baseline.concerns}
     return replace(alert, baseline=replace(alert.baseline, concerns=tuple(concerns.values())))
 

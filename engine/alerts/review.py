@@ -16,7 +16,7 @@ from wardwatch.engine.alerts.paging import as_untold, with_page
 from wardwatch.engine.alerts.policy import EVERYTHING_PAGES, AlertPolicy, Paging
 from wardwatch.engine.alerts.raising import with_concerns, without_risk
 from wardwatch.engine.alerts.recovery import has_filled_in_lower
-from wardwatch.engine.alerts.state import AlertState, Context, baseline_of, reasons_to_alert
+from wardwatch.engine.alerts.state import AlertState, Context, reasons_to_alert
 from wardwatch.engine.alerts.step import depart, step, taking_in_concerns
 from wardwatch.engine.timeline.visit_events import TRANSFER_GAP
 from wardwatch.engine.times import UNDATED
@@ -48,7 +48,7 @@ def review(
     last panel that was judged under the old ones. New alerts are numbered from `next_number` at least. `paging`
     says what may page. After an upgrade, the observations up to `stored_until` were stored before it, and page nobody.
     """
-    context = replace(Context.of(policy, course, now), is_loading=quiet)
+    context = replace(Context.of(policy, course, now), is_loading=quiet, stored_until=stored_until)
     changes = {alert.id: change_in_cause(alert, course, retracted, now) for alert in alerts}
     checked = _withdrawing(context, alerts, course, changes)
     context = replace(context, withdrawn=_withdrawn_by_cause(checked, course))
@@ -70,7 +70,6 @@ def review(
         course,
         to_note=corrected.union(played) - refused,
         paging=paging,
-        stored_until=stored_until,
     )
 
 
@@ -82,7 +81,6 @@ def concluded(
     *,
     to_note: Collection[str],
     paging: Paging,
-    stored_until: datetime | None = None,
 ) -> list[Alert]:
     """Return the `judged` alerts, each with its page if one is due. `alerts` are as they were before the review.
 
@@ -102,7 +100,7 @@ def concluded(
             alert = _noting_return(alert, was)
         if alert.state == "open":
             is_new = was is None or was.state != "open"
-            is_stored = quiet or (stored_until is not None and alert.time <= stored_until)
+            is_stored = quiet or _was_stored(context, alert.time)
             is_due = is_new and not is_stored and (follows_page or is_current(context, alert, course))
             alert = with_page(alert, paging, context.now, is_due=is_due, replaces_page=is_new and replaces_page)
             if (is_new or quiet) and not (alert.paged or alert.held or alert.acknowledged_by) and course.observations:
@@ -117,9 +115,17 @@ def _with_stored_concerns(context: Context, state: AlertState, course: Course, u
     if last is None or state.alert is None or state.alert.state != "open":
         return state
     state = taking_in_concerns(context, replace(state, concerns=calls_of(context, last)), last)
+    return _with_untold_concerns(state, last.time)
+
+
+def _was_stored(context: Context, time: datetime) -> bool:
+    return context.stored_until is not None and time <= context.stored_until
+
+
+def _with_untold_concerns(state: AlertState, until: datetime) -> AlertState:
     assert state.alert
-    alert = as_untold(state.alert, last.time)
-    return replace(state, alert=alert, concerns=baseline_of(alert).concerns)
+    concerns = tuple(replace(concern, untold_until=until) for concern in state.concerns)
+    return replace(state, alert=as_untold(state.alert, until), concerns=concerns)
 
 
 def change_in_cause(alert: Alert, course: Course, retracted: Collection[str], now: datetime) -> Change:
@@ -203,6 +209,9 @@ def resumed(
         if concerns and not _risk_still_has_cause(context, alert, cause):
             alert = without_risk(alert)
         alert = with_concerns(context, alert, concerns)
+    elif history_until and alert.baseline and alert.baseline.concerns:
+        # After a merge it holds the concerns of both records' alerts, and must list them.
+        alert = with_concerns(context, alert, alert.baseline.concerns)
     return AlertState(
         alert=replace(alert, state="open", closed_after=None, resolved_by=None),
         cause=cause,
@@ -266,7 +275,13 @@ def play(
 
 def after_event(context: Context, state: AlertState, event: Event) -> AlertState:
     """Return the state after an observation or a departure."""
-    return depart(state, event) if isinstance(event, datetime) else step(context, state, event)
+    if isinstance(event, datetime):
+        return depart(state, event)
+    state = step(context, state, event)
+    if state.alert and state.alert.paged is None and _was_stored(context, event.time):
+        # A measurement that comes with the upgrade's first message must not pass for a repeat.
+        return _with_untold_concerns(state, event.time)
+    return state
 
 
 def events_after(context: Context, state: AlertState, course: Course, earlier: Sequence[Alert]) -> list[Event]:

@@ -24,6 +24,8 @@ class Context(Struct, frozen=True):
     withdrawn: Mapping[Observation, list[Alert]] = {}
     # History is being loaded.
     is_loading: bool = False
+    # After an upgrade, the observations up to this time were stored before it.
+    stored_until: datetime | None = None
 
     @classmethod
     def of(cls, policy: AlertPolicy, course: Course, now: datetime) -> "Context":

@@ -18,6 +18,7 @@ from wardwatch.engine.alerts.recovery import recovering, undoes_recovery, with_b
 from wardwatch.engine.alerts.state import AlertState, Context, baseline_of, is_history, reasons_to_alert
 from wardwatch.engine.alerts.worsening import has_worsened, is_muted, is_worse
 from wardwatch.engine.bedside.news2 import NEWS2
+from wardwatch.engine.timeline.periods import DAY, SILENCE
 from wardwatch.engine.times import UNDATED
 
 
@@ -112,6 +113,8 @@ def _following_concerns(context: Context, state: AlertState, seen: Observation) 
     news = []
     for before in state.concerns:
         still_calls = new.pop(before.key, None) is not None
+        if _is_from_earlier_visit(state, seen, before):
+            before = replace(before, untold_until=bedside.last_measured(before))
         concern = bedside.updated(before, seen)
         measured = bedside.last_measured(concern)
         is_untold = not context.is_loading and concern.untold_until is not None and measured > concern.untold_until
@@ -125,6 +128,13 @@ def _following_concerns(context: Context, state: AlertState, seen: Observation) 
         elif counted := bedside.after_measurement(context, concern):
             kept.append(counted)
     return _Followed((*kept, *new.values()), (*news, *new.values()))
+
+
+def _is_from_earlier_visit(state: AlertState, seen: Observation, concern: Concern) -> bool:
+    """Say whether the patient seems to have left and come back, as when an emergency visit's end is never sent."""
+    if state.cause is None or state.cause.assessment.encounter == seen.assessment.encounter:
+        return False
+    return seen.time - bedside.last_measured(concern) > (DAY if concern.name == NEWS2 else SILENCE)
 
 
 def _is_filling_in(state: AlertState, seen: Observation) -> bool:
