@@ -133,9 +133,19 @@ class AssessmentTable:
     def warnings(self) -> Objects:
         """Each row's tuple of warnings: the timeline's, then those about old values, then the model's."""
         warnings = self._scores.warnings.copy()
-        for row in np.flatnonzero(self.panels.may_have_warnings()).tolist():
-            warnings[row] = (*self.panels.warnings(row), *self._about_old_values(row), *warnings[row])
+        for row in np.flatnonzero(self._may_have_warnings).tolist():
+            warnings[row] = self._warnings_at(row)
         return warnings
+
+    @cached_property
+    def _may_have_warnings(self) -> Mask:
+        return self.panels.may_have_warnings()
+
+    def _warnings_at(self, row: int) -> tuple[str, ...]:
+        own: tuple[str, ...] = self._scores.warnings[row]
+        if not self._may_have_warnings.item(row):
+            return own
+        return (*self.panels.warnings(row), *self._about_old_values(row), *own)
 
     def _about_old_values(self, row: int) -> list[str]:
         """Return a warning for each value whose age stops the score, or may have lowered it."""
@@ -200,7 +210,7 @@ class AssessmentTable:
             rule=self.rule[row],
             missing=self.missing[row],
             imputed=self.imputed[row],
-            warnings=self.warnings[row],
+            warnings=self._warnings_at(row),
             reason=self.reason[row],
             band_raised_from=self.band_raised_from[row],
             id=self.id[row],

@@ -13,6 +13,7 @@ from wardwatch.adapters.monitor import unused
 from wardwatch.adapters.monitor.arrival import changed_versions
 from wardwatch.adapters.monitor.stored_charts import Version
 from wardwatch.adapters.store import codec, schema
+from wardwatch.adapters.store.lists import is_among
 from wardwatch.adapters.store.codec import Kept
 from wardwatch.adapters.store.database import Database
 from wardwatch.engine.records import STAGES, Deletion, Diagnosis, Entry, Location, Result, Specimen, Stay
@@ -39,7 +40,7 @@ class _Queries:
     def __init__(self, table: Table) -> None:
         columns = table.c
         versions = select(columns.name, columns.patient, columns.digest, columns.collected, columns.body)
-        self.named = versions.where(columns.name.in_(bindparam("names", expanding=True)))
+        self.named = versions.where(is_among(columns.name, "names"))
         self.some_named = self.named.limit(bindparam("most"))
         is_own = columns.name == bindparam("name")
         before = select(func.max(columns.collected)).where(is_own, columns.collected < bindparam("first"))

@@ -14,11 +14,12 @@ from wardwatch.adapters.monitor.new_versions import chunks
 from wardwatch.adapters.monitor.scores import Scores, StoredAssessment
 from wardwatch.adapters.presentation.jsonl import as_json
 from wardwatch.adapters.store import codec, schema
+from wardwatch.adapters.store.lists import is_among
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.times import from_microseconds
 
 _ASSESSMENTS = schema.assessments.c
-_IDS = _ASSESSMENTS.id.in_(bindparam("ids", expanding=True))
+_IDS = is_among(_ASSESSMENTS.id, "ids")
 _IDS_AT_ONCE = 500
 _REVISIONS = select(_ASSESSMENTS.id, func.max(_ASSESSMENTS.revision)).where(_IDS).group_by(_ASSESSMENTS.id)
 _CURRENT = select(_ASSESSMENTS.id, _ASSESSMENTS.digest, _ASSESSMENTS.model, _ASSESSMENTS.revision, _ASSESSMENTS.time)

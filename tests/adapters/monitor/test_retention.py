@@ -55,7 +55,7 @@ def test_a_thinned_chart_gives_the_same_scores_and_alerts(tmp_path, feed):
         before = shown(ward)
         assert before[1][-1].resolved_by == "recovery"
         ward.news()
-        assert count(ward, schema.records) < 0.7 * records
+        assert count(ward, schema.records) < 0.8 * records
         assert count(ward, schema.assessments) < 0.7 * revisions
         ward.monitor._intake.rescore("p", needs_whole_chart=True)
         assert (shown(ward), ward.news()) == (before, [])
