@@ -24,12 +24,13 @@ TRAINED = ("cart", "gnam", "dnn", "blood5", "covid-pooled")
 
 
 def comparison(artifacts: Path, tongji: Dataset, divine: Dataset) -> str:
-    """Return the page that compares all the models in a folder on two cohorts."""
-    models = [load(manifest.parent) for manifest in sorted(artifacts.glob(f"*/{MANIFEST}"))]
+    """Return the page that compares the COVID-19 models in a folder on two cohorts."""
+    shipped = (load(manifest.parent) for manifest in sorted(artifacts.glob(f"*/{MANIFEST}")))
+    models = [model for model in shipped if model.manifest.population.condition == "covid"]
     rows = [(f"`{model.name}`", *_figures(model, divine), *_figures(model, tongji)) for model in models]
     measures = ("AUROC", "Age alone", "O/E")
     blocks: list[Block] = [
-        f"Each shipped model on the same patients' first values: {len(divine):,} of DIVINE's first wave and "
+        f"Each COVID-19 model on the same patients' first values: {len(divine):,} of DIVINE's first wave and "
         f"{len(tongji):,} of "
         "Tongji, which are all the adults with a lab. `make models` writes this page.",
         Table(("Model", "DIVINE: scored", *measures, "Tongji: scored", *measures), rows),

@@ -56,6 +56,9 @@ def test_very_high_is_coded_as_high(bundles):
         ("moderate", "moderate"),
         ("high", "high"),
         ("high", "very high"),
+        # These are the College's words for NEWS2.
+        ("moderate", "low-medium"),
+        ("high", "medium"),
     }
 
 

@@ -65,7 +65,7 @@ def test_nothing_is_accepted_that_is_not_stored(tmp_path):
 
 
 def test_a_stay_through_the_monitor(database):
-    monitor = Monitor(Settings(timezone="UTC", ward={"model": "lnlca", "database": database}))
+    monitor = Monitor(Settings(timezone="UTC", ward={"model": "lnlca", "cohort": "covid", "database": database}))
 
     def send(*messages):
         assert {monitor.receive_hl7(each.encode()).code for each in messages} == {"AA"}

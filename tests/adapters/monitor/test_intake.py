@@ -52,7 +52,10 @@ def test_real_servers_files(samples, database, source):
     records = list(read(samples / source))
     with monitoring(database) as monitor:
         assert monitor.receive(records)
-        assert_as_in_memory(monitor, records)
+        # Cerner has a vital sign from 2099. Only the live ward has a clock to refuse it by.
+        assert_as_in_memory(
+            monitor, [each for each in records if not str(getattr(each, "time", "")).startswith("2099")]
+        )
 
 
 def test_the_default_cohort_finds_syntheas_covid_inpatients(samples, tmp_path):
