@@ -32,6 +32,7 @@ class Ward:
     Attributes:
         model: The model.
         site: The site's settings, with the inputs that the model declares.
+        condition: What a stay must have in order to get a risk, or None if every stay gets one.
         charts: The records, filed by patient. `charts.chart(patient)` gives one patient's `Chart`.
         timeline: What finds the model's panels in a chart.
     """
@@ -52,7 +53,7 @@ class Ward:
         if not self.model.manifest.takes_measurements:
             raise ModelError(f"{self.model.name} takes no lab or vital sign, so nothing would start an assessment")
         self.site = (site or Site()).with_inputs(self.model.analytes.declarations)
-        self._condition = self.model.manifest.population.condition if within_population else None
+        self.condition = self.model.manifest.population.condition if within_population else None
         self.charts = Charts(self.site)
         # Age is always looked up, so that a model without it still declines children.
         names = list(dict.fromkeys(("age", *self.model.inputs)))
@@ -91,7 +92,7 @@ class Ward:
 
         if self not in batch.panels:
             batch.panels[self] = AssessmentTable(
-                self.model, self.timeline.table(batch), batch, bedside=self.site.bedside, condition=self._condition
+                self.model, self.timeline.table(batch), batch, bedside=self.site.bedside, condition=self.condition
             )
         table: AssessmentTable = batch.panels[self]
         return table

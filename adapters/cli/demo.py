@@ -15,11 +15,11 @@ from wardwatch.adapters import fhir
 from wardwatch.adapters.cli import terminal
 from wardwatch.adapters.cli.formats import Format, print_assessments
 from wardwatch.adapters.cli.live_ward import require_serve_extra
-from wardwatch.adapters.cli.score import FormatOption, ModelOption
+from wardwatch.adapters.cli.score import FormatOption
 from wardwatch.adapters.cli.serve import serve_until_stopped
 from wardwatch.adapters.fhir.export import write_ndjson
 from wardwatch.adapters.settings import Http, Settings, WardSettings
-from wardwatch.adapters.synthetic.ward import synthetic_feed, synthetic_ward
+from wardwatch.adapters.synthetic.general_ward import synthetic_feed, synthetic_ward
 from wardwatch.engine.errors import InputError, WardwatchError
 from wardwatch.engine.models.folder import DEFAULT_MODEL
 from wardwatch.engine.ward import Ward
@@ -27,21 +27,21 @@ from wardwatch.engine.ward import Ward
 _LABEL = "SYNTHETIC WARD: these patients are generated."
 # The synthetic ward's clock runs this many times as fast as the real one.
 _SPEED = 1800
-# The ward has been open this long when the demo starts, so that the board is not empty.
-_HEAD_START = timedelta(days=9.3)
 
 
 def demo(
-    model: ModelOption = DEFAULT_MODEL,
+    model: Annotated[
+        str | None, typer.Option(help="A model for everyone. By default, only stays with COVID-19 get a risk")
+    ] = None,
     chosen: FormatOption = Format.TABLE,
     out: Annotated[Path | None, typer.Option(help="Also write the ward to this folder, as FHIR NDJSON")] = None,
     live: Annotated[bool, typer.Option("--serve", help="Run it live with the board, an hour in two seconds")] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, help="For --serve")] = 8080,
 ) -> None:
-    """Score a synthetic ward."""
+    """Score a synthetic general ward."""
     if chosen is Format.PARQUET:
         raise InputError("for Parquet, write the ward with --out, and then run `wardwatch score` on it")
-    ward = Ward(model)
+    ward = Ward(model or DEFAULT_MODEL, every_measurement=chosen is Format.TABLE, within_population=not model)
     resources = synthetic_ward()
     if out:
         write_ndjson(resources, out)
@@ -55,7 +55,7 @@ def demo(
     print_assessments(chosen, ward)
 
 
-def _serve_synthetic_ward(model: str, port: int) -> None:
+def _serve_synthetic_ward(model: str | None, port: int) -> None:
     """Run the synthetic ward live. No settings are read, so that a synthetic alert cannot reach a real pager."""
     require_serve_extra()
     from wardwatch.adapters.monitor import Monitor
@@ -69,15 +69,14 @@ def _serve_synthetic_ward(model: str, port: int) -> None:
     def feed() -> None:
         # The monitor raises an error once it has stopped, and that ends the feed.
         with suppress(WardwatchError):
-            for time, records in synthetic_feed(start_time - _HEAD_START):
+            for time, records in synthetic_feed(start_time):
                 wait_seconds = (time - clock()).total_seconds() / _SPEED
                 sleep(max(wait_seconds, 0))
                 monitor.receive(records)
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        ward = WardSettings(
-            model=model, cohort="all", database=f"{folder}/demo.db", port=port, sweep_seconds=2, quiet_minutes=24 * 60
-        )
+        usual = {"database": f"{folder}/demo.db", "port": port, "sweep_seconds": 2, "quiet_minutes": 24 * 60}
+        ward = WardSettings.model_validate(usual | ({"model": model} if model else {}))
         monitor = Monitor(Settings(ward=ward, http=Http(refresh_seconds=2)), clock=clock)
         token = secrets.token_urlsafe(12)
         threading.Thread(target=feed, daemon=True).start()

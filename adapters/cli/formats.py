@@ -79,7 +79,7 @@ class _Fhir:
 def output_for(chosen: Format, ward: Ward) -> Output:
     """Return the output of any format but Parquet, which is a folder that the workers write."""
     outputs: dict[Format, Output] = {
-        Format.TABLE: Overview(ward.model, ward.site),
+        Format.TABLE: Overview(ward),
         Format.JSONL: _JsonLines(),
         Format.CSV: _Csv(ward.model.inputs),
         Format.FHIR: _Fhir(),

@@ -40,7 +40,7 @@ def score(
     jobs: reading.Jobs = None,
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on")] = None,
 ) -> None:
-    """Give one assessment per blood panel, by patient and time."""
+    """Give one assessment per blood panel or set of vital signs, by patient and time."""
     site = reading.site_from(config, timezone)
     options = reading.options_from(site, encoding, date_order, strict)
     scored_by = load(model)

@@ -39,7 +39,8 @@ class ScoreJob:
 
     @cached_property
     def ward(self) -> Ward:
-        return Ward(self.model, self.site)
+        """The table shows each patient's latest NEWS2 and critical values, even where the model takes neither."""
+        return Ward(self.model, self.site, every_measurement=self.chosen is Format.TABLE)
 
     def charts(self) -> Charts:
         return self.ward.charts.emptied()
@@ -64,9 +65,10 @@ class _PartScoring:
         ward = self._job.ward
         table = ward.table(batch)
         self._tally.count_readings(batch.table)
-        self._tally.panels += len(table)
+        is_of_model = ~table.is_bedside_only
+        self._tally.panels += int(np.count_nonzero(is_of_model))
         self._tally.scored += int(np.count_nonzero(table.status == "scored"))
-        self._tally.patients += int(np.count_nonzero(np.bincount(table.chart)))
+        self._tally.patients += int(np.count_nonzero(np.bincount(table.chart[is_of_model])))
         if self._job.chosen is not Format.PARQUET:
             return output_for(self._job.chosen, ward).pieces(table)
         self._arrow_batches.append(as_arrow(table))

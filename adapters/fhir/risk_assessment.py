@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from wardwatch.adapters.presentation.wording import iso_time, percent_range, printable
+from wardwatch.adapters.presentation.bedside import critical_values, news2_cautions, news2_figure, vital_signs
+from wardwatch.adapters.presentation.wording import capitalized, iso_time, percent_range, printable
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.models.manifest import DEATH_IN_HOSPITAL, Outcome
 
@@ -105,7 +106,7 @@ def _basis(assessment: PanelAssessment) -> list[dict[str, str]]:
 
 
 def _notes(assessment: PanelAssessment) -> list[str]:
-    notes = [str(assessment.explain()), *assessment.warnings]
+    notes = [str(assessment.explain()), *_bedside_notes(assessment), *assessment.warnings]
     interval, next_test = assessment.spread()
     # The interval is a note, because `probabilityRange` would take the probability's place.
     if interval:
@@ -114,6 +115,18 @@ def _notes(assessment: PanelAssessment) -> list[str]:
     if assessment.imputed:
         notes.append(f"Filled in: {', '.join(assessment.imputed)}")
     return notes
+
+
+def _bedside_notes(assessment: PanelAssessment) -> list[str]:
+    notes = []
+    if critical := critical_values(assessment):
+        notes.append(f"Critical: {', '.join(critical)}")
+    news2 = assessment.bedside.news2
+    signs = vital_signs(assessment)
+    if news2:
+        sentences = (f"NEWS2 {news2_figure(news2, news2.label)}", ", ".join(signs.scoring), news2.response)
+        notes.append(". ".join(map(capitalized, filter(None, sentences))))
+    return [*notes, *map(capitalized, news2_cautions(news2, signs))]
 
 
 def _prediction(assessment: PanelAssessment, band: str) -> dict[str, Any]:

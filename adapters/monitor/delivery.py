@@ -14,6 +14,7 @@ from wardwatch.adapters.fhir.http import ServerError
 from wardwatch.adapters.monitor.events import ENDINGS, PAGES, Event, Priority, Sink
 from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.store.outbox import DROPPED, SET_ASIDE, WAITING
+from wardwatch.adapters.store.queries import alerts_where
 from wardwatch.adapters.store.schema import alerts, outbox
 
 log = logging.getLogger(__name__)
@@ -108,8 +109,8 @@ class DeliveryQueue:
             return event
         own = outbox.c.position == row.position
         with self._database.writing() as connection:
-            if event.type in PAGES and _is_over(connection, row):
-                # A first page is remembered, because it must go out after all if the alert is reopened.
+            if event.type in PAGES and (_is_over(connection, row) or _is_held(connection, row)):
+                # A first page is remembered, because it must go out after all if the alert is reopened or released.
                 is_first = event.type == "alert.raised"
                 connection.execute((update(outbox).values(state=DROPPED) if is_first else delete(outbox)).where(own))
                 return None
@@ -180,6 +181,11 @@ def _may_have_arrived(error: Exception) -> bool:
 
 def _same_subject(row: Row[Any]) -> tuple[Any, Any]:
     return outbox.c.sink == row.sink, outbox.c.subject == row.subject
+
+
+def _is_held(connection: Connection, page: Row[Any]) -> bool:
+    """Say whether the alert's pages have been held back since this one was queued."""
+    return any(alert.held for alert in alerts_where(connection, alerts.c.id == page.subject))
 
 
 def _is_over(connection: Connection, page: Row[Any]) -> bool:

@@ -9,6 +9,7 @@ from wardwatch.adapters.monitor.events import Event, Routes, enqueue
 from wardwatch.adapters.settings import FeedKind, Settings
 from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.store.queries import read_feed_state, write_feed_state
+from wardwatch.engine.bedside.news2 import HYPERCAPNIC
 from wardwatch.engine.timeline.readings import Reading
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,9 @@ def signs_of_life(readings: Iterable[Reading], now: datetime) -> dict[str, float
     feed_state = {}
     last = None
     for reading in readings:
+        # The SpO2 scale is a clinician's choice, which may come from the board while the feed is down.
+        if reading.analyte and reading.analyte.name == HYPERCAPNIC:
+            continue
         if reading.analyte and reading.analyte.kind in _FEED_OF_KIND and not reading.reason:
             last = reading.result
             feed_state["last result"] = now.timestamp()

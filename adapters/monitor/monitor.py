@@ -21,6 +21,7 @@ from wardwatch.adapters.monitor.feeds import FeedWatcher
 from wardwatch.adapters.monitor.health import Health
 from wardwatch.adapters.monitor.intake import Intake
 from wardwatch.adapters.monitor.messages import answer
+from wardwatch.adapters.monitor.patient_actions import PatientActions
 from wardwatch.adapters.monitor.polling import Poller, UnreadChartsError
 from wardwatch.adapters.monitor.rescoring import Rescorer
 from wardwatch.adapters.monitor.retention import Retention
@@ -106,6 +107,7 @@ class Monitor(AlertActions):
         self._scorer = Scorer(settings, models)
         rescorer = Rescorer(self.database, self._scorer, self._routes, announcers_for(self._routes))
         self._intake = Intake(self.database, self._scorer, rescorer, clock)
+        self._patient_actions = PatientActions(self.database, settings, clock)
         self._poller = Poller(self.database, settings, self._intake, clock, self._stopping) if settings.fhir else None
         if not self._poller and settings.ward.patients:
             self._intake.set_roster(set(settings.ward.patients))
@@ -229,6 +231,30 @@ class Monitor(AlertActions):
             self._unheard_refusals += 1
             self._last_unheard_refusal = self._now()
         return given
+
+    def set_spo2_scale(self, patient: str, scale: int, by: str, *, via: str = "") -> None:
+        """Choose NEWS2's first or second SpO2 scale for the rest of a patient's stay, and rescore them.
+
+        `via` names the credential that was used, for the audit record. Raises `InputError` for any other scale,
+        without a name, or if the patient is not watched now.
+        """
+        self.receive([self._patient_actions.spo2_scale_result(patient, scale, by, via=via)])
+
+    def stop_pages(self, patient: str, by: str, reason: str, *, via: str = "") -> None:
+        """Page nobody for the rest of a patient's stay. Their alerts are still raised, and `held` says why.
+
+        Raises `InputError` without a name and a reason, or if the patient is not watched now.
+        """
+        self._patient_actions.stop_pages(patient, by, reason, via=via)
+        self._intake.rescore(patient)
+
+    def resume_pages(self, patient: str, by: str, *, via: str = "") -> None:
+        """Undo `stop_pages`. An open alert that nobody has acknowledged then pages.
+
+        Raises `InputError` without a name, or if the patient is not watched now.
+        """
+        self._patient_actions.resume_pages(patient, by, via=via)
+        self._intake.rescore(patient)
 
     def poll_soon(self) -> bool:
         """Ask for a poll without waiting for it. Return False if there is no server to poll."""

@@ -8,7 +8,7 @@ from wardwatch.adapters.monitor.checkpoints import HOUR, Checkpoint
 from wardwatch.adapters.monitor.collection_times import has_withdrawn_draws
 from wardwatch.adapters.monitor.drift import first_assessments
 from wardwatch.adapters.monitor.scores import LoadedWindow, ModelScores
-from wardwatch.adapters.presentation.patient_summary import COURSE_PANELS
+from wardwatch.adapters.presentation.patient_summary import summarized
 from wardwatch.engine.alerts.progress import Progress
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.records import Result
@@ -82,7 +82,5 @@ def _checkpoint(
 
 def _worth_keeping(assessments: Sequence[PanelAssessment]) -> list[PanelAssessment]:
     """Return the assessments that a summary or the watch on drift may use, whatever comes after them."""
-    recent_risks = [each for each in assessments if each.band][-COURSE_PANELS:]
-    last_of_model = [each for each in assessments if not each.is_bedside_only][-1:]
-    kept = {each.id for each in (*first_assessments(assessments), *recent_risks, *last_of_model, *assessments[-1:])}
+    kept = {each.id for each in (*first_assessments(assessments), *summarized(assessments))}
     return [each for each in assessments if each.id in kept]

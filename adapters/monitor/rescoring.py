@@ -349,10 +349,10 @@ class Rescorer:
 
 def _state(scores: Scores, own: ModelScores, expiry: datetime | None, now: datetime) -> dict[str, Any]:
     """Return a patient's row of `model_states` for one model."""
-    trigger = own.ward.model.manifest.trigger
     summary = None
     if scores.in_hospital:
-        summary = summarize(own.chart, own.trajectory, expiry, site=own.ward.site, trigger=trigger)
+        pages_stopped = scores.page_stop.words if scores.page_stop else ""
+        summary = summarize(own.chart, own.trajectory, expiry, ward=own.ward, pages_stopped=pages_stopped)
     return {
         "patient": scores.row.id,
         "model": own.ward.model.name,

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from wardwatch.adapters.monitor.checkpoints import Checkpoint
 from wardwatch.adapters.monitor.new_versions import Changes
+from wardwatch.adapters.monitor.page_stops import PageStop
 from wardwatch.adapters.monitor.stored_charts import Version
 from wardwatch.adapters.store import schema
 from wardwatch.engine.alerts import Alert
@@ -35,6 +36,7 @@ class PatientRow(NamedTuple):
     failure: str | None = None
     # When they last had a new record.
     changed: float | None = None
+    page_stop: str | None = None
 
     @property
     def is_from_before_upgrade(self) -> bool:
@@ -145,6 +147,7 @@ class Scores:
     collection_times: dict[str, int | None] = field(default_factory=dict)
     # The current assessments from the windows' starts on, by id, if they are known without reading them.
     stored_assessments: dict[str, StoredAssessment] | None = None
+    page_stop: PageStop | None = None
 
     @property
     def chart(self) -> Chart:

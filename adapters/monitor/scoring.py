@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from wardwatch.adapters.monitor.alert_storage import gather_alerts, judged_until
 from wardwatch.adapters.monitor.collection_times import indexed_afresh, is_split
 from wardwatch.adapters.monitor.new_checkpoints import add_checkpoints
+from wardwatch.adapters.monitor.page_stops import PageStop, stop_in_force, with_sent_pages_held
 from wardwatch.adapters.monitor.scores import ModelScores, Occasion, PatientRow, Scores, patient_rows
 from wardwatch.adapters.monitor.stored_charts import RecordReader
 from wardwatch.adapters.settings import Settings
@@ -79,6 +80,7 @@ class Scorer:
         # A list may go on naming a patient by the record that they had before a merge, or before their stay moved.
         names = {row.id, *chart.merged_from, *(stay.moved_from for stay in chart.stays.records)}
         is_listed = any(each.listed for each in rows.values() if each.id in names)
+        stops = (each.page_stop for each in rows.values() if each.id in (row.id, *chart.merged_from))
         by_model = [
             ModelScores(ward, chart, versions[row.id], self.eligibility(chart, ward.assess(chart), row, is_listed))
             for ward in self.wards
@@ -89,6 +91,7 @@ class Scorer:
             by_model=by_model,
             in_hospital=self.is_watched(by_model[0], is_listed),
             linked=charts.linked_to(row.id)[1:],
+            page_stop=stop_in_force(chart, stops, occasion.now),
         )
         if scores.is_alone:
             if row.revision is not None and (row.indexed_with != self.settings_digest or is_split(versions[row.id])):
@@ -110,10 +113,10 @@ class Scorer:
         """Say whether a patient is in hospital, and on the ward's list if it has one."""
         return scores.eligibility.in_hospital and (is_listed or not self._cohort.by_list)
 
-    def paging(self, chart: Chart) -> Paging:
+    def paging(self, chart: Chart, stop: PageStop | None) -> Paging:
         """Return what may page for a patient, where they are now."""
         ward, _ = chart.stays.location()
-        return self.settings.alerts.paging_on(ward)
+        return Paging((), stop.words) if stop else self.settings.alerts.paging_on(ward)
 
     def review_alerts(
         self, connection: Connection, scores: Scores, occasion: Occasion, unmerged: Collection[str] = ()
@@ -148,9 +151,10 @@ class Scorer:
             retracted=occasion.changes.retracted,
             history_until=history_until,
             next_number=held.next_number,
-            paging=self.paging(chart),
+            paging=self.paging(chart, scores.page_stop),
             stored_until=_stored_until(row, course, occasion),
         )
+        scores.alerts = with_sent_pages_held(scores.alerts, scores.page_stop)
         return course
 
     def _index_afresh(self, scores: Scores) -> None:

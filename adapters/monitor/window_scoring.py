@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from wardwatch.adapters.monitor.alert_storage import gather_alerts
 from wardwatch.adapters.monitor.checkpoints import latest_checkpoint
 from wardwatch.adapters.monitor.collection_times import meet_a_withdrawal
+from wardwatch.adapters.monitor.page_stops import stop_in_force, with_sent_pages_held
 from wardwatch.adapters.monitor.recent_patients import RecentPatients
 from wardwatch.adapters.monitor.scores import (
     LoadedWindow,
@@ -147,6 +148,7 @@ class WindowScorer:
         if first.eligibility.is_member != row.scored or not progress or (is_silent and not first.recomputed):
             return None
         in_hospital = self._scorer.is_watched(first, row.listed)
+        stop = stop_in_force(first.chart, [row.page_stop], occasion.now)
         evidence = _StoredEvidence(self._scorer, reader, first, progress)
         while True:
             course = Course(
@@ -166,7 +168,7 @@ class WindowScorer:
                 in_hospital=in_hospital,
                 quiet=occasion.is_history,
                 retracted=occasion.changes.retracted,
-                paging=self._scorer.paging(first.chart),
+                paging=self._scorer.paging(first.chart, stop),
             )
             if not evidence.load_what_was_asked():
                 break
@@ -178,8 +180,9 @@ class WindowScorer:
             by_model=patient.by_model,
             in_hospital=in_hospital,
             stored_alerts=patient.alerts,
-            alerts=alerts,
+            alerts=with_sent_pages_held(alerts, stop),
             stored_assessments=patient.assessments,
+            page_stop=stop,
         )
         self._scorer.add_checkpoints(scores, course, occasion.now, progress)
         return scores

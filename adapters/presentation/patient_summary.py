@@ -4,22 +4,28 @@ The live ward stores these as JSON, so a field keeps the name and the place that
 """
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import get_args
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from wardwatch.adapters.presentation.bedside import NO_RISK_MODEL, VitalSigns, critical_values, vital_signs
 from wardwatch.adapters.presentation.wording import band_label, no_panel_reason, percent
 from wardwatch.engine.assessment import PanelAssessment
-from wardwatch.engine.bedside.findings import NO_FINDINGS, News2
-from wardwatch.engine.bedside.rules import describe
-from wardwatch.engine.models.manifest import Band, Trigger
-from wardwatch.engine.site import Site
+from wardwatch.engine.bedside.findings import News2
+from wardwatch.engine.eligibility import Cohort, eligibility
+from wardwatch.engine.models.manifest import Band
 from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.times import UNDATED
+from wardwatch.engine.ward import Ward
 
 # A smaller change of probability is shown as steady.
 _SMALLEST_CHANGE = 0.02
-COURSE_PANELS = 12
+_COURSE_PANELS = 12
+# From one set of vital signs to the next, even a steep decline can look steady. So a trend spans at least this long.
+_TREND_PERIOD = timedelta(hours=4)
 _BANDS = get_args(Band)
 
 
@@ -32,6 +38,7 @@ class Risk(Struct, frozen=True, array_like=True, gc=False):
     points: float | None
     # This is what the model calls the band. Summaries that release 0.1.0 stored do not have it.
     label: str = ""
+    is_of_vitals: bool = False
 
     @property
     def band_label(self) -> str:
@@ -79,16 +86,16 @@ class PatientSummary(Struct, frozen=True, omit_defaults=True):
     critical: list[str] = []
     # The model is for other patients, so this one is watched by NEWS2 and critical values alone.
     is_outside_population: bool = False
+    vital_signs: VitalSigns = field(default_factory=VitalSigns)
+    # This says who has stopped the patient's pages, and why.
+    pages_stopped: str = ""
+    # Their last rescoring failed, so all of this may be out of date.
+    has_failed: bool = False
 
     @property
     def risk(self) -> Risk | None:
         """The last risk that was scored. It may be stale, or be followed by a panel that has no score."""
         return self.course[-1] if self.course else None
-
-    @property
-    def rank(self) -> tuple[int, float, float]:
-        """A key that sorts patients by their last risk. Those who never had one come lowest."""
-        return self.course[-1].rank if self.course else (-1, 0.0, 0.0)
 
     @property
     def where(self) -> str:
@@ -101,7 +108,8 @@ class PatientSummary(Struct, frozen=True, omit_defaults=True):
         """The last change of risk, for a table's cell: "first", "steady", or such as "up from 12%"."""
         if len(self.course) < 2:
             return "first"
-        previous, latest = self.course[-2:]
+        previous = _compared_with(self.course)
+        latest = self.course[-1]
         if _is_steady(previous, latest):
             return "steady"
         direction = "up" if latest.rank > previous.rank else "down"
@@ -126,40 +134,74 @@ def summarize(
     assessments: Sequence[PanelAssessment],
     fresh_until: datetime | None = None,
     *,
-    site: Site,
-    trigger: Trigger = "labs",
+    ward: Ward,
+    pages_stopped: str = "",
 ) -> PatientSummary:
-    """Summarize a patient from their chart and their assessments, oldest first.
+    """Summarize a patient from their chart and the assessments that a ward made of it, oldest first.
 
-    `fresh_until` is when the last risk becomes stale. The model's `trigger` words the reason if there is no assessment.
+    `fresh_until` is when the last risk becomes stale.
     """
-    ward, bed = chart.stays.location()
-    has_hl7_number = any(details.states for details in chart.details)
-    bedside = assessments[-1].bedside if assessments else NO_FINDINGS
-    critical = [describe(site.analytes[name], bedside.inputs[name]) for name in bedside.critical]
-    assessments = [each for each in assessments if not each.is_bedside_only]
-    if not assessments:
-        return PatientSummary(
-            course=[],
-            ward=ward,
-            bed=bed,
-            has_hl7_number=has_hl7_number,
-            why_unscored=no_panel_reason(trigger),
-            conflicts=chart.conflicts,
-            news2=bedside.news2,
-            critical=critical,
-        )
+    unit, bed = chart.stays.location()
+    summary = PatientSummary(
+        course=[],
+        ward=unit,
+        bed=bed,
+        has_hl7_number=any(details.states for details in chart.details),
+        why_unscored=no_panel_reason(ward.model.manifest.trigger),
+        conflicts=chart.conflicts,
+        pages_stopped=pages_stopped,
+    )
+    if of_model := [each for each in assessments if not each.is_bedside_only]:
+        summary = _with_risk(summary, chart, of_model, fresh_until)
+    if of_stay := _of_present_stay(chart, assessments):
+        return _with_findings(summary, of_stay, ward)
+    if ward.condition and not eligibility(Cohort(ward.condition), chart).in_hospital:
+        return replace(summary, course=[], fresh_until=None, why_unscored=NO_RISK_MODEL, is_outside_population=True)
+    return replace(summary, is_outside_population=False)
+
+
+def summarized(assessments: Sequence[PanelAssessment]) -> list[PanelAssessment]:
+    """Return those of a patient's assessments that a summary may use, whatever comes after them."""
+    last_of_model = [each for each in assessments if not each.is_bedside_only][-1:]
+    last_with_news2 = [each for each in assessments if each.bedside.news2][-1:]
+    return [*_course(assessments), *last_of_model, *last_with_news2, *assessments[-1:]]
+
+
+def _of_present_stay(chart: Chart, assessments: Sequence[PanelAssessment]) -> Sequence[PanelAssessment]:
+    """Leave out what was measured before a patient last left, if they have come back since."""
+    stays = chart.stays
+    came = max((visit.start for visit in (*stays.admissions, *stays.emergency_visits)), default=UNDATED)
+    left = max((time for time in stays.departures() if time < came), default=None)
+    return [each for each in assessments if each.time and each.time > left] if left else assessments
+
+
+def _with_findings(summary: PatientSummary, assessments: Sequence[PanelAssessment], ward: Ward) -> PatientSummary:
+    latest = assessments[-1]
+    # A NEWS2 whose signs have aged out is still the last that is known, and is shown as overdue.
+    observed = next((each for each in reversed(assessments) if each.bedside.news2), latest)
+    return replace(
+        summary,
+        news2=observed.bedside.news2,
+        vital_signs=replace(vital_signs(observed), is_on_scale_2=vital_signs(latest).is_on_scale_2),
+        critical=critical_values(latest, ward.site.analytes),
+    )
+
+
+def _with_risk(
+    summary: PatientSummary, chart: Chart, assessments: Sequence[PanelAssessment], fresh_until: datetime | None
+) -> PatientSummary:
     latest = assessments[-1]
     model = latest.scored_by
-    shown_elsewhere = (*model.manifest.assumptions, *chart.conflicts)
+    left_out = [*model.manifest.assumptions, *chart.conflicts]
+    if latest.is_outside_population:
+        unused = (given for name, given in latest.inputs.items() if name not in latest.bedside.inputs)
+        left_out += (note for given in unused for note in given.notes)
     interval, next_test = latest.spread()
-    return PatientSummary(
-        course=[] if latest.is_outside_population else _course(assessments),
-        ward=ward,
-        bed=bed,
-        has_hl7_number=has_hl7_number,
+    return replace(
+        summary,
+        course=[] if latest.is_outside_population else list(map(_risk_of, _course(assessments))),
         why_unscored=latest.reason or "",
-        remarks=[warning for warning in latest.warnings if warning not in shown_elsewhere],
+        remarks=[warning for warning in latest.warnings if warning not in left_out],
         age_and_sex=_age_and_sex(chart, latest),
         model=f"{model.name} {model.version}",
         interval=interval,
@@ -168,11 +210,17 @@ def summarize(
         missing=[model.analytes[name].label for name in latest.missing or latest.imputed],
         oldest_lab=_oldest_lab(latest),
         fresh_until=fresh_until,
-        conflicts=chart.conflicts,
-        news2=bedside.news2,
-        critical=critical,
         is_outside_population=latest.is_outside_population,
     )
+
+
+def _compared_with(course: Sequence[Risk]) -> Risk:
+    """Return the risk that a trend starts from: the panel before, or with vital signs, one from some hours before."""
+    *earlier, latest = course
+    if latest.time is None or not (latest.is_of_vitals or earlier[-1].is_of_vitals):
+        return earlier[-1]
+    newest = latest.time - _TREND_PERIOD
+    return next((risk for risk in reversed(earlier) if risk.time and risk.time <= newest), earlier[0])
 
 
 def _is_steady(previous: Risk, latest: Risk) -> bool:
@@ -183,22 +231,30 @@ def _is_steady(previous: Risk, latest: Risk) -> bool:
     return abs(latest.probability - previous.probability) < _SMALLEST_CHANGE
 
 
-def _course(assessments: Sequence[PanelAssessment]) -> list[Risk]:
-    newest_first: list[Risk] = []
-    for assessment in reversed(assessments):
-        if assessment.band is None:
-            continue
-        risk = Risk(
-            time=assessment.time,
-            band=assessment.band,
-            probability=assessment.probability,
-            points=assessment.points,
-            label=assessment.scored_by.manifest.band_label(assessment.band),
-        )
-        newest_first.append(risk)
-        if len(newest_first) == COURSE_PANELS:
-            break
-    return newest_first[::-1]
+def _course(assessments: Sequence[PanelAssessment]) -> list[PanelAssessment]:
+    """Return the last few that were scored. Vital signs come so often that each period gives only its first set."""
+    scored = [each for each in assessments if each.band]
+    course = scored[:1]
+    for before, each in pairwise(scored):
+        if each.trigger == "labs" or each is scored[-1] or _period_of(each) != _period_of(before):
+            course.append(each)
+    return course[-_COURSE_PANELS:]
+
+
+def _period_of(assessment: PanelAssessment) -> int:
+    return ((assessment.time or UNDATED) - UNDATED) // _TREND_PERIOD
+
+
+def _risk_of(assessment: PanelAssessment) -> Risk:
+    assert assessment.band
+    return Risk(
+        time=assessment.time,
+        band=assessment.band,
+        probability=assessment.probability,
+        points=assessment.points,
+        label=assessment.scored_by.manifest.band_label(assessment.band),
+        is_of_vitals=assessment.trigger == "vitals",
+    )
 
 
 def _age_and_sex(chart: Chart, assessment: PanelAssessment) -> str:

@@ -27,6 +27,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
+def capitalized(text: str) -> str:
+    """Return text as the start of a sentence. Unlike `str.capitalize`, it leaves "SpO2" as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def band_label(band: str) -> str:
     """Return a band's name in words, for where its model is not known. Otherwise use `Manifest.band_label`."""
     return band.replace("_", " ")

@@ -116,7 +116,12 @@ def patient_summaries(
         rows = connection.execute(query if patient is None else query.where(table.id == patient)).all()
     shown = {name: _SUMMARY.decode(body) if body else PatientSummary([]) for name, body, _ in rows}
     for name in (row.id for row in rows if row.failure):
-        shown[name] = replace(shown[name], why_unscored="wardwatch failed on this patient's latest records")
+        shown[name] = replace(
+            shown[name],
+            why_unscored="wardwatch failed on this patient's latest records",
+            has_failed=True,
+            is_outside_population=False,
+        )
     return shown
 
 

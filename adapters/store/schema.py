@@ -39,6 +39,8 @@ patients = Table(
     Column("thinned_until", BigInteger),
     # The kind of error that the last rescoring raised. The assessments are then older than the records.
     Column("failure", Text, index=True),
+    # A clinician's stop of their pages, as JSON. It counts only during the stay that it names.
+    Column("page_stop", Text),
 )
 
 # What each of the ward's models makes of a patient. The model is empty in a row that an earlier release wrote.

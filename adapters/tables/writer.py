@@ -23,10 +23,16 @@ _NAMES = (
     *("id", "patient", "encounter", "time", "model", "model_version", "status", "probability", "band", "points"),
     *("drivers", "reason", "interval_low", "interval_high", "next_test", "missing", "imputed", "warnings"),
 )
+# These follow the inputs, so that the columns of earlier releases keep their places.
+_LAST_NAMES = ("trigger", "outcome", "news2", "news2_band", "news2_missing", "critical")
+
+
+def _names(inputs: Sequence[str]) -> list[str]:
+    return [*_NAMES, *inputs, *_LAST_NAMES]
 
 
 def _columns(table: AssessmentTable) -> list[Column]:
-    """Return the columns of `_NAMES`, and then one for each of the model's inputs."""
+    """Return the columns in the order of `_names`."""
     model = table.model
     rules = table.rule.tolist()
     columns: dict[str, Column] = {
@@ -48,9 +54,19 @@ def _columns(table: AssessmentTable) -> list[Column]:
         "missing": _joined(table.missing, " "),
         "imputed": _joined(table.imputed, " "),
         "warnings": _joined(table.warnings, " | "),
+        "trigger": table.trigger.tolist(),
+        "outcome": [model.manifest.outcome.words] * len(table),
+        "news2": table.bedside.news2,
+        "news2_band": table.bedside.news2_band.tolist(),
+        "news2_missing": _joined(table.bedside.news2_missing, " "),
+        "critical": _joined(table.bedside.critical, " "),
     }
     inputs = zip(model.inputs, table.values.T, strict=True)
-    return [*(columns[name] for name in _NAMES), *(_input(model.analytes[name], values) for name, values in inputs)]
+    return [
+        *(columns[name] for name in _NAMES),
+        *(_input(model.analytes[name], values) for name, values in inputs),
+        *(columns[name] for name in _LAST_NAMES),
+    ]
 
 
 def _joined(texts: Iterable[tuple[str, ...]], separator: str) -> list[str | None]:
@@ -66,7 +82,7 @@ def _input(analyte: Analyte, values: Floats) -> Column:
 
 def csv_header(inputs: Sequence[str]) -> bytes:
     """Return the first line of the CSV for a model with some inputs."""
-    return f"{','.join((*_NAMES, *inputs))}\n".encode()
+    return f"{','.join(_names(inputs))}\n".encode()
 
 
 def csv_lines(table: AssessmentTable) -> list[str]:
@@ -98,7 +114,7 @@ def as_arrow(table: AssessmentTable) -> Any:
     """Return the assessments as a `pyarrow.RecordBatch`."""
     import pyarrow
 
-    return pyarrow.RecordBatch.from_arrays(list(map(_arrow_array, _columns(table))), [*_NAMES, *table.model.inputs])
+    return pyarrow.RecordBatch.from_arrays(list(map(_arrow_array, _columns(table))), _names(table.model.inputs))
 
 
 def _arrow_array(column: Column) -> Any:

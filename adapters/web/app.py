@@ -19,6 +19,7 @@ from wardwatch.adapters.web.feed import feed_routes
 from wardwatch.adapters.web.metrics import Metrics
 from wardwatch.adapters.web.middleware import AccessMiddleware
 from wardwatch.adapters.web.openapi import with_errors_and_security
+from wardwatch.adapters.web.patients import patient_routes
 from wardwatch.adapters.web.scoring import ModelRegistry, add_scoring_route
 from wardwatch.adapters.web.ward import ward_routes
 
@@ -50,6 +51,7 @@ def create_app(monitor: Monitor, token: str, metrics: Metrics, writers: Executor
     add_scoring_route(app.router, registry, settings)
     app.include_router(feed_routes(monitor, metrics, writers))
     app.include_router(ward_routes(monitor, views))
+    app.include_router(patient_routes(monitor, views))
     app.include_router(cds_routes(monitor, views))
     app.include_router(board_routes(monitor, access=access, views=views, registry=registry, notice=notice))
     _add_operations_routes(app, monitor, metrics)

@@ -7,6 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException as StarletteHTTPException
 
 from wardwatch.adapters.monitor.alert_actions import UnknownAlertError
+from wardwatch.adapters.monitor.patient_actions import UnwatchedPatientError
 from wardwatch.adapters.store.database import StoreError
 from wardwatch.adapters.web.board.rendering import is_page, problem_page, sign_in_page
 from wardwatch.adapters.web.bodies import api_error
@@ -34,7 +35,7 @@ def _as_http_error(error: Exception) -> HTTPException:
         return HTTPException(error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):
         return HTTPException(422, "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors()))
-    if isinstance(error, UnknownAlertError):
+    if isinstance(error, UnknownAlertError | UnwatchedPatientError):
         return HTTPException(404, str(error))
     if isinstance(error, InputError):
         return HTTPException(422, str(error))

@@ -10,7 +10,10 @@ from prometheus_client.registry import Collector
 from wardwatch.adapters.hl7v2.ack import Answer
 from wardwatch.adapters.monitor import Monitor
 from wardwatch.adapters.monitor.drift import Findings
+from wardwatch.adapters.presentation.bedside import is_overdue
+from wardwatch.adapters.presentation.urgency import ranked
 from wardwatch.adapters.store import queries
+from wardwatch.engine.models.manifest import BANDS
 
 # Each of these figures in /health is also a gauge, with this help text.
 _HEALTH_FIGURES = {
@@ -99,15 +102,18 @@ def _feed_gauges(health: dict[str, Any]) -> Iterator[GaugeMetricFamily]:
 
 
 def _patient_gauges(monitor: Monitor) -> Iterator[GaugeMetricFamily]:
-    summaries = queries.patient_summaries(monitor.database).values()
+    watched = ranked(queries.patient_summaries(monitor.database), monitor.alerts())
+    summaries = [patient.summary for patient in watched]
     conflicts = sum(bool(summary.conflicts) for summary in summaries)
     yield _gauge("conflicts", "Watched patients about whom the feed conflicts", conflicts)
 
     now = monitor.clock()
     bands = [band.name for band in monitor.model.manifest.bands]
-    counts: dict[str, int] = dict.fromkeys((*bands, "stale", "unscored"), 0)
+    counts: dict[str, int] = dict.fromkeys((*bands, "stale", "unscored", "no_model"), 0)
     for summary in summaries:
-        if summary.why_unscored or not summary.risk:
+        if summary.is_outside_population:
+            counts["no_model"] += 1
+        elif summary.why_unscored or not summary.risk:
             counts["unscored"] += 1
         elif summary.is_stale(now):
             counts["stale"] += 1
@@ -115,6 +121,13 @@ def _patient_gauges(monitor: Monitor) -> Iterator[GaugeMetricFamily]:
             # Until a patient is rescored, their band may be one that only an earlier model has.
             counts[summary.risk.band] = counts.get(summary.risk.band, 0) + 1
     yield _gauge_by("band", "patients", "Watched patients in hospital", counts)
+
+    by_urgency = dict.fromkeys((*BANDS, "unknown"), 0)
+    for patient in watched:
+        by_urgency[patient.urgency.band or "unknown"] += 1
+    yield _gauge_by("band", "patients_by_urgency", "The same, by risk, NEWS2 and critical values together", by_urgency)
+    overdue = sum(is_overdue(summary.news2, now) for summary in summaries)
+    yield _gauge("overdue_observations", "Watched patients whose vital signs are overdue for their NEWS2", overdue)
 
 
 def _alert_gauge(monitor: Monitor) -> GaugeMetricFamily:

@@ -7,12 +7,15 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from wardwatch.adapters.presentation.bedside import news2_as_json
 from wardwatch.adapters.presentation.jsonl import answer_as_json, as_json
 from wardwatch.adapters.presentation.wording import no_panel_reason
 from wardwatch.adapters.settings import Settings
 from wardwatch.adapters.web.access import needs
 from wardwatch.adapters.web.bodies import decode_json, json_response, read_body, read_fhir
 from wardwatch.adapters.web.openapi import request_body
+from wardwatch.engine.bedside.findings import Bedside
+from wardwatch.engine.bedside.given import BedsideReader
 from wardwatch.engine.models.folder import load, shipped_models
 from wardwatch.engine.models.model import Model
 from wardwatch.engine.ward import Ward
@@ -48,6 +51,7 @@ def add_scoring_route(router: APIRouter, registry: ModelRegistry, settings: Sett
     It reads its own query and checks its own right, since FastAPI takes longer over those than a score takes.
     """
     check_may_read = needs("read")
+    bedside = BedsideReader(settings.bedside)
     description = request_body(dict[str, Any], _EXAMPLE) | {"parameters": _QUERY_PARAMETERS}
 
     @router.post("/score", tags=["Scoring"], openapi_extra=description)
@@ -65,7 +69,11 @@ def add_scoring_route(router: APIRouter, registry: ModelRegistry, settings: Sett
         # The values may stand by themselves, or inside an object named "values".
         if list(values) == ["values"] and isinstance(values["values"], dict):
             values = values["values"]
-        return json_response(answer_as_json(model.score(values)))
+        return json_response(answer_as_json(model.score(values)) | _findings_as_json(bedside.findings(values)))
+
+
+def _findings_as_json(findings: Bedside) -> dict[str, Any]:
+    return news2_as_json(findings.news2) | {"critical": findings.critical}
 
 
 def _score_bundle(body: bytes, model: Model, settings: Settings, *, every_panel: bool) -> Response:

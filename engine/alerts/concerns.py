@@ -17,7 +17,7 @@ from wardwatch.engine.models.manifest import BANDS, Band
 from wardwatch.engine.timeline.inputs import Input, direction_of
 from wardwatch.engine.times import UNDATED
 
-_CRITICAL_BAND: Band = "high"
+CRITICAL_BAND: Band = "high"
 
 
 class Severity(NamedTuple):
@@ -45,7 +45,7 @@ def severity_of(rules: BedsideRules, concern: Concern) -> Severity:
         return Severity(is_clear=True)
     level = round(limit.severity(given.number), 9)
     is_passed = limit.is_passed(given.number, direction_of(given.comparator))
-    return Severity(level, _CRITICAL_BAND if is_passed else None, is_clear=level <= -1)
+    return Severity(level, CRITICAL_BAND if is_passed else None, is_clear=level <= -1)
 
 
 def calls_of(context: Context, seen: Observation) -> tuple[Concern, ...]:

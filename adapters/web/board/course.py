@@ -5,6 +5,7 @@ from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 from wardwatch.adapters.presentation.patient_summary import Risk
+from wardwatch.engine.bedside.news2 import shipped_news2
 from wardwatch.engine.models.manifest import Manifest
 
 # A scale of points has no top, so the picture ends this far above the last band's threshold.
@@ -72,11 +73,29 @@ class RiskScale:
         return points
 
 
+class News2Scale:
+    """Turns points of NEWS2 into heights, with room for a patient's highest score."""
+
+    def __init__(self, highest: int) -> None:
+        chart = shipped_news2()
+        # A single sign can call for a response at any total, so that band has no stripe.
+        by_total = [response for response in chart.responses if response.single_sign is None]
+        starts = {response.band: response.at_least for response in reversed(by_total)}
+        bands = sorted(starts, key=starts.__getitem__)
+        self.top = max(_POINTS_HEADROOM * starts[bands[-1]], highest + 1)
+        ends = [*(starts[band] for band in bands[1:]), self.top]
+        self.stripes = [
+            Stripe(band, low=starts[band] / self.top, high=end / self.top, threshold=str(starts[band]))
+            for band, end in zip(bands, ends, strict=True)
+        ]
+        self.manifest = chart.manifest
+
+
 class TimeAxis:
     """The time from a patient's first panel to their last, with a margin at each end."""
 
     def __init__(self, first: datetime, last: datetime, zone: tzinfo) -> None:
-        margin = max((last - first) / 25, timedelta(hours=12))
+        margin = max((last - first) / 25, timedelta(hours=2))
         self._start = first - margin
         self._length = last - first + 2 * margin
         self._zone = zone
@@ -86,8 +105,10 @@ class TimeAxis:
         return (time - self._start) / self._length
 
     def ticks(self) -> list[tuple[float, str]]:
-        """Return the place and the date of some local midnights, evenly spaced."""
+        """Return the place and the date of some local midnights, evenly spaced. A short axis has hours between them."""
         first_midnight = self._start.astimezone(self._zone).replace(hour=0, minute=0, second=0, microsecond=0)
-        days_apart = self._length.days // _MOST_DAY_TICKS + 1
-        midnights = (first_midnight + timedelta(days=days) for days in range(1, self._length.days + 2, days_apart))
-        return [(self.position(day), f"{day.day} {day:%b}") for day in midnights if self.position(day) < 1]
+        days = self._length.days
+        hours_apart = 24 * (days // _MOST_DAY_TICKS + 1) if days > 1 else 6 if days else 3
+        times = (first_midnight + timedelta(hours=hours) for hours in range(0, 24 * (days + 2), hours_apart))
+        labels = ((time, f"{time:%H:%M}" if time.hour else f"{time.day} {time:%b}") for time in times)
+        return [(self.position(time), label) for time, label in labels if 0 <= self.position(time) < 1]

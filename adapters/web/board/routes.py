@@ -59,17 +59,43 @@ def board_routes(monitor: Monitor, *, access: Access, views: Views, registry: Mo
         form = await _read_session_form(request)
         caller = caller_of(request)
         alert_id = form.get("alert", "")
-        # The form asks for a name, because a shared screen is signed in once and used by many.
-        by = form.get("by", "").strip()[:_MAX_NAME_LENGTH] or caller.name
+        by = _name_in(form, request)
         if form.get("do") == "snooze":
             reason = form.get("reason", "")[:_MAX_REASON_LENGTH]
             duration = _snooze_duration(form.get("hours", ""))
             alert = await run_in_threadpool(monitor.snooze, alert_id, by, reason, duration, via=caller.credential)
         else:
             alert = await run_in_threadpool(monitor.acknowledge, alert_id, by, via=caller.credential)
-        return RedirectResponse(f"/board/patient?{urlencode({'id': alert.patient})}", 303)
+        return _back_to(alert.patient)
+
+    @router.post("/board/decision", dependencies=[Depends(needs("act"))])
+    async def take_decision(request: Request) -> Response:
+        form = await _read_session_form(request)
+        via = caller_of(request).credential
+        patient = form.get("patient", "")
+        by = _name_in(form, request)
+        match form.get("do"):
+            case "stop-pages":
+                reason = form.get("reason", "")[:_MAX_REASON_LENGTH]
+                await run_in_threadpool(monitor.stop_pages, patient, by, reason, via=via)
+            case "resume-pages":
+                await run_in_threadpool(monitor.resume_pages, patient, by, via=via)
+            case "scale-1" | "scale-2" as choice:
+                await run_in_threadpool(monitor.set_spo2_scale, patient, int(choice[-1]), by, via=via)
+            case _:
+                raise HTTPException(422, "This form does not say what to do")
+        return _back_to(patient)
 
     return router
+
+
+def _name_in(form: dict[str, str], request: Request) -> str:
+    """A form asks for a name, because a shared screen is signed in once and used by many."""
+    return form.get("by", "").strip()[:_MAX_NAME_LENGTH] or caller_of(request).name
+
+
+def _back_to(patient: str) -> Response:
+    return RedirectResponse(f"/board/patient?{urlencode({'id': patient})}", 303)
 
 
 async def _read_form(request: Request) -> dict[str, str]:

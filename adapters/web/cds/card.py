@@ -6,8 +6,10 @@ from datetime import datetime
 from textwrap import shorten
 from typing import Any
 
-from wardwatch.adapters.presentation.patient_summary import PatientSummary, Risk
-from wardwatch.adapters.presentation.wording import FAULT_WARNINGS, ago, percent_range, printable
+from wardwatch.adapters.presentation.bedside import NO_RISK_MODEL, is_news2, is_overdue, news2_cautions, news2_figure
+from wardwatch.adapters.presentation.patient_summary import PatientSummary
+from wardwatch.adapters.presentation.urgency import Urgency, urgency
+from wardwatch.adapters.presentation.wording import FAULT_WARNINGS, ago, capitalized, percent_range, printable
 from wardwatch.engine.alerts import Alert
 from wardwatch.engine.models.manifest import Manifest
 
@@ -18,6 +20,7 @@ _MAX_HEADLINE = 139
 _SHORTEST_TITLE = "Risk…"
 _MAX_MISSING_SHOWN = 8
 _MAX_COURSE_SHOWN = 5
+_MAX_ALERT_LENGTH = 45
 _OVERRIDE_REASONS = {
     "known": "Already being managed",
     "goals": "Not in line with the goals of care",
@@ -44,11 +47,20 @@ def card(
     faults = health.get("faults", {})
     has_drift = bool(faults.get("drift"))
     warning = ("Feed lost. " if is_feed_lost else "") + ("Lab units in doubt. " if has_drift else "")
-    facts = _facts_about_the_ward(is_feed_lost, faults) | _facts_about_the_patient(summary, manifest, now, alert)
+    warning += "Scoring failed. " if summary.has_failed else ""
+    own = urgency(summary, alert)
+    facts = _facts_about_the_ward(is_feed_lost, faults) | _facts_from_the_bedside(summary, own, now, alert)
+    facts |= _facts_about_the_risk(summary, manifest, now)
+    findings = _findings(summary, own, now, alert)
+    if summary.is_outside_population or (is_news2(manifest) and findings):
+        no_risk = f"{capitalized(NO_RISK_MODEL)}." if summary.is_outside_population else ""
+        headline = shorten(f"{warning}{findings or 'No NEWS2. '}{no_risk}", _MAX_HEADLINE, placeholder="…")
+    else:
+        headline = _headline(warning + findings, manifest.risk_title, _risk_in_words(summary, own, now))
     shown: dict[str, Any] = {
         "uuid": card_id,
-        "summary": _headline(warning, manifest.risk_title, _finding(summary, now)),
-        "indicator": _indicator(summary.risk, alert, is_in_doubt=is_feed_lost or has_drift),
+        "summary": headline,
+        "indicator": _indicator(own, alert, is_in_doubt=bool(warning) or is_overdue(summary.news2, now)),
         "detail": "\n".join(f"- **{title}:** {_escaped(text)}" for title, text in facts.items() if text),
         "source": {"label": "wardwatch"},
     }
@@ -71,22 +83,37 @@ def _headline(warning: str, title: str, finding: str) -> str:
     return f"{warning}{title}: {finding}"[:_MAX_HEADLINE]
 
 
-def _finding(summary: PatientSummary, now: datetime) -> str:
+def _findings(summary: PatientSummary, own: Urgency, now: datetime, alert: Alert | None) -> str:
+    """Return the sentences on NEWS2 and critical values that start a headline."""
+    sentences = []
+    if news2 := summary.news2:
+        overdue = ", overdue" if is_overdue(news2, now) else ""
+        unconfirmed = ", not confirmed yet" if summary.vital_signs.unconfirmed else ""
+        sentences.append(f"NEWS2 {news2_figure(news2, own.label(news2.band, news2.label))}{overdue}{unconfirmed}")
+    if summary.critical:
+        sentences.append(f"Critical {_first_few(summary.critical, most=1)}")
+    if alert and own.finding == "alert":
+        sentences.insert(0, f"Open alert: {shorten(alert.findings[0], _MAX_ALERT_LENGTH, placeholder='…')}")
+    return "".join(f"{sentence}. " for sentence in sentences)
+
+
+def _risk_in_words(summary: PatientSummary, own: Urgency, now: datetime) -> str:
     problem = "cannot score" if summary.why_unscored else "out of date"
     risk = summary.risk
     if risk is None:
         return problem
-    figure = risk.words if risk.probability is None else f"{risk.words} ({risk.band_label})"
+    label = own.risk_label(risk.band, risk.band_label)
+    figure = label if risk.probability is None else f"{risk.words} ({label})"
     age = ago(now - risk.time) if risk.time else ""
     if summary.current_risk(now):
         return f"{figure}, {summary.trend_phrase}. Panel: {age}"
     return f"{problem}. Last scored {figure}, {age}"
 
 
-def _indicator(risk: Risk | None, alert: Alert | None, is_in_doubt: bool) -> str:
+def _indicator(own: Urgency, alert: Alert | None, is_in_doubt: bool) -> str:
     if alert and not alert.acknowledged_by and not alert.snoozed_until:
         return "critical"
-    if is_in_doubt or (risk and risk.band in ("high", "very_high")):
+    if is_in_doubt or own.finding or own.band in ("high", "very_high"):
         return "warning"
     return "info"
 
@@ -99,31 +126,55 @@ def _facts_about_the_ward(is_feed_lost: bool, faults: Mapping[str, str]) -> dict
     }
 
 
-def _facts_about_the_patient(
-    summary: PatientSummary, manifest: Manifest, now: datetime, alert: Alert | None
+def _facts_from_the_bedside(
+    summary: PatientSummary, own: Urgency, now: datetime, alert: Alert | None
 ) -> dict[str, str | None]:
+    news2 = summary.news2
+    signs = summary.vital_signs
+    due = news2.due if news2 and is_overdue(news2, now) else None
+    return {
+        "The record conflicts with itself": "; ".join(summary.conflicts),
+        "Critical values": ", ".join(summary.critical),
+        "NEWS2": news2_figure(news2, own.label(news2.band, news2.label)) if news2 else "",
+        "Response to NEWS2": news2.response if news2 and own.label(news2.band, news2.label) else "",
+        "Signs that score": ", ".join(signs.scoring),
+        "Vital signs": ago(now - signs.time) if signs.time else "",
+        "Observations are overdue": f"they were due {ago(now - due)}" if due else "",
+        "About NEWS2": "; ".join(news2_cautions(news2, signs)),
+        "Alert raised for": "; ".join(alert.findings) if alert else "",
+        "Pages are held": summary.pages_stopped or (alert.held if alert else ""),
+        "Alert acknowledged by": alert.acknowledged_by if alert else "",
+    }
+
+
+def _facts_about_the_risk(summary: PatientSummary, manifest: Manifest, now: datetime) -> dict[str, str | None]:
+    if summary.is_outside_population:
+        return {"Risk": f"{capitalized(summary.why_unscored)}. Not a certified medical device."}
     interval = summary.interval if summary.current_risk(now) else None
     course = summary.course[-_MAX_COURSE_SHOWN:]
     model = summary.model or f"{manifest.name} {manifest.version}"
+    about_the_model: dict[str, str | None] = {
+        "Meant for": manifest.population.description,
+        "Model": f"{model}. {manifest.caution} Not a certified medical device.",
+    }
+    if is_news2(manifest) and summary.news2 and not summary.has_failed:
+        return {"Take care": "; ".join(summary.remarks), **about_the_model}
     return {
-        "The record conflicts with itself": "; ".join(summary.conflicts),
         "Cannot score, because": summary.why_unscored,
         "Interval, given what is missing": percent_range(interval) if interval else "",
         "Course": ", ".join(risk.words for risk in course) if len(course) > 1 else "",
         "Main drivers": summary.drivers,
         "Oldest lab used": ago(now - summary.oldest_lab) if summary.oldest_lab else "",
-        "Missing": _first_few(summary.missing),
+        "Missing": _first_few(summary.missing, most=_MAX_MISSING_SHOWN),
         "Most informative next test": summary.next_test,
         "Take care": "; ".join((*summary.remarks, *manifest.assumptions)),
-        "Alert acknowledged by": alert.acknowledged_by if alert else "",
-        "Meant for": manifest.population.description,
-        "Model": f"{model}. {manifest.caution} Not a certified medical device.",
+        **about_the_model,
     }
 
 
-def _first_few(labels: list[str]) -> str:
-    listed = ", ".join(labels[:_MAX_MISSING_SHOWN])
-    left_out = len(labels) - _MAX_MISSING_SHOWN
+def _first_few(labels: list[str], most: int) -> str:
+    listed = ", ".join(labels[:most])
+    left_out = len(labels) - most
     return f"{listed} and {left_out} more" if left_out > 0 else listed
 
 

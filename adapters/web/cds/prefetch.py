@@ -15,6 +15,7 @@ from wardwatch.adapters.fhir.reader import FhirReader
 from wardwatch.adapters.fhir.referenced import Referenced
 from wardwatch.adapters.files.report import Report
 from wardwatch.adapters.settings import Settings
+from wardwatch.engine.eligibility import Cohort
 from wardwatch.engine.models.manifest import Manifest
 from wardwatch.engine.records import Record, Result, Specimen
 from wardwatch.engine.timeline.validation import ResultValidator
@@ -72,8 +73,9 @@ def _needed_keys(settings: Settings, manifest: Manifest) -> set[str]:
     needed = {"patient", "observations"}
     if manifest.trigger != "labs":
         needed.add("vitals")
-    # Only the default cohort's rule needs the stay and the diagnosis.
-    if settings.ward.cohort == "covid":
+    # The stay and the diagnosis say who is watched, or who gets a risk.
+    cohort = Cohort.of(settings.ward)
+    if cohort.condition or cohort.within_population:
         needed |= {"encounters", "conditions"}
     return needed
 

@@ -115,7 +115,7 @@ class CdsService:
         if not standing.in_hospital:
             return None
         expiry = fresh_until(standing.assessments, settings)
-        return summarize(chart, standing.assessments, expiry, site=ward.site, trigger=manifest.trigger)
+        return summarize(chart, standing.assessments, expiry, ward=ward)
 
     def _is_known_to_be_unwatched(self, patient: str, has_prefetch: bool) -> bool:
         """Say whether they were watched and have left, or the ward holds them and the call brings nothing new."""

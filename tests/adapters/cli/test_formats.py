@@ -6,16 +6,18 @@ import io
 import pyarrow.parquet
 import pytest
 
+from wardwatch.adapters import fhir
 from wardwatch.adapters.cli.explained import explained
-from wardwatch.adapters.synthetic.ward import synthetic_records
+from wardwatch.adapters.synthetic.general_ward import synthetic_ward
 from wardwatch.adapters.tables.writer import as_arrow, csv_header, csv_lines, write_parquet
 from wardwatch.engine import Ward
+from wardwatch.engine.bedside.findings import News2
 
 
 @pytest.fixture(params=["lnlca", "covid-pooled"], scope="module")
 def table(request):
     ward = Ward(request.param)
-    ward.charts.add(synthetic_records(12))
+    ward.charts.add(fhir.read(synthetic_ward()))
     return ward.table(ward.charts.batch(ward.charts.patients()))
 
 
@@ -37,4 +39,8 @@ def test_parquet_and_csv_hold_the_values_of_each_assessment(table):
         expected |= {name: getattr(each, name) for name in ("id", "patient", "status", "probability", "band", "reason")}
         assert {name: typed[name] for name in expected} == expected
         assert [text[name] for name in expected] == ["" if value is None else str(value) for value in expected.values()]
+        assert [typed[name] for name in ("trigger", "outcome", "news2")] == [each.trigger, each.outcome, each.news2]
+        news2 = each.bedside.news2 or News2(points=0, band=None)
+        assert (typed["news2_band"], text["news2_missing"]) == (news2.band, " ".join(news2.missing))
+        assert typed["critical"] == text["critical"] == " ".join(each.critical)
         assert (typed["time"], typed["drivers"]) == (each.time, ", ".join(each.explain().drivers()))

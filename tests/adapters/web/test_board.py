@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from live import ILL, WELL, admitted, labs, stay
+from live import ILL, WELL, admitted, labs, stay, vitals
 from playwright.sync_api import expect, sync_playwright
 from served import configure, serving
 
@@ -92,6 +92,29 @@ def test_a_shift_on_the_board(page, tmp_path):
         look(page, "frozen")
 
 
+def test_a_clinician_chooses_the_spo2_scale_and_stops_pages(page, tmp_path):
+    with serving(configure(tmp_path)) as (_, client, _):
+        client.post("/fhir", json=bundle([*admitted(), *labs(WELL, 5), *vitals(0.2, spo2=89)]))
+        sign_in(page, client)
+        page.locator("#scored a").click()
+        expect(page.locator("#bedside")).to_contain_text(re.compile("NEWS2 3.*low-medium", re.DOTALL))
+        page.get_by_label("Why").fill("comfort care")
+        page.get_by_role("button", name="Stop pages").click()
+        expect(page.locator("#alerts")).to_contain_text("Night nurse stopped pages for this stay: comfort care")
+        look(page, "pages-stopped")
+        page.set_viewport_size({"width": 768, "height": 1024})
+        page.get_by_role("link", name="Ward", exact=True).click()
+        expect(page.locator("#scored")).to_contain_text("Not paged: Night nurse")
+        look(page, "tablet-findings")
+        page.locator("#scored a").click()
+        page.get_by_role("button", name="Resume pages").click()
+        expect(page.locator("#stopped")).to_have_count(0)
+        page.get_by_role("button", name="Use SpO2 scale 2").click()
+        expect(page.locator("#bedside")).to_contain_text(re.compile("NEWS2 0.*scale 2", re.DOTALL))
+        page.get_by_role("button", name="Go back to SpO2 scale 1").click()
+        expect(page.locator("#bedside")).to_contain_text("NEWS2 3")
+
+
 def test_a_lost_feed_and_an_ended_sign_in_are_said_loudly(page, tmp_path):
     with serving(configure(tmp_path, {"quiet_minutes": 0.02}, http={"refresh_seconds": 0.2})) as (_, client, _):
         sign_in(page, client)
@@ -119,7 +142,7 @@ def test_the_calculator_draws_every_model(page, tmp_path):
                 field = page.locator(f"[name={key}]")
                 (field.select_option if key == "sex" else field.fill)(str(value))
             page.get_by_role("button", name="Score").click()
-            expect(page.locator(".lead .band")).to_contain_text(model.score(values).band.replace("_", " "))
+            expect(page.locator(".lead .band")).to_contain_text(model.manifest.band_label(model.score(values).band))
             drawing = {"nomogram": ".nomogram", "additive": ".nomogram", "rules": ".path"}.get(model.manifest.scorer)
             expect(page.locator(drawing or ".nomogram, .labs")).to_be_visible()
             look(page, f"what-if-{name}")
@@ -134,8 +157,10 @@ def test_the_demo_plays(page, tmp_path):
         expect(page.locator("#status")).to_contain_text("SYNTHETIC")
         expect(page.locator("#scored tbody tr").nth(8)).to_be_visible()
         expect(page.locator("#clock")).not_to_have_text(page.locator("#clock").inner_text())
+        expect(page.locator("#scored")).to_contain_text("Critical potassium")
         look(page, "demo")
-        page.locator("#scored a").first.click()
+        page.get_by_role("link", name="synthetic-01").last.click()
+        expect(page.locator(".trajectory")).to_have_count(2)
         look(page, "patient")
         process.terminate()
         assert process.wait(30) == 0
