@@ -24,7 +24,14 @@ VITAL_SIGNS = {
     "systolic_bp": ("8480-6", "mm[Hg]", 125, 85),
     "unmapped": ("99999-9", "%", 1, 2),
 }
-INPUTS = LABS | VITAL_SIGNS
+# These are critical from an illness of about two thirds.
+CRITICAL_LABS = {
+    "potassium": ("2823-3", "mmol/L", 4.2, 7.7),
+    "hemoglobin": ("718-7", "g/dL", 12, 4.5),
+}
+# With these, `lnlca` has all that it needs.
+ALL_LABS = LABS | CRITICAL_LABS | {"neutrophils_pct": ("770-8", "%", 60, 92)}
+INPUTS = ALL_LABS | VITAL_SIGNS
 
 
 def time_at(hour):
@@ -39,12 +46,14 @@ def values_at(names, illness):
 class Hl7Feed:
     """`habits` may hold `one order`, for a monitor that reuses its number, and `own visit`, for a laboratory."""
 
-    def __init__(self, *habits, patient="p"):
+    def __init__(self, *habits, patient="p", covid=True):
+        self.covid = covid
         self.habits = habits
         self.patient = patient
 
     def admission(self):
-        return adt("A01", 0, self.patient, segment("DG1", f3="U07.1^^I10"), f44=stamp(0))
+        diagnoses = [segment("DG1", f3="U07.1^^I10")] if self.covid else []
+        return adt("A01", 0, self.patient, *diagnoses, f44=stamp(0))
 
     def transfer(self, now):
         return adt("A02", now, self.patient, f3=f"West^{now:.0f}^A")
@@ -57,7 +66,7 @@ class Hl7Feed:
 
     def results(self, values, hour, now, status="final", first_hour=None):
         """`first_hour` is the time that the results were first reported with, if `hour` corrects it."""
-        is_lab = values.keys() <= LABS.keys()
+        is_lab = values.keys() <= ALL_LABS.keys()
         order = "monitor" if "one order" in self.habits and not is_lab else f"{is_lab}{first_hour or hour}"
         visit = segment("PV1", f2="I", f19="lab7" if "own visit" in self.habits and is_lab else "v1")
         letter = {"final": "F", "preliminary": "P", "corrected": "C", "entered-in-error": "W"}[status]
@@ -70,7 +79,8 @@ class Hl7Feed:
 
 
 class FhirFeed:
-    def __init__(self, patient="p"):
+    def __init__(self, patient="p", *, covid=True):
+        self.covid = covid
         self.patient = patient
         self._subject = {"subject": {"reference": f"Patient/{patient}"}}
 
@@ -82,7 +92,7 @@ class FhirFeed:
     def admission(self):
         code = concept("http://hl7.org/fhir/sid/icd-10", "U07.1")
         diagnosis = {"resourceType": "Condition", "id": f"{self.patient}-covid", "code": code} | self._subject
-        return [fhir_patient(id=self.patient), self._stay(), diagnosis]
+        return [fhir_patient(id=self.patient), self._stay(), *([diagnosis] if self.covid else [])]
 
     def transfer(self, now):
         return [self._stay(ward=f"West {now:.0f}")]
@@ -112,9 +122,11 @@ class FhirFeed:
 
 
 def deliver(ward, hour, sent):
-    """Set a ward's clock, and give it what a feed has made."""
+    """Set a ward's clock, and give it what a feed has made. With None, the ward only does what is due."""
     ward.now = time_at(hour)
-    if isinstance(sent, str):
+    if sent is None:
+        assert ward.monitor.run("sweep"), ward.health
+    elif isinstance(sent, str):
         ward.send(sent)
     else:
         ward.push(*sent)
@@ -184,3 +196,45 @@ def monitored_stay(feed, seed, steps):
         values = values_at(signs, max(illness + chance.gauss(0, 0.05), 0))
         status = "final" if luck > 0.9 else "preliminary"
         yield now, feed.results(_with_mishaps(values, chance) if luck < 0.2 else values, now, now, status)
+
+
+def bedside_stay(feed, seed, steps):
+    """Yield the same for a patient whose vital signs and critical labs each worsen and recover by themselves.
+
+    Unvalidated readings come alone and in runs, and some wait until a sweep believes them.
+    """
+    chance = random.Random(seed)
+    yield 0, feed.admission()
+    now = 1.0
+    vital_illness = 0
+    lab_illness = 0
+    reported = []
+    for _ in range(steps):
+        now = round(now + chance.choice((0.05, 0.05, 0.1, 0.3, 0.5, 1.5, 3, 26 * (chance.random() < 0.2) + 2)), 2)
+        if chance.random() < 0.2:
+            vital_illness = chance.choice((0, 0, 0, 0.3, 0.4, 0.6, 1))
+        luck = chance.random()
+        if luck < 0.25:
+            lab_illness = chance.choice((0, 0.62, 0.7, 0.75, 1, lab_illness, lab_illness))
+            values = values_at(chance.sample(list(CRITICAL_LABS), chance.randint(1, 2)), lab_illness)
+            if chance.random() < 0.4:
+                values = values_at(ALL_LABS, max(vital_illness, lab_illness)) | values
+            reported.append((values, round(max(now - chance.choice((0, 0.5, 2.5)), 0.5), 2)))
+            yield now, feed.results(*reported[-1], now)
+        elif luck < 0.55 or not reported:
+            values = values_at(chance.sample(list(VITAL_SIGNS), chance.randint(3, 5)), vital_illness)
+            reported.append((values, round(max(now - chance.choice((0, 0, 0, 1)), 0.5), 2)))
+            yield now, feed.results(*reported[-1], now)
+        elif luck < 0.87:
+            is_artefact = chance.random() < 0.3
+            signs = chance.sample(list(VITAL_SIGNS), chance.choice((1, 1, 4)))
+            yield now, feed.results(values_at(signs, 1 if is_artefact else vital_illness), now, now, "preliminary")
+            if chance.random() < 0.4:
+                now = round(now + 0.35, 2)
+                yield now, None
+        elif luck < 0.96:
+            values, hour = chance.choice(reported[-3:])
+            status = chance.choice(("corrected", "entered-in-error"))
+            yield now, feed.results(values_at(values, chance.random()), hour, now, status)
+        else:
+            yield now, feed.transfer(now)

@@ -5,7 +5,17 @@ import shutil
 from pathlib import Path
 
 import pytest
-from long_stay import LABS, VITAL_SIGNS, FhirFeed, Hl7Feed, deliver, eventful_stay, monitored_stay, values_at
+from long_stay import (
+    LABS,
+    VITAL_SIGNS,
+    FhirFeed,
+    Hl7Feed,
+    bedside_stay,
+    deliver,
+    eventful_stay,
+    monitored_stay,
+    values_at,
+)
 from sqlalchemy import select
 from stored_ward import StoredWard
 
@@ -41,9 +51,15 @@ def stored(ward):
         return rows | {"patients": connection.execute(flags).all(), "events": events}
 
 
-def check_against_whole_rebuilds(database, folder, monkeypatch, feed, seed, models, stay=eventful_stay):
-    """Play a stay to a ward that uses windows and to one that cannot. Return the share that a window served."""
-    settings = {"cohort": "covid", "model": models[0], "silent_models": models[1:]}
+def check_against_whole_rebuilds(database, folder, monkeypatch, feed, seed, models, stay=eventful_stay, cohort="covid"):
+    """Play a stay to a ward that uses windows and to one that cannot. Return the share that a window served.
+
+    A model of None is the default, which is only for those with COVID-19. Only critical values page on some wards.
+    """
+    settings = {
+        "ward": {"cohort": cohort, "model": models[0], "silent_models": models[1:]},
+        "alerts": {"units": {"West*[13579]": ["critical"]}},
+    }
     served = []
 
     def noting(connection, rows, occasion):
@@ -51,7 +67,7 @@ def check_against_whole_rebuilds(database, folder, monkeypatch, feed, seed, mode
         served.extend([bool(scores)] * len(rows))
         return scores
 
-    with StoredWard(database, ward=settings) as ward, StoredWard(folder / "whole.db", ward=settings) as oracle:
+    with StoredWard(database, **settings) as ward, StoredWard(folder / "whole.db", **settings) as oracle:
         monkeypatch.setattr(new_checkpoints, "RESULTS_PER_CHECKPOINT", 1)
         on_windows = ward.monitor._intake._rescorer._window_scorer.score
         monkeypatch.setattr(ward.monitor._intake._rescorer._window_scorer, "score", noting)
@@ -83,6 +99,25 @@ def test_so_it_does_for_a_monitor_whose_alerts_come_and_go(tmp_path, monkeypatch
         tmp_path / "ward.db", tmp_path, monkeypatch, FEEDS[feed], seed, ["covid-pooled"], monitored_stay
     )
     assert served > 0.7
+
+
+@pytest.mark.parametrize("feed_class", [Hl7Feed, FhirFeed])
+@pytest.mark.parametrize(
+    ("model", "covid"),
+    [(None, False), (None, True), ("lnlca", False)],
+    ids=["without COVID-19", "with COVID-19", "a model of labs alone"],
+)
+def test_so_it_does_for_news2_and_critical_values(tmp_path, monkeypatch, feed_class, model, covid):
+    database = tmp_path / "ward.db"
+    seed = f"{feed_class.__name__} {model} {covid}"
+    feed = feed_class(covid=covid)
+    served = check_against_whole_rebuilds(database, tmp_path, monkeypatch, feed, seed, [model], bedside_stay, "adults")
+    assert served > 0.5
+    with StoredWard(database) as ward, ward.monitor.database.reading() as connection:
+        alerts = map(queries.decode_alert, connection.scalars(select(schema.alerts.c.body)))
+        reasons = {reason for alert in alerts for reason in alert.reasons}
+    assert reasons >= {"news2", "critical", "worse"}
+    assert ("high" in reasons) == bool(model or covid)
 
 
 def test_so_it_does_on_postgresql(postgres, tmp_path, monkeypatch):
