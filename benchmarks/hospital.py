@@ -13,21 +13,25 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from math import inf
 from multiprocessing import get_context
 from pathlib import Path
 from threading import Thread
+from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 from harness import show
-from hospital_feed import DAY, TODAY, Bed, feed, hospital
+from hospital_feed import DAY, MINUTE, TODAY, Bed, feed, hospital
 from listeners import mllp_answer
 from sqlalchemy import select, text
 
 from wardwatch.adapters import hl7v2
-from wardwatch.adapters.monitor import Monitor, Settings
+from wardwatch.adapters.monitor import Monitor, Settings, retention
+from wardwatch.adapters.monitor.new_versions import chunks
 from wardwatch.adapters.store import schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.web.server import serve
@@ -37,14 +41,32 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import postgres_server
 
 BEDS = 1000
-SENDERS = 8
-# Messages a second, or None for as many as the server takes. The hospital itself sends about one.
-RATES = (None, 300, 100)
-HOURS_AT_EACH_RATE = timedelta(hours=1)
+_MESSAGES_PER_LOAD = 2000
 _PROCESSES = get_context("spawn")
 
 
+class Phase(NamedTuple):
+    """A part of the hospital's day, and how it is sent."""
+
+    title: str
+    minutes: int
+    senders: int
+    # Messages a second, or None for as many as the server takes. The hospital itself sends about one.
+    rate: int | None = None
+
+
+PHASES = (
+    # In this hour, each patient's window must first be read from the store.
+    Phase("8 senders just after a restart", minutes=60, senders=8),
+    Phase("32 senders", minutes=60, senders=32),
+    Phase("8 senders", minutes=30, senders=8),
+    Phase("one sender", minutes=15, senders=1),
+    Phase("8 senders at a set pace", minutes=60, senders=8, rate=100),
+)
+
+
 def settings_for(database, **more):
+    """Every patient gets a risk, which is more work than the default cohort gives."""
     return Settings(timezone="UTC", ward={"cohort": "all", "database": str(database), "port": 0}, **more)
 
 
@@ -52,9 +74,16 @@ def load_history(database, beds):
     settings = settings_for(database)
     monitor = Monitor(settings, clock=lambda: TODAY)
     for bed in beds:
-        messages = b"\r".join(sent.message for sent in feed([bed], bed.admitted, TODAY))
-        monitor.receive(hl7v2.read(messages, settings), history=True)
-    assert monitor.run("drift")
+        for some in chunks(feed([bed], bed.admitted, TODAY), _MESSAGES_PER_LOAD):
+            monitor.receive(hl7v2.read(b"\r".join(sent.message for sent in some), settings), history=True)
+    monitor.stop()
+
+
+def catch_up(database):
+    """Do the background work that a running ward would have done by now."""
+    monitor = Monitor(settings_for(database), clock=lambda: TODAY)
+    with patch.object(retention, "_LONGEST_RUN_SECONDS", inf):
+        assert monitor.run("drift", "retention")
     monitor.stop()
 
 
@@ -114,7 +143,7 @@ def serving(database):
             pager.shutdown()
 
 
-def send(port, clock, messages, rate):
+def send(port, clock, messages, senders, rate):
     """Return the messages a second, and each one's wait for its AA, which follows the commit of any alert.
 
     At a set rate, a wait counts from when the message was due, so that falling behind is not hidden.
@@ -135,7 +164,7 @@ def send(port, clock, messages, rate):
         writer.close()
 
     async def all_senders():
-        await asyncio.gather(*(sender() for _ in range(SENDERS)))
+        await asyncio.gather(*(sender() for _ in range(senders)))
 
     asyncio.run(all_senders())
     return len(waits) / (time.perf_counter() - began), waits
@@ -143,18 +172,15 @@ def send(port, clock, messages, rate):
 
 def speed_rows(name, database, beds):
     with serving(database) as (port, clock, raised):
-        for number, rate in enumerate(RATES):
-            start = TODAY + number * HOURS_AT_EACH_RATE
-            reached, waits = send(port, clock, feed(beds, start, start + HOURS_AT_EACH_RATE), rate)
+        end = TODAY
+        for phase in PHASES:
+            start, end = end, end + phase.minutes * MINUTE
+            rate, waits = send(port, clock, feed(beds, start, end), phase.senders, phase.rate)
             # The last pages are on their way.
-            time.sleep(2)
+            time.sleep(1)
             alerting = [wait for sent, wait in waits.items() if (sent.patient, sent.collected) in raised]
-            if not rate:
-                show(
-                    f"{name}, {len(beds):,} beds: {reached:,.0f} messages a second from {SENDERS} senders", 1 / reached
-                )
-            pace = f"{rate} a second" if rate else "that rate"
-            show(f"At {pace}, the 99th percentile of {len(waits):,} messages", np.percentile([*waits.values()], 99))
+            show(f"{name}, {len(beds):,} beds, {phase.title}: {rate:,.0f} messages a second", 1 / rate)
+            show(f"The 99th percentile of their {len(waits):,} waits", np.percentile([*waits.values()], 99))
             if alerting:
                 show(f"The same, of the {len(alerting)} that raised an alert", np.percentile(alerting, 99))
 
@@ -178,25 +204,29 @@ def growth_row(name, database, *, is_monitored, patients, days):
     for sent in feed(beds, TODAY, TODAY + days * DAY):
         now = sent.time
         assert monitor.receive_hl7(sent.message).code == "AA"
-    assert monitor.run("drift")
-    kilobytes = (bytes_used(monitor.database) - empty) / (1000 * patients * days)
-    kind = "a monitored bed" if is_monitored else "a ward bed"
-    print(f"| {name}, a patient-day in {kind} | {kilobytes:,.0f} kB | | | |", flush=True)
+    sizes = []
+    for waited in (0, monitor.settings.ward.keep_monitor_days + 1):
+        now += waited * DAY
+        assert monitor.run("drift", "retention")
+        sizes.append((bytes_used(monitor.database) - empty) / (1000 * patients * days))
+    kind = f"a monitored bed, which is {sizes[1]:,.0f} kB once thinned" if is_monitored else "a ward bed"
+    print(f"| {name}, a patient-day in {kind} | {sizes[0]:,.0f} kB | | | |", flush=True)
     monitor.stop()
 
 
 def run(bed_count=BEDS):
-    beds = hospital(bed_count, measured_for=len(RATES) * HOURS_AT_EACH_RATE)
+    beds = hospital(bed_count, measured_for=sum(phase.minutes for phase in PHASES) * MINUTE)
     with tempfile.TemporaryDirectory() as folder, postgres_server() as postgres:
         sqlite = Path(folder, "ward.db")
         Database(str(sqlite)).close()
         with ProcessPoolExecutor(2, _PROCESSES) as loaders:
             list(loaders.map(partial(load_history, sqlite), (beds[::2], beds[1::2])))
+        catch_up(sqlite)
         copy = postgres.new_database()
         copy_to_postgres(sqlite, copy)
         speed_rows("SQLite", sqlite, beds)
         speed_rows("PostgreSQL", copy, beds)
-        for is_monitored, patients, days in ((False, 5, 5), (True, 1, 1)):
+        for is_monitored, patients, days in ((False, 8, 4), (True, 1, 1)):
             stays = {"is_monitored": is_monitored, "patients": patients, "days": days}
             growth_row("SQLite", Path(folder, f"growth-{patients}.db"), **stays)
             growth_row("PostgreSQL", postgres.new_database(), **stays)

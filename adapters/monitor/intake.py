@@ -22,7 +22,7 @@ from wardwatch.adapters.monitor.batching import Batcher
 from wardwatch.adapters.monitor.free_text import without_free_text
 from wardwatch.adapters.monitor.new_versions import NewVersions, Readings, chunks, could_matter, readings_of
 from wardwatch.adapters.monitor.rescoring import UPDATE_PATIENT, Rescorer, Rescoring, SlowPatientsError
-from wardwatch.adapters.monitor.scores import Occasion, patient_rows
+from wardwatch.adapters.monitor.scores import Occasion, PatientRow, patient_rows
 from wardwatch.adapters.monitor.scoring import Scorer
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database, StoreError
@@ -158,7 +158,7 @@ class Intake:
             changes = work.new.changes
             if not work.rescoring.occasion.is_history:
                 self._note_arrivals(connection, changes.first_readings, work.now)
-            _register(connection, issuers)
+            _register(connection, issuers, [outcome.scores.row for outcome in work.rescoring.outcomes.values()])
             touched = self._rescorer.store(connection, work.rescoring)
             feed_news = feeds.signs_of_life(changes.new_readings, work.now)
             if changes.has_visit_news:
@@ -333,8 +333,10 @@ def _issuers(records: Iterable[Record]) -> dict[str, set[str]]:
     return issuers
 
 
-def _register(connection: Connection, issuers: Mapping[str, set[str]]) -> None:
-    for patient, row in patient_rows(connection, sorted(issuers)).items():
+def _register(connection: Connection, issuers: Mapping[str, set[str]], locked: Iterable[PatientRow]) -> None:
+    """Note who issued each patient's id. Once that is known it never changes, so most rows need not be read again."""
+    agreeing = {row.id for row in locked if issuers.get(row.id) == {row.issuer}}
+    for patient, row in patient_rows(connection, sorted(issuers.keys() - agreeing)).items():
         claimed = issuers[patient]
         if len({*claimed, row.issuer} - {None}) > 1:
             raise IdentityError(

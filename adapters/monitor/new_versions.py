@@ -13,9 +13,9 @@ from wardwatch.adapters.monitor import unused
 from wardwatch.adapters.monitor.arrival import changed_versions
 from wardwatch.adapters.monitor.stored_charts import Version
 from wardwatch.adapters.store import codec, schema
-from wardwatch.adapters.store.lists import is_among
 from wardwatch.adapters.store.codec import Kept
 from wardwatch.adapters.store.database import Database
+from wardwatch.adapters.store.lists import is_among
 from wardwatch.engine.records import STAGES, Deletion, Diagnosis, Entry, Location, Result, Specimen, Stay
 from wardwatch.engine.terminology.catalog import Catalog
 from wardwatch.engine.timeline.readings import Reading

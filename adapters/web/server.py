@@ -1,6 +1,7 @@
 """Opens the HTTP and MLLP ports, and serves them until it is told to stop."""
 
 import asyncio
+import gc
 import signal
 import socket
 import ssl
@@ -57,6 +58,7 @@ def serve(monitor: Monitor, *, token: str, announce: Callable[[list[str]], None]
         connections = Connections(http.max_connections)
         server = _http_server(app, http, http_tls, connections)
         _stop_on_signals(server)
+        _spare_the_collector()
         announce(addresses)
         monitor.start()
         with asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
@@ -88,6 +90,15 @@ def _http_server(app: FastAPI, settings: Http, tls: ssl.SSLContext | None, conne
     config.load()
     config.ssl = tls
     return uvicorn.Server(config)
+
+
+def _spare_the_collector() -> None:
+    """Make full collections of garbage rare and short, since each holds up every message.
+
+    What is loaded by now stays. With Python's own threshold, the work in hand would outlive many young collections.
+    """
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 20)
 
 
 def _stop_on_signals(server: uvicorn.Server) -> None:
