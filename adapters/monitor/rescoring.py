@@ -291,7 +291,9 @@ class Rescorer:
     def _settle_merges(self, connection: Connection, scores: Scores, occasion: Occasion) -> _Affected:
         """Note a linked patient's merges, and review their alerts, which those stored just before may have moved."""
         chart = scores.chart
-        scores.row = row = patient_rows(connection, [chart.patient])[chart.patient]
+        row = patient_rows(connection, [chart.patient])[chart.patient]
+        # Locking has given a new record its row, which must not pass for one from before an upgrade.
+        scores.row = row._replace(changed=scores.row.changed)
         newly_merged = _note_merges(connection, chart)
         members = merged_into(connection, row.id) if scores.linked else []
         # The store learns that a merge was undone only when that record is rescored, which may be after this one.
@@ -325,11 +327,10 @@ class Rescorer:
         open_alerts = [alert for alert in scores.alerts if alert.state == "open"]
         due = [outcome.expiry, *(alert.snoozed_until for alert in open_alerts)]
         trajectory = scores.by_model[0].trajectory
-        if trajectory and trajectory[-1].bedside.unconfirmed:
+        unconfirmed_since = occasion.unconfirmed_since(scores.row, scores.by_model[0])
+        if unconfirmed_since is not None:
             # A reading that no other follows must not wait for ever.
-            is_news = scores.row.id in occasion.changes.patients
-            changed = now.timestamp() if is_news else scores.row.changed or now.timestamp()
-            due.append(datetime.fromtimestamp(changed, UTC) + CONFIRMED_AFTER)
+            due.append(datetime.fromtimestamp(unconfirmed_since, UTC) + CONFIRMED_AFTER)
         if open_alerts:
             # A panel that is dated ahead counts towards recovery once its time has come.
             due += (each.time for each in trajectory)
@@ -341,6 +342,7 @@ class Rescorer:
             "admitted": bool(scores.chart.stays.ongoing()),
             "merged_into": scores.chart.merged_into or None,
             "review_at": min((time.timestamp() for time in due if time and time > now), default=None),
+            "unconfirmed_since": unconfirmed_since,
             "settings_digest": self._scorer.settings_digest,
             "indexed_with": self._scorer.settings_digest if scores.is_alone else None,
             "failure": None,

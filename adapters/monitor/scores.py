@@ -15,8 +15,10 @@ from wardwatch.adapters.store import schema
 from wardwatch.engine.alerts import Alert
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.eligibility import Eligibility
+from wardwatch.engine.records import Result
 from wardwatch.engine.timeline.artefacts import CONFIRMED_AFTER
 from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.times import microseconds
 from wardwatch.engine.ward import Ward
 
 _PATIENTS = schema.patients.c
@@ -37,6 +39,7 @@ class PatientRow(NamedTuple):
     # When they last had a new record.
     changed: float | None = None
     page_stop: str | None = None
+    unconfirmed_since: float | None = None
 
     @property
     def is_from_before_upgrade(self) -> bool:
@@ -68,11 +71,22 @@ class Occasion:
     # Other patients' messages wait for this round, so it must leave out any patient who would take long.
     is_shared: bool = False
 
-    def finds_monitor_silent(self, row: PatientRow) -> bool:
-        """Say whether nothing has come for so long that a monitor's last readings count without being repeated."""
-        if row.changed is None or self.now.timestamp() - row.changed < CONFIRMED_AFTER.total_seconds():
-            return False
-        return row.id not in self.changes.patients
+    def unconfirmed_since(self, row: PatientRow, scores: "ModelScores") -> float | None:
+        """Return when a patient's latest readings came, if they may be artefacts. Other news leaves it as it is."""
+        last = scores.trajectory[-1] if scores.trajectory else None
+        if not (last and last.time and last.bedside.unconfirmed):
+            return None
+        owners = (row.id, *scores.chart.merged_from)
+        new = (version for owner, version in self.changes.versions if owner in owners)
+        times = {version.collected for version in new if isinstance(version.record, Result)}
+        if row.unconfirmed_since is None or not times.isdisjoint((None, microseconds(last.time))):
+            return self.now.timestamp()
+        return row.unconfirmed_since
+
+    def finds_monitor_silent(self, row: PatientRow, scores: "ModelScores") -> bool:
+        """Say whether a monitor's last readings have waited so long that they count without being repeated."""
+        since = self.unconfirmed_since(row, scores)
+        return since is not None and self.now.timestamp() - since >= CONFIRMED_AFTER.total_seconds()
 
 
 class StoredAssessment(NamedTuple):

@@ -128,7 +128,8 @@ class Scorer:
         row = scores.row
         chart = scores.chart
         trajectory = scores.by_model[0].trajectory
-        course = Course(chart, trajectory, self.settings, is_monitor_silent=occasion.finds_monitor_silent(row))
+        is_silent = occasion.finds_monitor_silent(row, scores.by_model[0])
+        course = Course(chart, trajectory, self.settings, is_monitor_silent=is_silent)
         if chart.merged_into and row.merged_into in (None, chart.merged_into):
             # The survivor is rescored next, and takes the alerts over.
             scores.stored_alerts = scores.alerts = []

@@ -144,7 +144,7 @@ class WindowScorer:
         row = patient.row
         first = patient.by_model[0]
         progress = patient.windows[0].checkpoint.progress
-        is_silent = occasion.finds_monitor_silent(row)
+        is_silent = occasion.finds_monitor_silent(row, first)
         if first.eligibility.is_member != row.scored or not progress or (is_silent and not first.recomputed):
             return None
         in_hospital = self._scorer.is_watched(first, row.listed)

@@ -35,6 +35,8 @@ patients = Table(
     Column("revision", Text),
     # The settings that the records' `collected` was worked out with.
     Column("indexed_with", Text),
+    # When the latest unvalidated readings came, if they may be artefacts. They count once they have waited long enough.
+    Column("unconfirmed_since", Double),
     # The unvalidated readings before this time, in microseconds since 1970, have been thinned out.
     Column("thinned_until", BigInteger),
     # The kind of error that the last rescoring raised. The assessments are then older than the records.

@@ -125,3 +125,35 @@ def test_a_restart_does_not_forget_a_reading_that_waits(ward):
     assert ward.pages() == 0
     ward.wait(minutes=2)
     assert ward.pages() == 1
+
+
+@pytest.mark.parametrize("other", ["unmapped", "diastolic_bp", "heart_rate", "an update"])
+def test_other_messages_do_not_keep_a_reading_waiting(ward, other):
+    ward.tell("A01", 0)
+    ward.measure(1, STEADY)
+    ward.measure(2, {"systolic_bp": 70}, status="R")
+    pages = []
+    for hours in (2.1, 2.2, 2.3, 2.4, 2.5):
+        if other == "an update":
+            ward.tell("A08", hours)
+        else:
+            ward.measure(hours, {other: 70}, status="R")
+        pages.append(ward.pages())
+    assert pages == [0, 0, 0, 1, 0]
+
+
+def test_an_artefact_under_a_number_that_was_merged_away_pages_nobody(ward):
+    ward.tell("A01", 0, "q")
+    ward.send(merge(0, ("p", "q")))
+    for step, spo2 in enumerate([97, 98, 99, 96, 95, 98, 60, 97]):
+        ward.measure(1 + step / 10, {"spo2": spo2}, "q", status="R")
+        assert ward.pages() == 0
+
+
+def test_a_merge_into_a_new_record_does_not_page_again(ward):
+    ward.tell("A01", 0, "q")
+    ward.measure(1, COLLAPSE, "q")
+    assert ward.pages() == 1
+    ward.send(merge(1, ("p", "q")))
+    ward.measure(2, COLLAPSE)
+    assert ward.pages() == 0

@@ -44,7 +44,8 @@ def on_vital_signs(tmp_path_factory):
 def stored(ward):
     """Return all that the ward has made of its records."""
     patients = schema.patients.c
-    flags = select(patients.scored, patients.in_hospital, patients.admitted, patients.review_at, patients.failure)
+    names = ("scored", "in_hospital", "admitted", "review_at", "unconfirmed_since", "failure")
+    flags = select(*(patients[name] for name in names))
     with ward.monitor.database.reading() as connection:
         rows = {table.name: set(connection.execute(select(table))) for table in COMPARED}
         events = connection.scalars(select(schema.outbox.c.body).order_by(schema.outbox.c.position)).all()

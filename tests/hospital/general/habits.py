@@ -369,7 +369,7 @@ def bed_move(story):
 
 @habit(0.05)
 def merge_during_a_collapse(story):
-    story.collapse()
+    signs = story.collapse().values
     story.speaker.merge(story.patient, renumber(story))
     story.check()
-    story.settle()
+    story.observe(signs)

@@ -76,6 +76,7 @@ def _change_patients() -> None:
         # The rules on who is in hospital have changed. While `settings_digest` is null, a patient is not pruned.
         for name in ("settings_digest", "failure", "revision", "indexed_with", "page_stop"):
             patients.add_column(Column(name, Text))
+        patients.add_column(Column("unconfirmed_since", Double))
         patients.add_column(Column("thinned_until", BigInteger))
     op.create_index("ix_patients_failure", "patients", ["failure"])
     op.execute("UPDATE patients SET revision = ''")
