@@ -293,7 +293,8 @@ def events_after(context: Context, state: AlertState, course: Course, earlier: S
     if alert and is_open and alert.time > context.now + CLOCK_SKEW:
         # Nobody knows where a panel that is dated ahead belongs, so it hides nothing since the alert before it.
         since = min(since, (earlier[-1].closed_after or earlier[-1].start) if earlier else UNDATED)
-    alerted = {state.cause, *map(course.cause_of, earlier)}
+    causes = ((each, course.cause_of(each)) for each in earlier)
+    alerted = {state.cause, *(cause for each, cause in causes if not _has_filled_in_since(each, cause))}
     later = [each for each in course.observations if each.time > since and each not in alerted]
     own = [state.cause] if is_open and state.cause else []
     if alert and alert.resolved_by == "recovery" and (ending := course.at(since)) and calls_of(context, ending):
@@ -301,6 +302,11 @@ def events_after(context: Context, state: AlertState, course: Course, earlier: S
         own = [ending]
     events: list[Event] = [*later, *departures]
     return [*own, *sorted(events, key=time_of)]
+
+
+def _has_filled_in_since(alert: Alert, cause: Observation | None) -> bool:
+    """Say whether an alert's own panel now holds later results, which that alert did not tell of."""
+    return cause is not None and cause.assessment.id == alert.assessment and cause.time > alert.time
 
 
 def time_of(event: Event) -> datetime:

@@ -267,6 +267,14 @@ class TestMonitors:
         assert Bed().labs(0, COLLAPSE, status="preliminary") == ["open"]
 
 
+def test_a_critical_value_pages_when_it_joins_the_panel_of_an_alert_that_has_been_superseded():
+    bed = Bed()
+    bed.labs(0, ILL)
+    bed.labs(0.5, COLLAPSE)
+    assert bed.labs(1, {"potassium": 7.4, "wbc": 7}) == ["superseded", "superseded", "open"]
+    assert (bed.pages, bed.alerts[-1].critical) == (3, ("potassium",))
+
+
 class AnyCourse(RuleBasedStateMachine):
     """Whatever comes, and is corrected or retracted: one alert at most, and one whenever the patient is unwell."""
 
