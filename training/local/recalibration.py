@@ -41,7 +41,10 @@ def recalibrated(history: History, source: str | PathLike[str], name: str | None
     """
     original, weights = _original(source)
     if original.scorer.rules and all(rule.probability is None for rule in original.scorer.rules):
-        raise TrainingError(f"{original.name} gives no probability, so there is nothing to recalibrate")
+        raise TrainingError(
+            f"{original.name} gives no probability, so there is nothing to recalibrate; "
+            "`wardwatch validate` gives your own patients' mortality in each of its bands"
+        )
     old = original.manifest
     condition = old.population.condition or "covid"
     (scores,) = score_cohort(history, [original], condition)

@@ -153,10 +153,22 @@ class Scores:
         # Each panel's tuple of the inputs whose lack stands in the way of its score.
         self.missing = panels.missing
         self.is_outside_ages: Mask = model.manifest.population.excludes_age(age)
-        # It is the position among the manifest's bands, or -1 where the ward would show no score.
+        # It is the position among the manifest's bands, or -1 where the ward would show no band.
         self.band = np.full(len(age), -1)
         for position, band in enumerate(model.manifest.bands):
             self.band[panels.band == band.name] = position
+        # The points of an incomplete set are a lower bound, and a low one has no band. It is judged all the same,
+        # since the well patients would otherwise be the only ones left out.
+        self.is_scored: Mask = (self.band >= 0) | ~np.isnan(self.points)
+        self.is_lower_bound: Mask = np.zeros(len(age), dtype=bool)
+        for name in self.counted_inputs:
+            self.is_lower_bound |= self.is_scored & np.isnan(self.column(name))
+
+    @property
+    def counted_inputs(self) -> list[str]:
+        """The inputs whose lack makes the model's points a lower bound."""
+        specs = self.model.manifest.inputs if self.model.scorer.gives_lower_bounds else ()
+        return [spec.name for spec in specs if spec.fill is None]
 
     def column(self, name: str) -> Floats:
         """Return the values of age, sex or one of the model's inputs."""
@@ -165,9 +177,8 @@ class Scores:
     @cached_property
     def rank(self) -> Floats:
         """What the model orders patients by: its probability, or else its points, or else its band."""
-        is_scored = self.band >= 0
         for score in (self.probability, self.points):
-            if not np.isnan(score[is_scored]).any():
+            if not np.isnan(score[self.is_scored]).any():
                 return score
         return self.band.astype(float)
 
@@ -191,7 +202,7 @@ class Scores:
 
     def first_scored(self, among: Mask) -> Rows:
         """Return each patient's first row with a score among some."""
-        return self.first_panels(among & (self.band >= 0))
+        return self.first_panels(among & self.is_scored)
 
     def died(self, rows: Rows) -> Mask:
         """Return the outcome of the patient of each row."""

@@ -45,6 +45,15 @@ class InputCheck(Struct):
     reference: float | None
 
 
+class LowerBounds(Struct):
+    """The patients whose score is only a lower bound, because their set of inputs is incomplete."""
+
+    patients: int
+    most_often_missing: dict[str, int]
+    # The patients, deaths and mortality of those whose bound is too low to have a band.
+    without_band: tuple[int, int, Estimate]
+
+
 class Validation(Struct):
     """All the figures of one model."""
 
@@ -64,6 +73,7 @@ class Validation(Struct):
     bands: dict[str, tuple[int, int, Estimate]]
     subgroups: dict[str, dict[str, Figures]]
     inputs: dict[str, InputCheck]
+    lower_bounds: LowerBounds | None = None
 
 
 def figures(scores: Scores, rows: Rows) -> Figures:
@@ -115,10 +125,10 @@ def validate(scores: Scores, day: float | None) -> Validation:
         }
         for threshold in (_THRESHOLDS if len(with_risk) else ())
     }
-    bands: dict[str, tuple[int, int, Estimate]] = {}
-    for position, band in enumerate(manifest.bands):
-        outcomes = scores.died(rows[scores.band[rows] == position])
-        bands[band.name] = (len(outcomes), int(outcomes.sum()), estimates.mortality(outcomes))
+    bands: dict[str, tuple[int, int, Estimate]] = {
+        band.name: _mortality(scores, rows[scores.band[rows] == position])
+        for position, band in enumerate(manifest.bands)
+    }
     subgroups = {
         title: {name: figures(scores, own) for name, own in groups.items() if len(own)}
         for title, groups in _subgroups(scores, rows).items()
@@ -137,6 +147,23 @@ def validate(scores: Scores, day: float | None) -> Validation:
         bands=bands,
         subgroups=subgroups,
         inputs={spec.name: _input_check(scores, spec, in_period, len(first_panels)) for spec in manifest.inputs},
+        lower_bounds=_lower_bounds(scores, rows[scores.is_lower_bound[rows]]),
+    )
+
+
+def _mortality(scores: Scores, rows: Rows) -> tuple[int, int, Estimate]:
+    outcomes = scores.died(rows)
+    return len(outcomes), int(outcomes.sum()), estimates.mortality(outcomes)
+
+
+def _lower_bounds(scores: Scores, rows: Rows) -> LowerBounds | None:
+    if not len(rows):
+        return None
+    missing = Counter({name: int(np.isnan(scores.column(name)[rows]).sum()) for name in scores.counted_inputs})
+    return LowerBounds(
+        patients=len(rows),
+        most_often_missing={name: count for name, count in missing.most_common() if count},
+        without_band=_mortality(scores, rows[scores.band[rows] < 0]),
     )
 
 
@@ -154,7 +181,9 @@ def _input_check(scores: Scores, spec: InputSpec, in_period: Mask, patients: int
 def _subgroups(scores: Scores, rows: Rows) -> dict[str, dict[str, Rows]]:
     sex = scores.column("sex")[rows]
     age = scores.column("age")[rows]
-    return {
+    is_bound = scores.is_lower_bound[rows]
+    by_completeness = {"Complete sets": rows[~is_bound], "Lower bounds": rows[is_bound]}
+    return ({"completeness": by_completeness} if is_bound.any() else {}) | {
         "sex": {"Women": rows[sex == 0], "Men": rows[sex == 1]},
         "age": {name: rows[(low <= age) & (age < high)] for name, (low, high) in _AGES.items()},
         "site": _by_site(scores, rows),

@@ -117,10 +117,10 @@ def _comparison(
 def _details(scores: Scores, validation: Validation, day: float | None) -> list[Block]:
     blocks = _picture({scores: scores.first_scored(scores.at(day))})
     blocks.append(_measures_table(validation))
-    bands = [
-        (scores.model.manifest.band_label(name), patients, deaths, mortality.as_text(".1%"))
-        for name, (patients, deaths, mortality) in validation.bands.items()
-    ]
+    by_label = [(scores.model.manifest.band_label(name), counts) for name, counts in validation.bands.items()]
+    if validation.lower_bounds:
+        by_label.insert(0, ("none, from an incomplete set", validation.lower_bounds.without_band))
+    bands = [(label, patients, deaths, mortality.as_text(".1%")) for label, (patients, deaths, mortality) in by_label]
     blocks.append(Table(("Band", "Patients", "Deaths", "Mortality"), bands))
     if validation.net_benefit:
         benefits = [

@@ -2,10 +2,11 @@
 
 from math import isnan
 
+from wardwatch.engine.bedside.news2 import NEWS2
 from wardwatch.engine.models.manifest import DEATH_IN_HOSPITAL, Manifest
 from wardwatch.training.data.population import ADULTS
 from wardwatch.training.evaluation.estimates import Estimate
-from wardwatch.training.local.validation import Figures, Validation
+from wardwatch.training.local.validation import Figures, LowerBounds, Validation
 
 # With fewer deaths than this, or fewer survivors, the intervals are too wide to act on.
 ENOUGH_EVENTS = 100
@@ -28,6 +29,8 @@ def verdict(validation: Validation, manifest: Manifest) -> list[str]:
     events = min(overall.deaths, overall.patients - overall.deaths)
     odd_inputs = [manifest.analytes[name].label for name in _with_odd_medians(validation)]
     lines = [_coverage(validation, manifest, share_scored)]
+    if validation.lower_bounds:
+        lines.append(_about_lower_bounds(validation.lower_bounds, manifest))
     if manifest.outcome.words != DEATH_IN_HOSPITAL.words:
         lines.append(f"Warning: it predicts {manifest.outcome.words}, and is judged here on death in hospital.")
     if events < ENOUGH_EVENTS:
@@ -46,6 +49,10 @@ def verdict(validation: Validation, manifest: Manifest) -> list[str]:
             "it cannot score most of these patients. Look for unmapped codes with `wardwatch inspect`, or try "
             "`--model all`."
         )
+    elif manifest.scorer == NEWS2:
+        advice = (
+            "NEWS2 has no threshold to choose. See how often it would page, and how early, with `wardwatch replay`."
+        )
     else:
         advice = ("check those units with the laboratory. Then " if odd_inputs else "") + _advice(validation, events)
     return [*lines, f"Next: {advice}"]
@@ -63,6 +70,15 @@ def _coverage(validation: Validation, manifest: Manifest, share_scored: float) -
     line += f" Of the rest, {validation.deaths_among_unscored:,} died"
     lacking = ", ".join(manifest.analytes[name].label for name in list(validation.most_often_missing)[:3])
     return f"{line}; they most often lack {lacking}." if lacking else f"{line}."
+
+
+def _about_lower_bounds(bounds: LowerBounds, manifest: Manifest) -> str:
+    lacking = ", ".join(manifest.analytes[name].label for name in list(bounds.most_often_missing)[:3])
+    patients, deaths, _ = bounds.without_band
+    return (
+        f"Warning: {bounds.patients:,} of these scores are only lower bounds; they most often lack {lacking}. They are "
+        f"ranked by the points that they have. {patients:,} are too low to have a band, and {deaths:,} of those died."
+    )
 
 
 def _ranking(overall: Figures) -> str:
