@@ -15,9 +15,11 @@ from wardwatch.engine.models.folder import load
 def replay(
     cohort: options.Cohort,
     model: options.OneModel = None,
-    threshold: Annotated[float | None, typer.Option(min=0.001, max=1, help="In place of the settings' own")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(min=0.001, max=1, help="The risk that alerts, in place of the settings' own")
+    ] = None,
     budget: Annotated[
-        float | None, typer.Option(min=0.001, help="Find the threshold for so many alerts per 100 patient-days")
+        float | None, typer.Option(min=0.001, help="Find the threshold of risk for so many alerts per 100 patient-days")
     ] = None,
     delay: Annotated[
         int, typer.Option(min=0, max=10_000, help="Minutes until a result is known, where its issue time is not")

@@ -93,15 +93,15 @@ class Course:
         chart: Chart,
         trajectory: Sequence[PanelAssessment],
         site: Site,
-        earlier: "Course | None" = None,
         *,
+        known: Sequence[Observation] = (),
         evidence: Evidence | None = None,
         past: Past | None = None,
         is_monitor_silent: bool = False,
     ) -> None:
         """Take a chart and its assessments, oldest first.
 
-        `earlier` is the same stay before the latest results came. What they left unchanged is shared with it.
+        `known` has the observations of the first assessments, where those have been made already.
         `evidence` stands in for the chart's results. `past` stands in for the assessments before `trajectory`.
         `is_monitor_silent` says that nothing has come for so long that the last readings count as they are.
         """
@@ -112,7 +112,7 @@ class Course:
         self._trusted = trajectory[-1] if trajectory and is_monitor_silent else None
         self.chart = chart
         self.departures = chart.stays.departures()
-        self.observations: list[Observation] = list(self._observe(trajectory, earlier.observations if earlier else ()))
+        self.observations: list[Observation] = list(self._observe(trajectory, known))
         self.scored = [each for each in self.observations if each.is_scored]
         self._times = [each.time for each in self.observations]
         self._lows: dict[float, dict[Observation, Observation]] = {}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import (
+    PRELIMINARY,
     STAGES,
     Diagnosis,
     DiagnosisWithdrawal,
@@ -17,6 +18,7 @@ from wardwatch.engine.records import (
     Specimen,
     Withdrawal,
 )
+from wardwatch.engine.terminology.analytes import Analyte
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.filing import Charts
 from wardwatch.engine.timeline.orders import WithdrawalIndex
@@ -36,8 +38,8 @@ class Arrival(NamedTuple):
     entry: Entry
     # A deletion or a withdrawal has none.
     reading: Reading | None
-    # The kind of input that it is for, such as `lab`. It is empty for a withdrawal.
-    kind: str
+    # The input that it is for. A withdrawal has none.
+    analyte: Analyte | None
     # The earliest and latest time of collection that it bears on. They differ where a correction changes the time.
     first_collected: datetime
     last_collected: datetime
@@ -53,6 +55,8 @@ class Feed(NamedTuple):
     arrivals: list[Arrival]
     # Whether the records name no other patient, so that they can be filed beside anyone else's.
     stands_alone: bool
+    # When any result came, of whatever input. It is empty unless some are preliminary, since only those wait for more.
+    heard: list[datetime]
 
 
 class FeedReader:
@@ -77,17 +81,29 @@ class FeedReader:
         background += (self._unowned_specimens[name] for name in specimens)
         arrivals = sorted(self._arrivals(chart, entries), key=lambda each: (each.time, each.entry.id))
         stands_alone = len(linked) == 1 and all(each.patient in (chart.patient, "") for each in records)
-        return Feed(background, arrivals, stands_alone)
+        heard = self._heard(entries, arrivals) if any(each.status in PRELIMINARY for each in entries) else []
+        return Feed(background, arrivals, stands_alone, heard)
+
+    def _heard(self, entries: list[Entry], arrivals: list[Arrival]) -> list[datetime]:
+        times = {arrival.time for arrival in arrivals}
+        replayed = {arrival.entry.id for arrival in arrivals}
+        for entry in entries:
+            if isinstance(entry, Result) and entry.id not in replayed:
+                collected = self.validator.instant_of(entry.time)
+                times.add(
+                    self._arrival(entry, reading=None, analyte=None, collected=collected, bears_on=[collected]).time
+                )
+        return sorted(times)
 
     def _arrivals(self, chart: Chart, entries: list[Entry]) -> Iterator[Arrival]:
-        kinds: dict[str, str] = {}
+        analytes: dict[str, Analyte] = {}
         # The chart knows the time of a version that leaves it to its specimen or to an earlier version.
         times: defaultdict[str, list[datetime]] = defaultdict(list)
         for reading in chart.readings:
             if reading.analyte and reading.analyte.name in self._inputs:
-                kinds[reading.result.id] = reading.analyte.kind
+                analytes[reading.result.id] = reading.analyte
                 times[reading.result.id].append(reading.time)
-        versions = [each for each in entries if each.id in kinds and not isinstance(each, Withdrawal)]
+        versions = [each for each in entries if each.id in analytes and not isinstance(each, Withdrawal)]
         readable = [each for each in versions if isinstance(each, Result | Diagnosis)]
         readings = dict(zip(map(id, readable), self.validator.first_readings(readable), strict=True))
         vacated = _vacated_times(chart)
@@ -97,7 +113,7 @@ class FeedReader:
             yield self._arrival(
                 version,
                 reading=readings.get(id(version)),
-                kind=kinds[version.id],
+                analyte=analytes[version.id],
                 collected=max(own_times),
                 bears_on=[*own_times, *vacated.get(version.id, ())],
             )
@@ -106,17 +122,23 @@ class FeedReader:
             bears_on = [time for name in names for time in times[name]]
             time = self.validator.instant_of(withdrawal.time)
             collected = min(bears_on) if time == UNDATED else time
-            yield self._arrival(withdrawal, reading=None, kind="", collected=collected, bears_on=bears_on)
+            yield self._arrival(withdrawal, reading=None, analyte=None, collected=collected, bears_on=bears_on)
 
     def _arrival(
-        self, entry: Entry, *, reading: Reading | None, kind: str, collected: datetime, bears_on: list[datetime]
+        self,
+        entry: Entry,
+        *,
+        reading: Reading | None,
+        analyte: Analyte | None,
+        collected: datetime,
+        bears_on: list[datetime],
     ) -> Arrival:
         issued = _issued(entry, collected, self.validator.zone)
         return Arrival(
             time=max(issued or collected + self._delay, collected),
             entry=entry,
             reading=reading,
-            kind=kind,
+            analyte=analyte,
             first_collected=min(bears_on),
             last_collected=max(bears_on),
             has_issue_time=issued is not None,
@@ -153,8 +175,8 @@ def _vacated_times(chart: Chart) -> dict[str, list[datetime]]:
 
 def _issued(entry: Entry, collected: datetime, zone: tzinfo) -> datetime | None:
     """Return when a version says that it was issued, if it does."""
-    issued = _instant(entry.issued, zone)
-    updated = _instant(entry.updated, zone)
+    issued = instant(entry.issued, zone)
+    updated = instant(entry.updated, zone)
     if STAGES.get(entry.status, 0) > STAGES["final"]:
         # A correction may keep its first time of issue.
         return max(filter(None, (issued, updated)), default=None)
@@ -163,7 +185,8 @@ def _issued(entry: Entry, collected: datetime, zone: tzinfo) -> datetime | None:
     return issued
 
 
-def _instant(moment: Moment | None, zone: tzinfo) -> datetime | None:
+def instant(moment: Moment | None, zone: tzinfo) -> datetime | None:
+    """Return the last instant that a time may stand for, or None if there is none or it cannot be read."""
     try:
         return span(moment, zone)[1].astimezone(UTC) if moment else None
     except InvalidValueError:

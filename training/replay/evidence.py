@@ -4,29 +4,29 @@ from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import cached_property
+from operator import attrgetter
 
 from wardwatch.engine.alerts.evidence import Evidence
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.timeline.readings import Reading
 
+_TIME = attrgetter("time")
+
 
 class ReadingLog:
-    """What a patient's readings have been after each update of their chart. Updates are numbered from 0."""
+    """What a patient's readings were while they could still change. Updates are numbered from 1."""
 
     def __init__(self) -> None:
-        # For each update, the earliest time of collection that it may have changed.
-        self.changed_from: list[datetime] = []
-        # The digest of a period after an update. It is asked for at every later review, under every policy.
-        self.digests: dict[tuple[datetime, datetime, int], str] = {}
+        self.updates = 0
         # By source and time of collection: each update that changed those readings, with what they became.
         self._changes: defaultdict[str, dict[datetime, list[tuple[int, list[Reading]]]]] = defaultdict(dict)
         self._sources_at: defaultdict[datetime, list[str]] = defaultdict(list)
         self._times: list[datetime] = []
 
-    def update(self, since: datetime, readings: Iterable[Reading]) -> int:
-        """Take all the readings that were collected from `since` on, and return the number of this update."""
-        number = len(self.changed_from)
-        self.changed_from.append(since)
+    def update(self, readings: Iterable[Reading]) -> None:
+        """Take all the readings that may have changed."""
+        self.updates += 1
         grouped = defaultdict(list)
         for reading in readings:
             grouped[reading.result.source, reading.time].append(reading)
@@ -37,8 +37,7 @@ class ReadingLog:
                     insort(self._times, time)
                 self._sources_at[time].append(source)
             if not changes or changes[-1][1] != versions:
-                changes.append((number, versions))
-        return number
+                changes.append((self.updates, versions))
 
     def of_source(self, source: str, update: int) -> list[Reading]:
         """Return the readings of one source, as they were after an update."""
@@ -56,21 +55,25 @@ class ReadingLog:
         return changes[position - 1][1] if position else []
 
 
-class PastEvidence(Evidence):
-    """The evidence that the ward had after one update. It takes only the stays and details from the whole chart."""
+class FinalEvidence(Evidence):
+    """The evidence of the results that are replayed, once they have all arrived."""
 
-    def __init__(self, chart: Chart, log: ReadingLog, update: int) -> None:
+    def __init__(self, chart: Chart, replayed: set[str]) -> None:
+        """`replayed` has the ids of those results."""
         super().__init__(chart)
-        self._log = log
-        self._update = update
-        # Every policy that is replayed asks for the same digests.
-        self._digests: dict[tuple[tuple[str, ...], datetime], str] = {}
+        self.chart = chart
+        self._replayed = replayed
+        # Every later review asks for the same digests, under every policy.
+        self._digests: dict[tuple[tuple[str, ...] | datetime, datetime], str] = {}
 
-    def of_source(self, source: str) -> Sequence[Reading]:
-        return self._log.of_source(source, self._update)
+    @cached_property
+    def _timeline(self) -> list[Reading]:
+        own = (each for each in self.chart.readings if each.result.id in self._replayed)
+        return sorted((each for each in own if each.on_timeline), key=_TIME)
 
     def between(self, after: datetime, until: datetime) -> Iterable[Reading]:
-        return (reading for reading in self._log.between(after, until, self._update) if reading.on_timeline)
+        timeline = self._timeline
+        return timeline[bisect_right(timeline, after, key=_TIME) : bisect_right(timeline, until, key=_TIME)]
 
     def digest_of(self, sources: Iterable[str], until: datetime) -> str:
         key = (tuple(sources), until)
@@ -79,10 +82,39 @@ class PastEvidence(Evidence):
         return self._digests[key]
 
     def digest_between(self, after: datetime, until: datetime) -> str:
-        last_change = self._update
-        while last_change and self._log.changed_from[last_change] > until:
-            last_change -= 1
-        key = (after, until, last_change)
-        if key not in self._log.digests:
-            self._log.digests[key] = super().digest_between(after, until)
-        return self._log.digests[key]
+        if (after, until) not in self._digests:
+            self._digests[after, until] = super().digest_between(after, until)
+        return self._digests[after, until]
+
+
+class PastEvidence(Evidence):
+    """The evidence that the ward had at one moment. What was collected before `final_before` never changed again."""
+
+    def __init__(self, final: FinalEvidence, log: ReadingLog, final_before: datetime) -> None:
+        super().__init__(final.chart)
+        self._final = final
+        self._final_before = final_before
+        self._log = log
+        self._update = log.updates
+
+    def of_source(self, source: str) -> Sequence[Reading]:
+        readings = [each for each in self._final.of_source(source) if each.time < self._final_before]
+        if self._update:
+            readings += (each for each in self._log.of_source(source, self._update) if each.time >= self._final_before)
+        return readings
+
+    def between(self, after: datetime, until: datetime) -> Iterator[Reading]:
+        last_final = self._final_before - datetime.resolution
+        yield from self._final.between(after, min(until, last_final))
+        logged = self._log.between(max(after, last_final), until, self._update)
+        yield from (reading for reading in logged if reading.on_timeline)
+
+    def digest_of(self, sources: Iterable[str], until: datetime) -> str:
+        if until < self._final_before:
+            return self._final.digest_of(sources, until)
+        return super().digest_of(sources, until)
+
+    def digest_between(self, after: datetime, until: datetime) -> str:
+        if until < self._final_before:
+            return self._final.digest_between(after, until)
+        return super().digest_between(after, until)

@@ -1,27 +1,27 @@
 """The pictures of a replay's report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from datetime import datetime
 from math import ceil
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from wardwatch.engine.alerts import AlertPolicy
 from wardwatch.training.replay.burden import DAY, Burden
-from wardwatch.training.replay.stay import ReplayedStay, first_warning
+from wardwatch.training.replay.stay import ReplayedStay
 from wardwatch.training.report.canvas import BLUE, GREY, RED, canvas, legend, set_titles
 
 _MOST_LINES = 300
 
 
-def lead_time_picture(deaths: Sequence[ReplayedStay], policy: AlertPolicy) -> Figure:
-    """Draw a line for each death, from admission on, which turns solid at the first alert."""
+def lead_time_picture(deaths: Mapping[ReplayedStay, datetime | None]) -> Figure:
+    """Draw a line for each death, from admission on, which turns solid at the time of its first warning."""
     longest_first = sorted(deaths, key=lambda stay: stay.start - stay.end)
     stays = longest_first[:: ceil(len(deaths) / _MOST_LINES)]
     admitted = np.array([(stay.start - stay.end) / DAY for stay in stays])
     alerted = np.full(len(stays), np.nan)
     for row, stay in enumerate(stays):
-        if warned := first_warning(stay.paged(policy)):
+        if warned := deaths[stay]:
             alerted[row] = (warned - stay.end) / DAY
     missed = np.flatnonzero(np.isnan(alerted))
     found = np.flatnonzero(~np.isnan(alerted))

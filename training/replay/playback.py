@@ -1,124 +1,184 @@
 """Plays stays through the ward's own timeline and model, one arrival at a time.
 
-After each arrival that can change an assessment, only a window of recent results is assessed again. Many stays are
-played side by side, so that each step is one batch for the timeline.
+Most results arrive in the order of their collection and never change. The ward then had just the start of the final
+chart, whose assessments are made once. After any other arrival, a window of recent results is assessed again. Many
+stays are played side by side, so that their windows are one batch for the timeline.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
-from itertools import groupby
+from datetime import datetime
+from itertools import accumulate, groupby
+from operator import attrgetter
+from typing import NamedTuple
 
 from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.assessment_table import AssessmentTable
 from wardwatch.engine.records import Record
+from wardwatch.engine.timeline.artefacts import CONFIRMED_AFTER
 from wardwatch.engine.timeline.charts import Chart
-from wardwatch.engine.timeline.triggers import VITAL_SIGNS_SPAN
+from wardwatch.engine.timeline.readings import Reading
 from wardwatch.engine.times import UNDATED, microseconds
 from wardwatch.engine.ward import Ward
 from wardwatch.training.data.episodes import Episode
 from wardwatch.training.replay.arrivals import Feed
-from wardwatch.training.replay.evidence import PastEvidence, ReadingLog
-from wardwatch.training.replay.stay import ReplayedStay, View, time_of
-from wardwatch.training.replay.window import EARLIEST, Window, before, lifetimes, trigger_kinds
+from wardwatch.training.replay.evidence import FinalEvidence, PastEvidence, ReadingLog
+from wardwatch.training.replay.stay import ReplayedStay, View
+from wardwatch.training.replay.window import EARLIEST, LATEST, PanelSpans, Window, before
+
+
+class _Step(NamedTuple):
+    """A moment at which results arrive that can change an assessment."""
+
+    now: datetime
+    # The earliest time of collection that the arrivals since the last step bear on.
+    changed_from: datetime
+    # The latest that any arrival so far bears on, and the earliest that any still to come does.
+    collected_until: datetime
+    final_before: datetime
+
+    @property
+    def is_start_of_final_chart(self) -> bool:
+        return self.collected_until < self.final_before
 
 
 class Playback:
     """One stay while it is being played. Its views gather in `stay`."""
 
     def __init__(self, ward: Ward, episode: Episode, feed: Feed, stay: ReplayedStay) -> None:
-        self.patient = episode.chart.patient
+        chart = episode.chart
+        self.patient = chart.patient
         self.stay = stay
         self.feed = feed
         self._ward = ward
         self._episode = episode
-        self._triggers = trigger_kinds(ward.model)
-        self._window = Window(lifetimes(ward.model, ward.site), self._triggers)
-        self._longest_panel = max(
-            timedelta(hours=ward.site.windows.panel_hours), timedelta(microseconds=VITAL_SIGNS_SPAN)
-        )
+        self._window = Window(ward.timeline)
+        table = ward.table(chart.batch)
+        self._final = list(self._assessments(table, chart, since=EARLIEST))
+        self._final_panels = PanelSpans.of(table.panels, chart)
+        self._final_evidence = FinalEvidence(chart, {arrival.entry.id for arrival in feed.arrivals})
         self._log = ReadingLog()
         self._trajectory: list[PanelAssessment] = []
-        self._last_shown: dict[str, PanelAssessment] = {}
         self._steps = self._each_step()
-        self._now = EARLIEST
-        # The earliest time of collection that the arrivals since the last step bear on.
-        self._changed_from = EARLIEST
 
-    def advance(self) -> bool:
-        """Go on to the next arrival that can change an assessment, and say whether there was one."""
-        step = next(self._steps, None)
-        if step:
-            self._now, self._changed_from = step
-        return step is not None
+    def advance(self) -> _Step | None:
+        """Play on to the next step that needs its own chart, and return it. Return None at the end of the stay."""
+        for step in self._steps:
+            self._note_silence(until=step.now)
+            if not step.is_start_of_final_chart or any(self._final_panels.starts_across(step.collected_until)):
+                return step
+            since = before(step.changed_from, self._window.longest_panel)
+            self._window.panels.update(self._final_panels, since, until=step.collected_until)
+            start = bisect_left(self._final, since, key=_time_of)
+            stop = bisect_right(self._final, step.collected_until, key=_time_of)
+            self._add_view(step, since, self._final[start:stop])
+        self._note_silence(until=self.stay.end)
+        return None
 
-    def _each_step(self) -> Iterator[tuple[datetime, datetime]]:
-        last_trigger = EARLIEST
-        changed_from: datetime | None = None
-        for now, arrivals in groupby(self.feed.arrivals, key=lambda arrival: arrival.time):
+    def _each_step(self) -> Iterator[_Step]:
+        batches = [(now, list(own)) for now, own in groupby(self.feed.arrivals, key=attrgetter("time"))]
+        earliest = [min(arrival.first_collected for arrival in arrivals) for _, arrivals in batches]
+        still_to_come = list(accumulate(reversed(earliest), min, initial=LATEST))[::-1]
+        last_measured = EARLIEST
+        collected_until = EARLIEST
+        changed_from = LATEST
+        for position, (now, arrivals) in enumerate(batches):
             if now > self.stay.end:
                 return
+            changed_from = min(changed_from, earliest[position])
             for arrival in arrivals:
                 self._window.add(arrival)
-                changed_from = min(changed_from or arrival.first_collected, arrival.first_collected)
-                if arrival.kind in self._triggers:
-                    last_trigger = max(last_trigger, arrival.last_collected)
+                collected_until = max(collected_until, arrival.last_collected)
+                if arrival.analyte and arrival.analyte.is_measurement:
+                    last_measured = max(last_measured, arrival.last_collected)
             # What was collected after the last panel waits for the next one.
-            if changed_from and changed_from <= last_trigger:
-                yield now, changed_from
-                changed_from = None
+            if changed_from <= last_measured:
+                # A result of a linked patient may be in either chart, so none counts as final.
+                final_before = still_to_come[position + 1] if self.feed.stands_alone else UNDATED
+                yield _Step(now, changed_from, collected_until, final_before)
+                changed_from = LATEST
 
-    def records(self) -> list[Record]:
-        """Return the records that this step needs. A panel that it changes may have begun two panels' spans before."""
-        since = before(self._changed_from, 2 * self._longest_panel)
+    def records(self, step: _Step) -> list[Record]:
+        """Return the records that a step needs. A panel that it changes may have begun two panels' spans before."""
+        since = before(step.changed_from, 2 * self._window.longest_panel)
         return [*self.feed.background, *self._window.results_for(since)]
 
-    def take(self, chart: Chart) -> None:
-        """Add the view of this step, given the chart of its `records`."""
-        since = before(self._changed_from, self._longest_panel)
+    def take(self, step: _Step, chart: Chart) -> None:
+        """Add the view of a step, given the chart of its `records`."""
+        since = before(step.changed_from, self._window.longest_panel)
         table = self._ward.table(chart.batch)
-        times = chart.batch.table.times
-        panel_times = {row: times[table.panels.groups.last_collection[row]] for row in table.rows_of(chart)}
-        rows = [row for row, time in panel_times.items() if time >= since and time != UNDATED]
-        self._window.set_panels(since, ((table.panels.triggers[row], panel_times[row]) for row in rows))
-        counting = [row for row in rows if self._episode.stay.covers(panel_times[row], table.encounter[row] or "")]
-        assessments = [self._first_shown(table.assessment(row)) for row in counting]
+        self._window.panels.update(PanelSpans.of(table.panels, chart), since)
+        if not step.is_start_of_final_chart:
+            self._log.update(_readings_since(step.changed_from, chart))
+        self._add_view(step, since, list(self._assessments(table, chart, since)))
 
-        unchanged = bisect_left(self._trajectory, since, key=time_of)
-        while assessments and unchanged < len(self._trajectory) and assessments[0] is self._trajectory[unchanged]:
+    def _assessments(self, table: AssessmentTable, chart: Chart, since: datetime) -> Iterator[PanelAssessment]:
+        """Yield a chart's assessments that belong to the stay, from some time on."""
+        rows = table.rows_of(chart)
+        ends = table.panels.groups.last[rows.start : rows.stop]
+        earliest = microseconds(max(since, UNDATED + datetime.resolution))
+        for assessment in map(table.assessment, rows[int(ends.searchsorted(earliest)) :]):
+            if self._episode.stay.covers(_time_of(assessment), assessment.encounter or ""):
+                yield assessment
+
+    def _add_view(self, step: _Step, since: datetime, assessments: list[PanelAssessment]) -> None:
+        """Put some assessments in place of all from `since` on."""
+        trajectory = self._trajectory
+        unchanged = bisect_left(trajectory, since, key=_time_of)
+        while assessments and unchanged < len(trajectory) and _say_the_same(assessments[0], trajectory[unchanged]):
             unchanged += 1
             del assessments[0]
-        replaced = self._trajectory[unchanged:]
-        self._trajectory[unchanged:] = assessments
-        view = View(
-            now=self._now,
-            changed_from=min([self._changed_from, *map(time_of, replaced), *map(time_of, assessments)]),
-            unchanged=unchanged,
-            assessments=assessments,
-            evidence=PastEvidence(self._episode.chart, self._log, self._log_readings(chart)),
-        )
-        self.stay.views.append(view)
+        views = self.stay.views
+        # A reading that was trusted for want of another is in doubt again.
+        first = min(unchanged, views[-1].unchanged) if views and views[-1].is_monitor_silent else unchanged
+        changed_from = min([step.changed_from, *map(_time_of, trajectory[first:]), *map(_time_of, assessments)])
+        trajectory[unchanged:] = assessments
+        evidence = PastEvidence(self._final_evidence, self._log, step.final_before)
+        views.append(View(step.now, changed_from, unchanged=first, assessments=trajectory[first:], evidence=evidence))
 
-    def _first_shown(self, assessment: PanelAssessment) -> PanelAssessment:
-        """Return the assessment that was last shown for this panel if it says the same, and else note a new one."""
-        last = self._last_shown.get(assessment.id)
-        if last and _content(last) == _content(assessment):
-            return last
-        self._last_shown[assessment.id] = assessment
-        if assessment.band:
-            self.stay.shown.append((self._now, assessment))
-        return assessment
+    def _note_silence(self, until: datetime) -> None:
+        """Add the view at which the ward stops waiting for a monitor to repeat its last readings, if that comes."""
+        if not (self._trajectory and self._trajectory[-1].bedside.unconfirmed):
+            return
+        last = self.stay.views[-1]
+        heard = self.feed.heard
+        position = bisect_right(heard, last.now)
+        silent_at = last.now + CONFIRMED_AFTER
+        while position < len(heard) and heard[position] <= silent_at < until:
+            silent_at = heard[position] + CONFIRMED_AFTER
+            position += 1
+        if silent_at < until:
+            view = View(
+                now=silent_at,
+                changed_from=_time_of(self._trajectory[-1]),
+                unchanged=len(self._trajectory) - 1,
+                assessments=self._trajectory[-1:],
+                evidence=last.evidence,
+                is_monitor_silent=True,
+            )
+            self.stay.views.append(view)
 
-    def _log_readings(self, chart: Chart) -> int:
-        table = chart.batch.table
-        rows = chart.batch.rows_of(chart.position)
-        has_changed = table.time[rows] >= microseconds(self._changed_from)
-        has_no_time = table.time[rows] == microseconds(UNDATED)
-        return self._log.update(self._changed_from, table.readings(rows[has_changed | has_no_time]))
+
+def _time_of(assessment: PanelAssessment) -> datetime:
+    return assessment.time or UNDATED
+
+
+def _readings_since(since: datetime, chart: Chart) -> list[Reading]:
+    table = chart.batch.table
+    rows = chart.batch.rows_of(chart.position)
+    has_changed = table.time[rows] >= microseconds(since)
+    has_no_time = table.time[rows] == microseconds(UNDATED)
+    return table.readings(rows[has_changed | has_no_time])
+
+
+def _say_the_same(one: PanelAssessment, other: PanelAssessment) -> bool:
+    return one is other or _content(one) == _content(other)
 
 
 def _content(assessment: PanelAssessment) -> tuple[object, ...]:
     """Return all that alerts go by. Warnings are left out, because some are about results from before the window."""
-    return assessment.time, assessment.encounter, assessment.status, assessment.inputs
+    panel = (assessment.id, assessment.time, assessment.encounter)
+    return *panel, assessment.status, assessment.inputs, assessment.bedside
 
 
 def play(ward: Ward, playbacks: Sequence[Playback]) -> None:
@@ -131,10 +191,11 @@ def play(ward: Ward, playbacks: Sequence[Playback]) -> None:
 
 
 def _play_together(ward: Ward, playbacks: list[Playback]) -> None:
-    while playbacks := [each for each in playbacks if each.advance()]:
+    while steps := {each: step for each in playbacks if (step := each.advance())}:
+        playbacks = list(steps)
         charts = ward.charts.emptied()
-        for playback in playbacks:
-            charts.add(playback.records())
+        for playback, step in steps.items():
+            charts.add(playback.records(step))
         batch = charts.batch([each.patient for each in playbacks])
-        for playback, chart in zip(playbacks, batch, strict=True):
-            playback.take(chart)
+        for (playback, step), chart in zip(steps.items(), batch, strict=True):
+            playback.take(step, chart)

@@ -1,28 +1,22 @@
-"""One stay as the ward saw it from moment to moment, and the alerts that a policy raises in it."""
+"""One stay as the ward saw it from moment to moment."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
-from wardwatch.engine.alerts import Alert, AlertPolicy, Course, review
 from wardwatch.engine.alerts.evidence import Evidence
-from wardwatch.engine.alerts.progress import Progress, progress_at, review_from
 from wardwatch.engine.assessment import PanelAssessment
+from wardwatch.engine.records import Record
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart
-from wardwatch.engine.times import UNDATED
-
-# A course with up to this many assessments is kept for all policies. A longer one is reviewed from a recent point on.
-_SHORT_COURSE = 32
-# That point lies before all that this many of the coming views change.
-_VIEWS_AHEAD = 32
+from wardwatch.training.replay.moves import Move, moves_in
+from wardwatch.training.replay.window import LATEST
 
 
 class View(NamedTuple):
-    """What changed for the ward when some results had just arrived."""
+    """What changed for the ward at one moment."""
 
     now: datetime
     # No result or assessment from before this time has changed.
@@ -31,6 +25,8 @@ class View(NamedTuple):
     unchanged: int
     assessments: list[PanelAssessment]
     evidence: Evidence
+    # Nothing has come for so long that the last readings count as they are.
+    is_monitor_silent: bool = False
 
 
 @dataclass(eq=False)
@@ -42,66 +38,17 @@ class ReplayedStay:
     end: datetime
     died: bool
     site: Site
+    # The patient's records other than results.
+    background: list[Record]
     views: list[View] = field(default_factory=list)
-    # Every distinct score that was ever shown, with when it first was.
-    shown: list[tuple[datetime, PanelAssessment]] = field(default_factory=list)
-
-    def high_scores(self, policy: AlertPolicy) -> list[datetime]:
-        """Return when each distinct high score was first shown."""
-        return [now for now, assessment in self.shown if policy.is_high(assessment)]
-
-    def paged(self, policy: AlertPolicy) -> list[Alert]:
-        """Return the alerts that a policy would have sent, as they stood at the end."""
-        risks = [assessment.probability or 0 for _, assessment in self.shown]
-        if not risks or (max(risks) - min(risks) < policy.rise and not self.high_scores(policy)):
-            return []
-        alerts: list[Alert] = []
-        trajectory: list[PanelAssessment] = []
-        whole: Course | None = None
-        progress: Progress | None = None
-        for number, view in enumerate(self.views):
-            trajectory[view.unchanged :] = view.assessments
-            if progress and progress.time <= view.changed_from:
-                recent = trajectory[bisect_left(trajectory, progress.time, key=time_of) :]
-                course = Course(self.chart, recent, self.site, evidence=view.evidence, past=progress.past)
-                if (reviewed := review_from(progress, policy, alerts, course, view.now)) is not None:
-                    alerts = reviewed
-                    settled_until = max(self._settled_until[number], progress.time)
-                    progress = progress_at(settled_until, policy, alerts, course, view.now, progress)
-                    continue
-            whole = self._whole_course(number, trajectory, earlier=whole)
-            alerts = review(policy, alerts, whole, view.now)
-            progress = None
-            if len(trajectory) > _SHORT_COURSE:
-                progress = progress_at(self._settled_until[number], policy, alerts, whole, view.now)
-        return [alert for alert in alerts if alert.paged]
-
-    def _whole_course(self, number: int, trajectory: Sequence[PanelAssessment], earlier: Course | None) -> Course:
-        if number in self._short_courses:
-            return self._short_courses[number]
-        course = Course(self.chart, trajectory, self.site, earlier, evidence=self.views[number].evidence)
-        if len(trajectory) <= _SHORT_COURSE:
-            self._short_courses[number] = course
-        return course
 
     @cached_property
-    def _short_courses(self) -> dict[int, Course]:
-        return {}
+    def final_before(self) -> list[datetime]:
+        """For each view, the time before which no later view changes anything."""
+        later = (view.changed_from for view in reversed(self.views[1:]))
+        return list(accumulate(later, min, initial=LATEST))[::-1]
 
     @cached_property
-    def _settled_until(self) -> list[datetime]:
-        """For each view, a time before which the next few views change nothing."""
-        changes = [view.changed_from for view in self.views]
-        return [
-            min([view.now, *changes[number + 1 : number + 1 + _VIEWS_AHEAD]]) for number, view in enumerate(self.views)
-        ]
-
-
-def time_of(assessment: PanelAssessment) -> datetime:
-    """Return an assessment's time, for sorting."""
-    return assessment.time or UNDATED
-
-
-def first_warning(paged: Sequence[Alert]) -> datetime | None:
-    """Return when the first alert that was not withdrawn afterwards was sent."""
-    return min((alert.paged for alert in paged if alert.paged and alert.state != "withdrawn"), default=None)
+    def moves(self) -> list[Move]:
+        """The wards that the patient was on, oldest first."""
+        return moves_in(self.background, self.chart.patient, self.site)

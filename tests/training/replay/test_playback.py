@@ -16,6 +16,7 @@ from wardwatch.engine.records import Patient, Result, Stay
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.filing import Charts
 from wardwatch.training.data.history import History, load_history
+from wardwatch.training.replay.alerting import ObservedStay
 from wardwatch.training.replay.burden import Replay
 from wardwatch.training.replay.playback import Playback
 
@@ -72,7 +73,7 @@ def eventful_results(patient, generator):
 
 
 def paged_by_rebuilding(model, patient, background, results, end, policy):
-    ward = Ward(model, SHORT_WINDOWS)
+    ward = Ward(model, SHORT_WINDOWS, every_measurement=True)
     ward.add(background)
     alerts = []
     for now, arriving in groupby(sorted(results, key=lambda each: each.issued), key=lambda each: each.issued):
@@ -99,7 +100,7 @@ def test_a_window_pages_as_the_whole_chart_does(trigger):
     for number, (replayed, (patient, own)) in enumerate(zip(replay.stays, results.items(), strict=True)):
         policy = POLICIES[number % 2]
         expected = paged_by_rebuilding(model, patient, stay(patient, 6), own, replayed.end, policy)
-        assert told(replayed.paged(policy)) == told(expected)
+        assert told(ObservedStay(replayed, policy.rise_hours).paged(policy)) == told(expected)
         pages += len(expected)
     assert pages >= 4
 
@@ -109,9 +110,9 @@ def test_the_results_that_are_read_grow_as_the_stay_does(trigger, monkeypatch):
     sizes = []
     records = Playback.records
 
-    def counted(playback):
-        sizes.append(len(records(playback)))
-        return records(playback)
+    def counted(playback, step):
+        sizes.append(len(records(playback, step)))
+        return records(playback, step)
 
     monkeypatch.setattr(Playback, "records", counted)
     totals = []
@@ -120,11 +121,14 @@ def test_the_results_that_are_read_grow_as_the_stay_does(trigger, monkeypatch):
         charts.add(stay("p", days))
         for hour in range(days * 24):
             names = USUAL if hour % 6 == 0 else ["heart_rate", "respiratory_rate"]
-            charts.add(Result("p", ADMISSION + timedelta(hours=hour), name, USUAL[name]) for name in names)
+            time = ADMISSION + timedelta(hours=hour)
+            # The pulse comes late, so that the ward never has just the start of the final chart.
+            issued = {"heart_rate": time + timedelta(minutes=90)}
+            charts.add(Result("p", time, name, USUAL[name], issued=issued.get(name)) for name in names)
         sizes.clear()
         Replay(History(charts, ["p"]), MODELS[trigger])
         totals.append(sum(sizes))
-    assert totals[1] < 2.3 * totals[0]
+    assert 0 < totals[1] < 2.3 * totals[0]
 
 
 def hl7(event, sent, *segments):
