@@ -66,6 +66,9 @@ def calls_of(context: Context, seen: Observation) -> tuple[Concern, ...]:
 def as_told(rules: BedsideRules, concern: Concern) -> Concern:
     """Return a concern as it stands when people are paged. Later worsening is judged from here."""
     severity = severity_of(rules, concern)
+    if severity.band:
+        # A relapse has broken off any recovery.
+        concern = replace(concern, better_since=None, times_better=0)
     band = severity.band or "low"
     return replace(concern, band=band, told=severity.level, best=severity.level, untold_until=None)
 

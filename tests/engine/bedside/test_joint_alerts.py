@@ -61,6 +61,7 @@ def outline(bed):
         ([7, 6, 7, 9], ["news2 superseded", "worse+news2 open"]),
         ([7, 9], ["news2 open"]),
         ([6, 2, 5], ["news2 superseded", "worse+news2 open"]),
+        ([6, 2, 5, 2], ["news2 superseded", "worse+news2 open"]),
         ([5, 4, 5, 4, 4, 5], ["news2 open"]),
         ([5, 4, 4], ["news2 open"]),
         ([5, 4, 4, 4], ["news2 resolved"]),

@@ -102,7 +102,8 @@ def second_collapse(story):
     if story.random.random() < 0.5:
         story.settle()
     story.observe(story.steady())
-    story.collapse(after_hours=0.5)
+    story.collapse(after_hours=1.25)
+    story.settle()
 
 
 @habit(1)
