@@ -27,6 +27,8 @@ from wardwatch.engine.ward import Ward
 _LABEL = "SYNTHETIC WARD: these patients are generated."
 # The synthetic ward's clock runs this many times as fast as the real one.
 _SPEED = 1800
+# Its patients come every few days, and the pauses between must not look like a lost feed.
+_QUIET_MINUTES = 5 * 24 * 60
 
 
 def demo(
@@ -75,7 +77,7 @@ def _serve_synthetic_ward(model: str | None, port: int) -> None:
                 monitor.receive(records)
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        usual = {"database": f"{folder}/demo.db", "port": port, "sweep_seconds": 2, "quiet_minutes": 24 * 60}
+        usual = {"database": f"{folder}/demo.db", "port": port, "sweep_seconds": 2, "quiet_minutes": _QUIET_MINUTES}
         ward = WardSettings.model_validate(usual | ({"model": model} if model else {}))
         monitor = Monitor(Settings(ward=ward, http=Http(refresh_seconds=2)), clock=clock)
         token = secrets.token_urlsafe(12)

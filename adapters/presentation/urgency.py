@@ -53,6 +53,16 @@ def urgency(summary: PatientSummary, alert: Alert | None = None) -> Urgency:
     return Urgency(highest, finding, rank)
 
 
+def earlier_findings(summary: PatientSummary, alert: Alert | None) -> tuple[str, ...]:
+    """Return an open alert's findings if the summary no longer shows one of them, as when it has aged out."""
+    if alert is None:
+        return ()
+    news2 = summary.news2
+    shows_news2 = news2 and news2.calls_for_response and (not news2.missing or news2.points >= (alert.news2 or 0))
+    shows_all = (alert.news2 is None or shows_news2) and len(alert.critical) <= len(summary.critical)
+    return () if shows_all else alert.findings
+
+
 class RankedPatient(NamedTuple):
     """A watched patient, with their open alert."""
 

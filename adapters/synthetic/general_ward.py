@@ -68,10 +68,12 @@ _LAST_DRAW = timedelta(days=_DRAWS - 1)
 _COLLAPSE_STARTS = _LAST_DRAW + timedelta(hours=5)
 _COLLAPSE_TAKES = timedelta(hours=6)
 _LAST_OBSERVED = _COLLAPSE_STARTS + _COLLAPSE_TAKES
-_STAY = _LAST_DRAW + timedelta(hours=26)
+_TREATED = _LAST_OBSERVED + timedelta(hours=8)
+_RECOVERY_HALF_LIFE = timedelta(hours=6)
+_STAY = _LAST_DRAW + timedelta(hours=47)
 # A live ward opens this far into its first patients' stays, so that their collapse unfolds on the board.
 _HEAD_START = _LAST_DRAW + timedelta(hours=8)
-_TIME_BETWEEN_INTAKES = timedelta(days=3)
+_TIME_BETWEEN_INTAKES = timedelta(days=4)
 
 
 def synthetic_ward() -> list[dict[str, Any]]:
@@ -139,6 +141,8 @@ def _rounds(story: _Story, until: timedelta) -> Iterator[tuple[timedelta, float]
         severity = story.course.at(min(elapsed / _LAST_DRAW, 1))
         if story.collapses and elapsed > _COLLAPSE_STARTS:
             severity = _COLLAPSED * min((elapsed - _COLLAPSE_STARTS) / _COLLAPSE_TAKES + 0.2, 1)
+            if elapsed > _TREATED:
+                severity *= 0.5 ** ((elapsed - _TREATED) / _RECOVERY_HALF_LIFE)
         yield elapsed, severity
         elapsed += timedelta(hours=1 if severity >= _OBSERVED_HOURLY else 4)
 

@@ -77,7 +77,8 @@ class BedsideColumns:
         has_news2 = self._has_news2.item(row)
         # Only an alert needs a lab that is inside its limits, to see a recovery. Most files would pay for nothing.
         labs = self._rules.critical_names if self._panels.beside_starts else critical
-        names = (*INPUTS, *labs) if has_news2 else labs
+        # A live ward shows the chosen SpO2 scale even before there are vital signs.
+        names = (*INPUTS, *labs) if has_news2 or self._panels.beside_starts else labs
         inputs = self._panels.inputs_named(row, names) if names else {}
         unconfirmed = self._panels.unconfirmed(row, model_inputs | inputs)
         news2 = self._rules.news2(inputs, self.news2_missing[row]) if has_news2 else None

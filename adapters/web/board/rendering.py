@@ -9,7 +9,7 @@ import jinja2
 from fastapi import HTTPException, Request
 from fastapi.responses import HTMLResponse
 
-from wardwatch.adapters.presentation import bedside, wording
+from wardwatch.adapters.presentation import bedside, urgency, wording
 from wardwatch.engine.terminology.analytes import short
 
 _FOLDER = Path(__file__).with_name("templates")
@@ -31,6 +31,7 @@ _TEMPLATES.globals |= {
     "script": _SCRIPT,
     "band_shapes": _BAND_SHAPES,
     "fault_warnings": wording.FAULT_WARNINGS,
+    "earlier_findings": urgency.earlier_findings,
     "is_overdue": bedside.is_overdue,
     "missing_signs": bedside.missing_signs,
     "no_risk_model": bedside.NO_RISK_MODEL,

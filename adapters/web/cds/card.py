@@ -8,7 +8,7 @@ from typing import Any
 
 from wardwatch.adapters.presentation.bedside import NO_RISK_MODEL, is_news2, is_overdue, news2_cautions, news2_figure
 from wardwatch.adapters.presentation.patient_summary import PatientSummary
-from wardwatch.adapters.presentation.urgency import Urgency, urgency
+from wardwatch.adapters.presentation.urgency import Urgency, earlier_findings, urgency
 from wardwatch.adapters.presentation.wording import FAULT_WARNINGS, ago, capitalized, percent_range, printable
 from wardwatch.engine.alerts import Alert
 from wardwatch.engine.models.manifest import Manifest
@@ -50,13 +50,16 @@ def card(
     warning += "Scoring failed. " if summary.has_failed else ""
     own = urgency(summary, alert)
     facts = _facts_about_the_ward(is_feed_lost, faults) | _facts_from_the_bedside(summary, own, now, alert)
-    facts |= _facts_about_the_risk(summary, manifest, now)
     findings = _findings(summary, own, now, alert)
     if summary.is_outside_population or (is_news2(manifest) and findings):
         no_risk = f"{capitalized(NO_RISK_MODEL)}." if summary.is_outside_population else ""
         headline = shorten(f"{warning}{findings or 'No NEWS2. '}{no_risk}", _MAX_HEADLINE, placeholder="…")
     else:
-        headline = _headline(warning + findings, manifest.risk_title, _risk_in_words(summary, own, now))
+        risk = _risk_in_words(summary, own, now)
+        headline = _headline(warning + findings, manifest.risk_title, risk)
+        if not headline.endswith(risk):
+            facts[manifest.risk_title] = risk
+    facts |= _facts_about_the_risk(summary, manifest, now)
     shown: dict[str, Any] = {
         "uuid": card_id,
         "summary": headline,
@@ -77,7 +80,7 @@ def card(
 
 
 def _headline(warning: str, title: str, finding: str) -> str:
-    """Join the three parts. If they are too long, the title gives way, so that the risk itself is never cut off."""
+    """Join the three parts. If they are too long, the title gives way first."""
     room = _MAX_HEADLINE - len(f"{warning}: {finding}")
     title = shorten(title, max(room, len(_SHORTEST_TITLE)), placeholder="…")
     return f"{warning}{title}: {finding}"[:_MAX_HEADLINE]
@@ -92,8 +95,8 @@ def _findings(summary: PatientSummary, own: Urgency, now: datetime, alert: Alert
         sentences.append(f"NEWS2 {news2_figure(news2, own.label(news2.band, news2.label))}{overdue}{unconfirmed}")
     if summary.critical:
         sentences.append(f"Critical {_first_few(summary.critical, most=1)}")
-    if alert and own.finding == "alert":
-        sentences.insert(0, f"Open alert: {shorten(alert.findings[0], _MAX_ALERT_LENGTH, placeholder='…')}")
+    if earlier := earlier_findings(summary, alert):
+        sentences.append(f"Open alert: {shorten('; '.join(earlier), _MAX_ALERT_LENGTH, placeholder='…')}")
     return "".join(f"{sentence}. " for sentence in sentences)
 
 

@@ -145,6 +145,13 @@ def test_the_spo2_scale_changes_news2_at_once_and_is_no_sign_of_the_feed(ward):
     assert audited(ward)[:2] == [("Dr Rao", "chose SpO2 scale 2"), ("Dr Rao", "chose SpO2 scale 1")]
 
 
+def test_the_spo2_scale_can_be_chosen_before_any_vital_signs(ward):
+    ward.monitor.set_spo2_scale("p", 2, "Dr Rao")
+    assert (summary(ward).news2, summary(ward).vital_signs.is_on_scale_2) == (None, True)
+    observe(ward, WELL | {"spo2": 89})
+    assert (summary(ward).news2.points, ward.news()) == (0, [])
+
+
 @pytest.mark.parametrize(
     ("method", "arguments", "message"),
     [
