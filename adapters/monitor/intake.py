@@ -21,12 +21,12 @@ from wardwatch.adapters.monitor.arrival import refused_if_ahead
 from wardwatch.adapters.monitor.batching import Batcher
 from wardwatch.adapters.monitor.free_text import without_free_text
 from wardwatch.adapters.monitor.new_versions import NewVersions, Readings, chunks, could_matter, readings_of
-from wardwatch.adapters.monitor.rescoring import UPDATE_PATIENT, Rescorer, Rescoring, SlowPatientsError
+from wardwatch.adapters.monitor.rescoring import Rescorer, Rescoring, SlowPatientsError
 from wardwatch.adapters.monitor.scores import Occasion, PatientRow, patient_rows
 from wardwatch.adapters.monitor.scoring import Scorer
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.database import Database, StoreError
-from wardwatch.adapters.store.queries import new_revision, patients_where, request, write_feed_state
+from wardwatch.adapters.store.queries import UPDATE_PATIENT, new_revision, patients_where, request, write_feed_state
 from wardwatch.engine.errors import InputError
 from wardwatch.engine.records import Diagnosis, Location, Record, Registration, Result, linked_patients
 from wardwatch.engine.timeline.readings import Reading

@@ -82,5 +82,5 @@ def _checkpoint(
 
 def _worth_keeping(assessments: Sequence[PanelAssessment]) -> list[PanelAssessment]:
     """Return the assessments that a summary or the watch on drift may use, whatever comes after them."""
-    kept = {each.id for each in (*first_assessments(assessments), *summarized(assessments))}
-    return [each for each in assessments if each.id in kept]
+    kept = {each.id: each for each in (*summarized(assessments), *first_assessments(assessments))}
+    return [kept[each.id] for each in assessments if each.id in kept]

@@ -10,13 +10,12 @@ from sqlalchemy import Connection, bindparam, delete, exists, func, select
 
 from wardwatch.adapters.monitor.checkpoints import HOUR
 from wardwatch.adapters.monitor.collection_times import has_withdrawn_draws
-from wardwatch.adapters.monitor.rescoring import UPDATE_PATIENT
 from wardwatch.adapters.monitor.scoring import Scorer
 from wardwatch.adapters.monitor.stored_charts import RecordReader, Version
 from wardwatch.adapters.store import schema
 from wardwatch.adapters.store.database import Database
 from wardwatch.adapters.store.erasure import erase_idle
-from wardwatch.adapters.store.queries import alerts_where, new_revision, patients_where
+from wardwatch.adapters.store.queries import UPDATE_PATIENT, alerts_where, new_revision, patients_where
 from wardwatch.engine.alerts import Alert
 from wardwatch.engine.records import PRELIMINARY
 from wardwatch.engine.timeline.charts import Chart

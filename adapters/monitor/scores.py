@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, select
 
 from wardwatch.adapters.monitor.checkpoints import Checkpoint
 from wardwatch.adapters.monitor.new_versions import Changes
 from wardwatch.adapters.monitor.page_stops import PageStop
 from wardwatch.adapters.monitor.stored_charts import Version
 from wardwatch.adapters.store import schema
+from wardwatch.adapters.store.lists import is_among
 from wardwatch.engine.alerts import Alert
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.eligibility import Eligibility
@@ -47,9 +48,7 @@ class PatientRow(NamedTuple):
         return self.changed is not None and self.settings_digest is None and self.failure is None
 
 
-_ROWS = select(*(_PATIENTS[name] for name in PatientRow._fields)).where(
-    _PATIENTS.id.in_(bindparam("patients", expanding=True))
-)
+_ROWS = select(*(_PATIENTS[name] for name in PatientRow._fields)).where(is_among(_PATIENTS.id, "patients"))
 
 
 def patient_rows(connection: Connection, patients: Collection[str]) -> dict[str, PatientRow]:

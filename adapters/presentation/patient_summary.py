@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from wardwatch.adapters.presentation.bedside import NO_RISK_MODEL, VitalSigns, critical_values, vital_signs
 from wardwatch.adapters.presentation.wording import band_label, no_panel_reason, percent
 from wardwatch.engine.assessment import PanelAssessment
-from wardwatch.engine.bedside.findings import News2
+from wardwatch.engine.bedside.findings import NO_FINDINGS, News2
 from wardwatch.engine.eligibility import Cohort, eligibility
 from wardwatch.engine.models.manifest import Band
 from wardwatch.engine.timeline.charts import Chart
@@ -161,10 +161,14 @@ def summarize(
 
 
 def summarized(assessments: Sequence[PanelAssessment]) -> list[PanelAssessment]:
-    """Return those of a patient's assessments that a summary may use, whatever comes after them."""
+    """Return, in order, as much of a patient's assessments as a summary may use, whatever comes after them."""
     last_of_model = [each for each in assessments if not each.is_bedside_only][-1:]
     last_with_news2 = [each for each in assessments if each.bedside.news2][-1:]
-    return [*_course(assessments), *last_of_model, *last_with_news2, *assessments[-1:]]
+    course = _course(assessments)
+    # The earlier part of the course shows only its risks.
+    kept = {each.id: replace(each, row=(), inputs={}, warnings=(), bedside=NO_FINDINGS) for each in course}
+    kept |= {each.id: each for each in (*course[-1:], *last_of_model, *last_with_news2, *assessments[-1:])}
+    return [kept[each.id] for each in assessments if each.id in kept]
 
 
 def _of_present_stay(chart: Chart, assessments: Sequence[PanelAssessment]) -> Sequence[PanelAssessment]:

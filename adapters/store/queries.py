@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, bindparam, delete, select, tuple_
+from sqlalchemy import Connection, bindparam, delete, select, tuple_, update
 
 from wardwatch.adapters.presentation.patient_summary import PatientSummary
 from wardwatch.adapters.store import codec, schema
@@ -18,6 +18,7 @@ from wardwatch.engine.records import Location
 decode_alert = msgspec.json.Decoder(Alert).decode
 _SUMMARY = msgspec.json.Decoder(PatientSummary)
 _STATES = schema.model_states.c
+UPDATE_PATIENT = update(schema.patients).where(schema.patients.c.id == bindparam("patient"))
 _MERGED = select(schema.patients.c.id).where(schema.patients.c.merged_into == bindparam("patient"))
 
 

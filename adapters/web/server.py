@@ -5,6 +5,7 @@ import gc
 import signal
 import socket
 import ssl
+import sys
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext
@@ -58,7 +59,7 @@ def serve(monitor: Monitor, *, token: str, announce: Callable[[list[str]], None]
         connections = Connections(http.max_connections)
         server = _http_server(app, http, http_tls, connections)
         _stop_on_signals(server)
-        _spare_the_collector()
+        _tune_for_short_waits()
         announce(addresses)
         monitor.start()
         with asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
@@ -92,13 +93,12 @@ def _http_server(app: FastAPI, settings: Http, tls: ssl.SSLContext | None, conne
     return uvicorn.Server(config)
 
 
-def _spare_the_collector() -> None:
-    """Make full collections of garbage rare and short, since each holds up every message.
-
-    What is loaded by now stays. With Python's own threshold, the work in hand would outlive many young collections.
-    """
+def _tune_for_short_waits() -> None:
+    # A full collection of garbage holds up every message, so it should be rare, and skip all that is loaded by now.
     gc.freeze()
     gc.set_threshold(20_000, 10, 20)
+    # While a long chart is being rebuilt, another thread waits this long after each call to the database.
+    sys.setswitchinterval(0.001)
 
 
 def _stop_on_signals(server: uvicorn.Server) -> None:

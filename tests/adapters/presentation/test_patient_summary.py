@@ -34,8 +34,7 @@ def test_the_assessments_that_are_kept_for_a_summary_are_enough():
 
     def with_few_before(start):
         def only(assessments):
-            kept = {each.id for each in summarized(assessments[:start])}
-            return [each for each in assessments[:start] if each.id in kept] + assessments[start:]
+            return summarized(assessments[:start]) + assessments[start:]
 
         return summary_of(records, only=only)
 
