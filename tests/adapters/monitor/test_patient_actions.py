@@ -20,8 +20,8 @@ HELD = "Dr Rao stopped pages for this stay: comfort care"
 
 
 @pytest.fixture
-def ward(tmp_path):
-    with StoredWard(tmp_path / "ward.db", ward={"quiet_minutes": 10**6}) as ward:
+def ward(database):
+    with StoredWard(database, ward={"quiet_minutes": 10**6}) as ward:
         ward.monitor.receive([Patient("p", "1950-01-15"), Stay("first", "p", ADMITTED, version="1")])
         yield ward
 

@@ -131,6 +131,15 @@ def test_decisions_by_the_api_and_by_command(ward):
     assert re.search(r"low-medium .*Dr Lee stopped pages.*theatre.*NEWS2 3 \(heart rate 135/min\)", lines[-1])
 
 
+def test_a_long_stay_shows_its_last_days_until_the_whole_is_asked_for(tmp_path):
+    sets = [each for hours in range(1, 101) for each in vitals(hours)]
+    with serving(configure(tmp_path, {"model": "news2"})) as (_, client, _):
+        client.post("/fhir", json=bundle([*inpatient("p"), *sets]))
+        latest, whole = (client.get(f"/board/patient?id=p&whole={asked}").text for asked in ("false", "true"))
+    assert [page.count('class="target') for page in (latest, whole)] == [60, 100]
+    assert "Show 40 earlier assessments" in latest
+
+
 @pytest.mark.parametrize("model", ["covid-pooled", "lnlca", "news2"])
 def test_the_terminal_shows_the_latest_findings_under_any_model(model):
     lines = wardwatch("score", "-", "--model", model, stdin=ndjson(RESOURCES)).out.split("\n\n")[1].splitlines()[1:]
