@@ -21,8 +21,9 @@ from wardwatch.engine.timeline.charts import Chart
 from wardwatch.engine.times import UNDATED
 from wardwatch.engine.ward import Ward
 
-# A smaller change of probability is shown as steady.
+# A smaller change of probability, or of a score that is only points, is shown as steady.
 _SMALLEST_CHANGE = 0.02
+_SMALLEST_CHANGE_IN_POINTS = 2
 _COURSE_PANELS = 12
 # From one set of vital signs to the next, even a steep decline can look steady. So a trend spans at least this long.
 _TREND_PERIOD = timedelta(hours=4)
@@ -113,7 +114,8 @@ class PatientSummary(Struct, frozen=True, omit_defaults=True):
         if _is_steady(previous, latest):
             return "steady"
         direction = "up" if latest.rank > previous.rank else "down"
-        return f"{direction} from {previous.words}"
+        is_in_points = previous.probability is None and previous.points is not None
+        return f"{direction} from {previous.points:g}" if is_in_points else f"{direction} from {previous.words}"
 
     @property
     def trend_phrase(self) -> str:
@@ -231,7 +233,7 @@ def _is_steady(previous: Risk, latest: Risk) -> bool:
     if previous.band != latest.band:
         return False
     if previous.probability is None or latest.probability is None:
-        return True
+        return abs((latest.points or 0) - (previous.points or 0)) < _SMALLEST_CHANGE_IN_POINTS
     return abs(latest.probability - previous.probability) < _SMALLEST_CHANGE
 
 

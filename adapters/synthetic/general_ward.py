@@ -25,6 +25,8 @@ class _Story(NamedTuple):
     collapses: bool = False
     # Their last draw has a critical potassium, and nothing else shows it.
     has_high_potassium: bool = False
+    # Their pulse is so slow that it alone calls for a response.
+    has_slow_pulse: bool = False
     # Nobody charts their oxygen or consciousness.
     has_incomplete_sets: bool = False
     # Nobody takes their vital signs on the last day.
@@ -36,7 +38,7 @@ _STORIES = (
     _Story(Course(first=0.1, last=0.1), collapses=True),
     _Story(Course(first=0.6, last=0.15), has_covid=True),
     _Story(Course(first=0.15, last=0.1), has_high_potassium=True),
-    _Story(Course(first=0.3, last=0.05)),
+    _Story(Course(first=0.1, last=0.05), has_slow_pulse=True),
     _Story(Course(first=0.2, last=0.52)),
     _Story(Course(first=0.2, last=0.25), has_incomplete_sets=True),
     _Story(Course(first=0.3, last=0.25), is_overlooked=True),
@@ -47,13 +49,14 @@ _STORIES = (
 )
 _COVID = "840539006"
 _POTASSIUM = "2823-3"
+_PULSE = "8867-4"
 _OXYGEN_FLOW = "3151-8"
 _GCS = "9269-2"
 _VITAL_SIGNS = (
     Measurement("9279-1", "/min", well=15, ill=32, spread=0.05, decimals=0),  # respiratory rate
     Measurement("59408-5", "%", well=98, ill=89, spread=0.005, decimals=0),  # SpO2
     Measurement("8480-6", "mm[Hg]", well=134, ill=94, spread=0.03, decimals=0),  # systolic pressure
-    Measurement("8867-4", "/min", well=70, ill=126, spread=0.04, decimals=0),  # pulse
+    Measurement(_PULSE, "/min", well=70, ill=126, spread=0.04, decimals=0),
     Measurement("8310-5", "Cel", well=36.6, ill=38.6, spread=0.004, decimals=1),  # temperature
 )
 _CHARTED = {_GCS, *(sign.loinc for sign in _VITAL_SIGNS)}
@@ -144,12 +147,13 @@ def _rounds(story: _Story, until: timedelta) -> Iterator[tuple[timedelta, float]
             if elapsed > _TREATED:
                 severity *= 0.5 ** ((elapsed - _TREATED) / _RECOVERY_HALF_LIFE)
         yield elapsed, severity
-        elapsed += timedelta(hours=1 if severity >= _OBSERVED_HOURLY else 4)
+        elapsed += timedelta(hours=1 if severity >= _OBSERVED_HOURLY or story.has_slow_pulse else 4)
 
 
 def _observations(story: _Story, severity: float, random: Random) -> Iterator[tuple[str, float, str]]:
     for sign in _VITAL_SIGNS:
-        yield sign.loinc, value_at(sign, severity, deviation=random.gauss(0, 1)), sign.unit
+        value = value_at(sign, severity, deviation=random.gauss(0, 1))
+        yield sign.loinc, 38 if story.has_slow_pulse and sign.loinc == _PULSE else value, sign.unit
     if not story.has_incomplete_sets:
         yield _OXYGEN_FLOW, 4 if severity >= _ON_OXYGEN else 0, "L/min"
         yield _GCS, 14 if severity >= _CONFUSED else 15, "{score}"

@@ -25,8 +25,12 @@ def test_a_trend_spans_hours_however_often_the_signs_are_taken():
         for step in range(96)
     )
     summary = summary_of(each for one_set in sets for each in one_set)
-    assert summary.trend == "up from low"
+    assert summary.trend == "up from 3"
     assert summary.course[0].time == at(4)
+
+
+def test_news2_can_rise_within_a_band():
+    assert summary_of([*observed(0), *observed(6, heart_rate=115, respiratory_rate=22)]).trend == "up from 0"
 
 
 def test_the_assessments_that_are_kept_for_a_summary_are_enough():
