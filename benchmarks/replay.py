@@ -14,18 +14,23 @@ from wardwatch.training.replay.burden import Replay
 
 ADMISSION = datetime(2021, 3, 1, 6, tzinfo=UTC)
 VITAL_SIGNS = {"heart_rate": 95, "respiratory_rate": 22, "systolic_bp": 115, "spo2": 93, "temperature": 37.6}
+SETTLED = {"heart_rate": 75, "respiratory_rate": 16, "systolic_bp": 125, "spo2": 97, "temperature": 37.0}
 LABS = {"crp": 90, "ldh": 380, "lymphocytes_abs": 0.8, "urea_nitrogen": 28, "creatinine": 1.2, "platelets": 190}
 
 
 def stay(patient, days, between_vital_signs):
-    """Yield one stay with daily labs, which are reported an hour late, and which are bad for two days in six."""
+    """Yield one stay whose NEWS2 calls for a response for six hours in twelve.
+
+    Its daily labs are reported an hour late, and are bad for two days in six.
+    """
     generator = random.Random(patient)
     end = ADMISSION + timedelta(days=days)
     yield Patient(patient, "1948-05-01", "male")
     yield Stay(f"{patient}-stay", patient, ADMISSION, end, finished=True)
     for step in range((end - ADMISSION) // between_vital_signs):
         time = ADMISSION + step * between_vital_signs
-        for name, usual in VITAL_SIGNS.items():
+        is_settled = (time - ADMISSION) // timedelta(hours=6) % 2
+        for name, usual in (SETTLED if is_settled else VITAL_SIGNS).items():
             yield Result(
                 patient, time, name, round(usual * generator.uniform(0.98, 1.02), 1), id=f"{patient}{step}{name}"
             )

@@ -35,14 +35,15 @@ def budget_advice(replay: Replay, policy: AlertPolicy, budget: float) -> Advice:
         return Advice([f"{within}, set {_in_words(choice, replay)}"], choice)
     others = [source for source in policy.raised_by if source != "risk"]
     rate = replay.burden(raised_only_by(others, policy)).alerts_per_100_patient_days if others else 0
-    if not rate > budget:
-        return Advice([f"{within}, there is no threshold: even 0.99 sends more."])
+    lines = [f"{within}, there is no threshold: even 0.99 sends more."]
+    if not rate > 0:
+        return Advice(lines)
     sending = [source for source in others if replay.burden(raised_only_by([source], policy)).alerts]
     names = " and ".join(_IN_WORDS[source] for source in sending)
-    lines = [
-        f"{within}, there is no threshold: {names} alone would send {rate:.1f}, and a threshold is only for the risk. "
-        "Raise the budget, or choose what pages where with `units` under [alerts]."
-    ]
+    lines.append(
+        f"A threshold is only for the risk, and {names} alone would send {rate:.1f}. Raise the budget, or choose what "
+        "pages where with `units` under [alerts]."
+    )
     if alone := _choice(replay, raised_only_by(["risk"], policy), budget):
         del alone.settings["raised_by"]
         lines.append(f"To hold only the risk's own alerts to that budget, set {_in_words(alone, replay)}")

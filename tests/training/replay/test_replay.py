@@ -123,7 +123,7 @@ def test_a_budget_counts_every_alert_and_says_when_news2_alone_overspends_it(rep
     assert replayed(budget=25)["within_budget"]["burden"]["alerts"] == 2
     figures = replayed(budget=5)
     assert figures["within_budget"] is None
-    assert "there is no threshold: NEWS2 alone would send 20.0" in " ".join(figures["verdict"])
+    assert "only for the risk, and NEWS2 alone would send 20.0" in " ".join(figures["verdict"])
     assert figures["risk_alone_within_budget"]["burden"]["alerts"] == 0
 
 
