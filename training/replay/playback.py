@@ -7,24 +7,26 @@ stays are played side by side, so that their windows are one batch for the timel
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import accumulate, groupby
 from operator import attrgetter
 from typing import NamedTuple
 
 from wardwatch.engine.assessment import PanelAssessment
 from wardwatch.engine.assessment_table import AssessmentTable
-from wardwatch.engine.records import Record
 from wardwatch.engine.timeline.artefacts import CONFIRMED_AFTER
 from wardwatch.engine.timeline.charts import Chart
+from wardwatch.engine.timeline.filing import Charts
+from wardwatch.engine.timeline.panels import PanelTable
 from wardwatch.engine.timeline.readings import Reading
+from wardwatch.engine.timeline.triggers import VITAL_SIGNS_SPAN
 from wardwatch.engine.times import UNDATED, microseconds
 from wardwatch.engine.ward import Ward
 from wardwatch.training.data.episodes import Episode
 from wardwatch.training.replay.arrivals import Feed
 from wardwatch.training.replay.evidence import FinalEvidence, PastEvidence, ReadingLog
-from wardwatch.training.replay.stay import ReplayedStay, View
-from wardwatch.training.replay.window import EARLIEST, LATEST, PanelSpans, Window, before
+from wardwatch.training.replay.stay import LATEST, ReplayedStay, View
+from wardwatch.training.replay.window import Arrived
 
 
 class _Step(NamedTuple):
@@ -52,10 +54,11 @@ class Playback:
         self.feed = feed
         self._ward = ward
         self._episode = episode
-        self._window = Window(ward.timeline)
+        self._arrived = Arrived(ward.timeline, chart, feed.arrivals)
+        self._longest_panel = timedelta(microseconds=max(ward.timeline.panel_span, VITAL_SIGNS_SPAN))
         table = ward.table(chart.batch)
-        self._final = list(self._assessments(table, chart, since=EARLIEST))
-        self._final_panels = PanelSpans.of(table.panels, chart)
+        self._final = list(self._assessments(table, chart, since=UNDATED))
+        self._final_panel_times = _panel_times(table.panels, chart)
         self._final_evidence = FinalEvidence(chart, {arrival.entry.id for arrival in feed.arrivals})
         self._log = ReadingLog()
         self._trajectory: list[PanelAssessment] = []
@@ -65,49 +68,52 @@ class Playback:
         """Play on to the next step that needs its own chart, and return it. Return None at the end of the stay."""
         for step in self._steps:
             self._note_silence(until=step.now)
-            if not step.is_start_of_final_chart or any(self._final_panels.starts_across(step.collected_until)):
+            if not step.is_start_of_final_chart or self._is_filling(step.collected_until):
                 return step
-            since = before(step.changed_from, self._window.longest_panel)
-            self._window.panels.update(self._final_panels, since, until=step.collected_until)
+            since = step.changed_from - self._longest_panel
             start = bisect_left(self._final, since, key=_time_of)
             stop = bisect_right(self._final, step.collected_until, key=_time_of)
             self._add_view(step, since, self._final[start:stop])
         self._note_silence(until=self.stay.end)
         return None
 
+    def _is_filling(self, time: datetime) -> bool:
+        """Say whether a panel of the final chart has results both up to a time and after it."""
+        firsts, lasts = self._final_panel_times
+        return bisect_right(firsts, microseconds(time)) > bisect_right(lasts, microseconds(time))
+
     def _each_step(self) -> Iterator[_Step]:
         batches = [(now, list(own)) for now, own in groupby(self.feed.arrivals, key=attrgetter("time"))]
         earliest = [min(arrival.first_collected for arrival in arrivals) for _, arrivals in batches]
         still_to_come = list(accumulate(reversed(earliest), min, initial=LATEST))[::-1]
-        last_measured = EARLIEST
-        collected_until = EARLIEST
+        last_measured = UNDATED
+        collected_until = UNDATED
         changed_from = LATEST
         for position, (now, arrivals) in enumerate(batches):
             if now > self.stay.end:
                 return
             changed_from = min(changed_from, earliest[position])
             for arrival in arrivals:
-                self._window.add(arrival)
+                self._arrived.add(arrival)
                 collected_until = max(collected_until, arrival.last_collected)
                 if arrival.analyte and arrival.analyte.is_measurement:
                     last_measured = max(last_measured, arrival.last_collected)
             # What was collected after the last panel waits for the next one.
             if changed_from <= last_measured:
-                # A result of a linked patient may be in either chart, so none counts as final.
-                final_before = still_to_come[position + 1] if self.feed.stands_alone else UNDATED
-                yield _Step(now, changed_from, collected_until, final_before)
+                yield _Step(now, changed_from, collected_until, final_before=still_to_come[position + 1])
                 changed_from = LATEST
 
-    def records(self, step: _Step) -> list[Record]:
-        """Return the records that a step needs. A panel that it changes may have begun two panels' spans before."""
-        since = before(step.changed_from, 2 * self._window.longest_panel)
-        return [*self.feed.background, *self._window.results_for(since)]
+    def add_records(self, step: _Step, charts: Charts) -> None:
+        """Add the records that a step needs to some charts. A panel that it changes may have ended a span before."""
+        last_final = step.final_before - datetime.resolution
+        window = self._arrived.window_for(min(step.changed_from - self._longest_panel, last_final))
+        charts.add([*self.feed.background, *self._arrived.within(window)])
+        charts.add_draws(self.patient, window.draws)
 
     def take(self, step: _Step, chart: Chart) -> None:
-        """Add the view of a step, given the chart of its `records`."""
-        since = before(step.changed_from, self._window.longest_panel)
+        """Add the view of a step, given the chart of its records."""
+        since = step.changed_from - self._longest_panel
         table = self._ward.table(chart.batch)
-        self._window.panels.update(PanelSpans.of(table.panels, chart), since)
         if not step.is_start_of_final_chart:
             self._log.update(_readings_since(step.changed_from, chart))
         self._add_view(step, since, list(self._assessments(table, chart, since)))
@@ -163,6 +169,17 @@ def _time_of(assessment: PanelAssessment) -> datetime:
     return assessment.time or UNDATED
 
 
+def _panel_times(panels: PanelTable, chart: Chart) -> tuple[list[int], list[int]]:
+    """Return the first times of a chart's panels of every kind, and their last times, each in order."""
+    firsts: list[int] = []
+    lasts: list[int] = []
+    for groups, _ in panels.groupings:
+        own = slice(*groups.patient.searchsorted((chart.position, chart.position + 1)).tolist())
+        firsts += groups.first[own].tolist()
+        lasts += groups.last[own].tolist()
+    return sorted(firsts), sorted(lasts)
+
+
 def _readings_since(since: datetime, chart: Chart) -> list[Reading]:
     table = chart.batch.table
     rows = chart.batch.rows_of(chart.position)
@@ -195,7 +212,7 @@ def _play_together(ward: Ward, playbacks: list[Playback]) -> None:
         playbacks = list(steps)
         charts = ward.charts.emptied()
         for playback, step in steps.items():
-            charts.add(playback.records(step))
+            playback.add_records(step, charts)
         batch = charts.batch([each.patient for each in playbacks])
         for (playback, step), chart in zip(steps.items(), batch, strict=True):
             playback.take(step, chart)

@@ -1,7 +1,7 @@
 """One stay as the ward saw it from moment to moment."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -12,7 +12,8 @@ from wardwatch.engine.records import Record
 from wardwatch.engine.site import Site
 from wardwatch.engine.timeline.charts import Chart
 from wardwatch.training.replay.moves import Move, moves_in
-from wardwatch.training.replay.window import LATEST
+
+LATEST = datetime.max.replace(tzinfo=UTC)
 
 
 class View(NamedTuple):

@@ -18,7 +18,7 @@ from wardwatch.engine.timeline.filing import Charts
 from wardwatch.training.data.history import History, load_history
 from wardwatch.training.replay.alerting import ObservedStay
 from wardwatch.training.replay.burden import Replay
-from wardwatch.training.replay.playback import Playback
+from wardwatch.training.replay.window import Arrived
 
 ADMISSION = datetime(2021, 3, 1, tzinfo=UTC)
 SHORT_WINDOWS = Site(windows={"lab_hours": 10, "vital_hours": 4})
@@ -108,13 +108,13 @@ def test_a_window_pages_as_the_whole_chart_does(trigger):
 @pytest.mark.parametrize("trigger", MODELS)
 def test_the_results_that_are_read_grow_as_the_stay_does(trigger, monkeypatch):
     sizes = []
-    records = Playback.records
+    within = Arrived.within
 
-    def counted(playback, step):
-        sizes.append(len(records(playback, step)))
-        return records(playback, step)
+    def counted(arrived, window):
+        sizes.append(len(list(within(arrived, window))))
+        return within(arrived, window)
 
-    monkeypatch.setattr(Playback, "records", counted)
+    monkeypatch.setattr(Arrived, "within", counted)
     totals = []
     for days in (4, 8):
         charts = Charts(SHORT_WINDOWS)
