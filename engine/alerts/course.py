@@ -1,6 +1,6 @@
 """A patient's course as the alert policy sees it: observations and departures, in order of time."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -185,6 +185,13 @@ class Course:
             # An order that is filled many times gives one source to many panels, and so identifies none.
             if len(holders := self._by_source.get(source, [])) == 1:
                 return holders[0]
+        # A panel that has become part of a later one lives on there, although another may be nearer in time.
+        panel = set(alert.baseline.panel if alert.baseline else ())
+        first = bisect_left(self._times, alert.time)
+        for later in self.observations[first : bisect_right(self._times, alert.time + self.panel_span)]:
+            inputs = later.assessment.inputs | later.assessment.bedside.inputs
+            if any(given.source in panel for given in inputs.values()):
+                return later
         return self.at(alert.time, within=self.panel_span)
 
     @cached_property

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from wardwatch.engine.alerts.alert import Alert
 from wardwatch.engine.alerts.carry_over import carried_over
-from wardwatch.engine.alerts.concerns import after_correction, calls_of
+from wardwatch.engine.alerts.concerns import after_correction, calls_of, last_measured
 from wardwatch.engine.alerts.course import CLOCK_SKEW, Course, Observation, panel_sources
 from wardwatch.engine.alerts.drivers import is_abnormal
 from wardwatch.engine.alerts.paging import as_untold, with_page
@@ -134,7 +134,7 @@ def change_in_cause(alert: Alert, course: Course, retracted: Collection[str], no
         return "none"
     is_dated_ahead = alert.time > now + CLOCK_SKEW
     if alert.baseline and alert.baseline.cause:
-        is_changed = alert.baseline.cause != course.evidence.digest_of(alert.evidence, alert.time)
+        is_changed = alert.baseline.cause != _digest_of_cause(alert, course)
     else:
         is_gone = course.cause_of(alert) is None and (
             is_dated_ahead or not any(map(course.evidence.stands, alert.evidence))
@@ -146,16 +146,34 @@ def change_in_cause(alert: Alert, course: Course, retracted: Collection[str], no
     return "refused" if not is_dated_ahead and any(map(course.evidence.is_refused, alert.evidence)) else "corrected"
 
 
+def _digest_of_cause(alert: Alert, course: Course) -> str:
+    """A concern's values may be later than the alert, if it took them in or its own panel has gone."""
+    concerns = alert.baseline.concerns if alert.baseline else ()
+    return course.evidence.digest_of(alert.evidence, max([alert.time, *map(last_measured, concerns)]))
+
+
 def _withdrawing(context: Context, alerts: Sequence[Alert], course: Course, changes: dict[str, Change]) -> list[Alert]:
     """Withdraw the alerts whose cause a correction has removed. A panel that only fills in lower withdraws nothing."""
     checked: list[Alert] = []
     is_last = True
     for alert in reversed(alerts):
-        if changes[alert.id] == "corrected" and not _still_has_cause(context, alert, course, is_last):
-            alert = replace(alert, state="withdrawn")
+        if changes[alert.id] == "corrected":
+            has_cause = _still_has_cause(context, alert, course, is_last)
+            alert = _as_corrected(context, alert, course) if has_cause else replace(alert, state="withdrawn")
         is_last = is_last and alert.state == "withdrawn"
         checked.append(alert)
     return checked[::-1]
+
+
+def _as_corrected(context: Context, alert: Alert, course: Course) -> Alert:
+    """Return an alert without those of its reasons that a correction has removed."""
+    if not (alert.baseline and alert.baseline.concerns):
+        return alert
+    cause = course.cause_of(alert)
+    concerns = after_correction(context.bedside, alert.baseline.concerns, cause, course.evidence)
+    if not _risk_still_has_cause(context, alert, cause):
+        alert = without_risk(alert)
+    return with_concerns(context, alert, concerns)
 
 
 def _still_has_cause(context: Context, alert: Alert, course: Course, is_last: bool) -> bool:
@@ -204,12 +222,7 @@ def resumed(
         return AlertState(alert=alert, cause=cause)
     if cause and change != "refused":
         alert = replace(alert, assessment=cause.assessment.id, time=cause.time)
-    if change == "corrected" and alert.baseline and alert.baseline.concerns:
-        concerns = after_correction(context.bedside, alert.baseline.concerns, cause, course.evidence)
-        if concerns and not _risk_still_has_cause(context, alert, cause):
-            alert = without_risk(alert)
-        alert = with_concerns(context, alert, concerns)
-    elif history_until and alert.baseline and alert.baseline.concerns:
+    if history_until and alert.baseline and alert.baseline.concerns:
         # After a merge it holds the concerns of both records' alerts, and must list them.
         alert = with_concerns(context, alert, alert.baseline.concerns)
     return AlertState(
@@ -329,7 +342,7 @@ def _noting_evidence(policy: AlertPolicy, alert: Alert, course: Course) -> Alert
     recovery = ""
     if alert.closed_after and alert.resolved_by == "recovery":
         recovery = course.evidence.digest_between(alert.time, alert.closed_after)
-    digest = course.evidence.digest_of(alert.evidence, alert.time)
+    digest = _digest_of_cause(alert, course)
     return replace(alert, baseline=replace(baseline, cause=digest, recovery=recovery))
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from wardwatch.engine.alerts import concerns as bedside
-from wardwatch.engine.alerts.alert import Alert, Concern, Source
+from wardwatch.engine.alerts.alert import Alert, Baseline, Concern, Source
 from wardwatch.engine.alerts.course import CLOCK_SKEW, Observation
 from wardwatch.engine.alerts.drivers import main_drivers
 from wardwatch.engine.alerts.raising import highest_band, new_alert, with_concerns, with_risk, without_risk
@@ -192,16 +192,24 @@ def _raised(context: Context, state: AlertState, seen: Observation, news: tuple[
         next_number=state.next_number + 1,
     )
     for earlier in context.withdrawn.get(seen, ()):
-        if earlier.baseline and earlier.baseline.model == seen.model and earlier.number > (last.number if last else 0):
+        if earlier.number > (last.number if last else 0) and _shares_a_reason(earlier, baseline, seen):
             return _brought_back(context, replace(raised, next_number=state.next_number), earlier, seen)
     return raised
+
+
+def _shares_a_reason(withdrawn: Alert, new: Baseline, seen: Observation) -> bool:
+    old = withdrawn.baseline
+    if old is None or old.model != seen.model:
+        return False
+    shared = {concern.key for concern in old.concerns} & {concern.key for concern in new.concerns}
+    return bool(shared) or (old.has_risk and new.has_risk)
 
 
 def _brought_back(context: Context, raised: AlertState, withdrawn: Alert, seen: Observation) -> AlertState:
     """Return the state with a withdrawn alert in place of a new one. It holds nothing that the new one would not."""
     baseline = baseline_of(withdrawn)
-    current = {concern.key for concern in raised.concerns}
-    concerns = tuple(concern for concern in baseline.concerns if concern.key in current)
+    values = {concern.key: concern.values for concern in raised.concerns}
+    concerns = tuple(replace(each, values=values[each.key]) for each in baseline.concerns if each.key in values)
     holds_risk = baseline.has_risk and raised.holds_risk
     alert = replace(withdrawn, state="open", time=seen.time, closed_after=None, resolved_by=None)
     if baseline.concerns or not holds_risk:

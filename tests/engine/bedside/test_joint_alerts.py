@@ -182,6 +182,26 @@ def test_a_retraction_withdraws_only_its_own_part():
     assert bed.retract(3, COLLAPSE) == ["withdrawn", "withdrawn"]
 
 
+@pytest.mark.parametrize(
+    "deliveries",
+    [
+        [(0, news2(10)), (90, {"potassium": 6.6}), (90.3, {"potassium": 6.6})],
+        [(0, NORMAL), (0.05, {"potassium": 6.6}), (1, risk(70))],
+        [(0, WELL), (34, risk(30)), (34.3, {"potassium": 8})],
+        [(1, {"potassium": 6.6}), (0.3, {"potassium": 2})],
+        [(0, {"potassium": 8}), (0.3, {"potassium": 8}), (3, news2(5))],
+    ],
+    ids=["repeated in its panel", "absorbed by a later panel", "beside a rise", "on both sides", "superseded"],
+)
+def test_no_alert_outlives_the_retraction_of_all_its_results(deliveries):
+    bed = Bed()
+    for hours, values in deliveries:
+        bed.labs(hours, values)
+    for hours, values in deliveries:
+        bed.retract(hours, values)
+    assert {alert.state for alert in bed.alerts} == {"withdrawn"}
+
+
 def test_a_corrected_recovery_brings_the_same_alert_back():
     bed = Bed()
     assert sets(bed, 6, 0, 0, 0) == ["resolved"]
