@@ -11,6 +11,7 @@ import os
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
@@ -149,6 +150,8 @@ def send(port, clock, messages, senders, rate):
     At a set rate, a wait counts from when the message was due, so that falling behind is not hidden.
     """
     waits = {}
+    # One patient's messages do not overtake each other.
+    in_order = defaultdict(asyncio.Lock)
     remaining = enumerate(messages)
     began = time.perf_counter()
 
@@ -157,9 +160,10 @@ def send(port, clock, messages, senders, rate):
         for number, sent in remaining:
             due = began + number / rate if rate else time.perf_counter()
             await asyncio.sleep(due - time.perf_counter())
-            clock.value = max(clock.value, sent.time.timestamp())
-            writer.write(b"\x0b" + sent.message + b"\x1c\r")
-            await mllp_answer(reader)
+            async with in_order[sent.patient]:
+                clock.value = max(clock.value, sent.time.timestamp())
+                writer.write(b"\x0b" + sent.message + b"\x1c\r")
+                await mllp_answer(reader)
             waits[sent] = time.perf_counter() - due
         writer.close()
 

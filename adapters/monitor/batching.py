@@ -7,13 +7,14 @@ waiting. So a lone message waits for nothing, and rounds grow with the load.
 import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from time import monotonic
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 # A round that takes longer than this, as when it waits for a lock, holds up only those who are in it.
-_LONGEST_WAIT_SECONDS = 1
+_LONGEST_ROUND_SECONDS = 1
 
 
 @dataclass(eq=False)
@@ -35,6 +36,7 @@ class Batcher(Generic[Item, Outcome]):
         self._changing = threading.Lock()
         self._waiting: list[_Caller[Item, Outcome]] = []
         self._is_busy = False
+        self._round_began = monotonic()
 
     def submit(self, item: Item, keys: Collection[str]) -> Outcome | None:
         """Return an item's outcome, or None if the caller must do the work alone. No round holds a key twice.
@@ -46,12 +48,12 @@ class Batcher(Generic[Item, Outcome]):
             self._waiting.append(caller)
             if not self._is_busy:
                 self._start_round()
-        if not caller.woken.wait(_LONGEST_WAIT_SECONDS):
+        while not caller.woken.wait(_LONGEST_ROUND_SECONDS):
+            # A queue that is long and moving is no reason to leave, since working alone would only make it slower.
             with self._changing:
-                if caller in self._waiting:
+                if caller in self._waiting and monotonic() - self._round_began >= _LONGEST_ROUND_SECONDS:
                     self._waiting.remove(caller)
                     return None
-            caller.woken.wait()
         if caller.round_to_run:
             self._run(caller.round_to_run)
         return caller.outcome
@@ -67,6 +69,7 @@ class Batcher(Generic[Item, Outcome]):
             taken.update(caller.keys)
         self._waiting = [caller for caller in self._waiting if caller not in callers]
         self._is_busy = bool(callers)
+        self._round_began = monotonic()
         if callers:
             callers[0].round_to_run = callers
             callers[0].woken.set()

@@ -4,6 +4,7 @@ The work is done first, without a lock. The transaction only checks that nothing
 """
 
 import logging
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -37,6 +38,8 @@ log = logging.getLogger(__name__)
 PATIENTS_AT_ONCE = 25
 # A message with more records than this does not share a transaction with others.
 _MOST_RECORDS_TO_SHARE = 200
+# Each message that is stored alone may hold a long stay's whole chart in memory.
+_MOST_ALONE = 4
 LOCATIONS_CHANGED = "locations changed"
 _LONGEST_IDS = 2000
 # How often a transaction is worked out without a lock, if others change its patients each time.
@@ -80,6 +83,7 @@ class Intake:
         self._clock = clock
         self._validator = scorer.validator
         self._batcher = Batcher(self._take_together, most=PATIENTS_AT_ONCE)
+        self._room_alone = threading.Semaphore(_MOST_ALONE)
         # Why the last records could not be stored, where the database is not to blame.
         self.fault = ""
 
@@ -101,9 +105,10 @@ class Intake:
             if not (is_history or as_of or feed_state) and (keys := _keys_for_sharing(records)):
                 touched = self._batcher.submit(records, keys)
             if touched is None:
-                touched = self._take_alone(
-                    records, is_history=is_history, is_current=as_of is not None, feed_state=feed_state or {}
-                )
+                with self._room_alone:
+                    touched = self._take_alone(
+                        records, is_history=is_history, is_current=as_of is not None, feed_state=feed_state or {}
+                    )
         except (InputError, StoreError):
             raise
         except Exception as error:

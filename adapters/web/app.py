@@ -1,6 +1,5 @@
 """Puts the routes together."""
 
-from concurrent.futures import Executor
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -22,12 +21,13 @@ from wardwatch.adapters.web.openapi import with_errors_and_security
 from wardwatch.adapters.web.patients import patient_routes
 from wardwatch.adapters.web.scoring import ModelRegistry, add_scoring_route
 from wardwatch.adapters.web.ward import ward_routes
+from wardwatch.adapters.web.writers import Writers
 
 # FastAPI's traces would hold addresses, and so patients' ids.
 _NO_TELEMETRY: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
 
 
-def create_app(monitor: Monitor, token: str, metrics: Metrics, writers: Executor, notice: str = "") -> FastAPI:
+def create_app(monitor: Monitor, token: str, metrics: Metrics, writers: Writers, notice: str = "") -> FastAPI:
     """Return the whole HTTP application.
 
     `token` has every right, and every page shows the `notice`. What a feed sends is stored by the `writers`, so that

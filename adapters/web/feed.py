@@ -1,9 +1,8 @@
 """The routes that take results in."""
 
 import codecs
-from asyncio import get_running_loop
 from collections import Counter
-from concurrent.futures import Executor
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
@@ -21,6 +20,7 @@ from wardwatch.adapters.web.access import needs
 from wardwatch.adapters.web.bodies import FHIR_JSON, Issue, decode_json, is_xml, operation_outcome, read_body, read_fhir
 from wardwatch.adapters.web.metrics import Metrics
 from wardwatch.adapters.web.openapi import request_body
+from wardwatch.adapters.web.writers import Writers
 from wardwatch.engine.records import WITHDRAWN, Deletion, Diagnosis, Record, Result
 from wardwatch.engine.timeline.validation import ResultValidator
 
@@ -43,14 +43,14 @@ class _TypeAndId(msgspec.Struct):
 class _FhirReceiver:
     """Stores what a FHIR sender pushes, and tells it what became of that."""
 
-    def __init__(self, monitor: Monitor, metrics: Metrics, writers: Executor) -> None:
+    def __init__(self, monitor: Monitor, metrics: Metrics, writers: Writers) -> None:
         self._monitor = monitor
         self._metrics = metrics
         self._writers = writers
         self._validator = ResultValidator(monitor.settings)
 
     async def receive(self, body: bytes, history: bool = False) -> Response:
-        return await get_running_loop().run_in_executor(self._writers, self._store, body, history)
+        return await self._writers.run(partial(self._store, history=history), body)
 
     async def withdraw(self, resource_type: str, resource_id: str) -> Response:
         """Take a deletion as the Bundle that would say the same, so that there is one way to read it."""
@@ -98,7 +98,7 @@ class _FhirReceiver:
         return [Issue("warning", "value", f"{count} not used: {reason}") for reason, count in commonest]
 
 
-def feed_routes(monitor: Monitor, metrics: Metrics, writers: Executor) -> APIRouter:
+def feed_routes(monitor: Monitor, metrics: Metrics, writers: Writers) -> APIRouter:
     """Return the routes under /fhir and /hl7v2. What they are sent is stored by the `writers`."""
     router = APIRouter(dependencies=[Depends(needs("write"))], tags=["Feed"])
     receiver = _FhirReceiver(monitor, metrics, writers)
@@ -139,7 +139,7 @@ def feed_routes(monitor: Monitor, metrics: Metrics, writers: Executor) -> APIRou
     async def message(request: Request) -> Response:
         """Takes one HL7 v2 message, and answers with its ACK."""
         body = await read_body(request, max_bytes)
-        answer = await get_running_loop().run_in_executor(writers, monitor.receive_hl7, body)
+        answer = await writers.run(monitor.receive_hl7, body)
         metrics.count_hl7_answer(answer)
         return Response(answer.ack, _http_status(answer), media_type=_HL7_MEDIA_TYPE)
 

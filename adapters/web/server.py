@@ -7,8 +7,7 @@ import socket
 import ssl
 import sys
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext
+from contextlib import AbstractAsyncContextManager, ExitStack, closing, nullcontext
 
 import uvicorn
 from fastapi import FastAPI
@@ -24,10 +23,8 @@ from wardwatch.adapters.settings import Http, Mllp
 from wardwatch.adapters.web.app import create_app
 from wardwatch.adapters.web.metrics import Metrics
 from wardwatch.adapters.web.protocol import limited_protocol
+from wardwatch.adapters.web.writers import Writers
 from wardwatch.engine.errors import SettingsError
-
-# Most of them wait while one stores their messages together.
-_WRITER_THREADS = 32
 
 
 def serve(monitor: Monitor, *, token: str, announce: Callable[[list[str]], None], notice: str = "") -> None:
@@ -45,7 +42,7 @@ def serve(monitor: Monitor, *, token: str, announce: Callable[[list[str]], None]
     metrics = Metrics(monitor)
     with ExitStack() as stack:
         stack.callback(monitor.stop)
-        writers = stack.enter_context(ThreadPoolExecutor(_WRITER_THREADS))
+        writers = stack.enter_context(closing(Writers()))
 
         http_socket = stack.enter_context(open_port(http, monitor.settings.ward.port))
         addresses = [address_of(http_socket, http, "http")]
@@ -66,11 +63,11 @@ def serve(monitor: Monitor, *, token: str, announce: Callable[[list[str]], None]
             runner.run(_serve_both(server, http_socket, connections, serving_mllp))
 
 
-def _mllp_listener(monitor: Monitor, settings: Mllp, metrics: Metrics, writers: Executor) -> MllpListener:
+def _mllp_listener(monitor: Monitor, settings: Mllp, metrics: Metrics, writers: Writers) -> MllpListener:
     async def store(frame: Frame) -> Answer:
         if frame.error:
             return refusal(frame.data, monitor.settings, monitor.clock(), frame.error)
-        return await asyncio.get_running_loop().run_in_executor(writers, monitor.receive_hl7, frame.data)
+        return await writers.run(monitor.receive_hl7, frame.data)
 
     return MllpListener(settings, store=store, on_answer=metrics.count_hl7_answer)
 

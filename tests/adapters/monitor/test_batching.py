@@ -1,7 +1,7 @@
 """Messages that come together share a transaction, and none is held up or spoilt by another."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from long_stay import LABS, Hl7Feed, deliver, eventful_stay, time_at, values_at
@@ -30,7 +30,7 @@ def send_together(ward, messages):
 
 @pytest.fixture(autouse=True)
 def _patience(monkeypatch):
-    monkeypatch.setattr(batching, "_LONGEST_WAIT_SECONDS", 60)
+    monkeypatch.setattr(batching, "_LONGEST_ROUND_SECONDS", 60)
 
 
 def stored(ward):
@@ -101,3 +101,20 @@ def test_a_round_holds_no_key_twice_and_keeps_the_order_of_each():
         may_end.set()
         assert [each.result() for each in outcomes] == items
     assert rounds == [["first"], ["a", "c", "d"], ["ab", "e"], ["b"]]
+
+
+def test_a_caller_leaves_a_round_that_is_stuck_and_not_a_queue_that_is_moving(monkeypatch):
+    now = [0]
+    monkeypatch.setattr(batching, "monotonic", lambda: now[0])
+    monkeypatch.setattr(batching, "_LONGEST_ROUND_SECONDS", 0.01)
+    may_end = threading.Event()
+    batcher = Batcher(lambda items: may_end.wait(60) and items, most=1)
+    with ThreadPoolExecutor(2) as callers:
+        first = callers.submit(batcher.submit, "first", "a")
+        wait_for(lambda: batcher._is_busy)
+        second = callers.submit(batcher.submit, "second", "b")
+        assert not wait([second], timeout=0.2).done
+        now[0] = 1
+        assert second.result(timeout=60) is None
+        may_end.set()
+        assert first.result() == "first"

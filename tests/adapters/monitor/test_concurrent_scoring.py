@@ -34,7 +34,7 @@ def interrupt_scoring(monkeypatch, interruptions):
         return rescoring
 
     monkeypatch.setattr(Rescorer, "prepare", slowly)
-    monkeypatch.setattr(batching, "_LONGEST_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(batching, "_LONGEST_ROUND_SECONDS", 0.05)
 
 
 def test_a_slow_patient_does_not_delay_another(ward, monkeypatch):
