@@ -30,6 +30,8 @@ class Concern(Struct, frozen=True, omit_defaults=True):
     band: Band = "low"
     told: float = 0.0
     best: float = 0.0
+    # On a monitor, the highest level since a time. It becomes the best once an hour has passed.
+    recent_worst: tuple[float, datetime] | None = None
     # Since when, and in how many measurements in a row, it has not called for an alert.
     better_since: datetime | None = None
     times_better: int = 0

@@ -1,7 +1,7 @@
 """The part of NEWS2 and of critical values in an alert: when each calls for one, worsens, and is over."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
@@ -18,6 +18,7 @@ from wardwatch.engine.timeline.inputs import Input, direction_of
 from wardwatch.engine.times import UNDATED
 
 CRITICAL_BAND: Band = "high"
+_MONITORED_BEST_LASTS = timedelta(hours=1)
 
 
 class Severity(NamedTuple):
@@ -70,7 +71,7 @@ def as_told(rules: BedsideRules, concern: Concern) -> Concern:
         # A relapse has broken off any recovery.
         concern = replace(concern, better_since=None, times_better=0)
     band = severity.band or "low"
-    return replace(concern, band=band, told=severity.level, best=severity.level, untold_until=None)
+    return replace(concern, band=band, told=severity.level, best=severity.level, recent_worst=None, untold_until=None)
 
 
 def last_measured(concern: Concern) -> datetime:
@@ -120,7 +121,7 @@ def _is_step_above(context: Context, concern: Concern, severity: Severity, level
 def after_measurement(context: Context, concern: Concern) -> Concern | None:
     """Return a concern once its new values have counted towards its best and its recovery, or None if it is over."""
     severity = severity_of(context.bedside, concern)
-    concern = replace(concern, best=min(concern.best, severity.level))
+    concern = _with_best(concern, severity.level)
     if severity.band:
         return replace(concern, better_since=None, times_better=0)
     time = last_measured(concern)
@@ -129,6 +130,21 @@ def after_measurement(context: Context, concern: Concern) -> Concern | None:
     if severity.is_clear or context.policy.is_lasting_recovery(times, time - since):
         return None
     return replace(concern, better_since=since, times_better=times)
+
+
+def _with_best(concern: Concern, level: float) -> Concern:
+    """A monitor's total wavers from minute to minute, so there the best is a level that has held for an hour."""
+    time = last_measured(concern)
+    is_monitored = concern.name == NEWS2 and any(
+        each.preliminary for each in concern.values.values() if each.time == time
+    )
+    if not is_monitored:
+        return replace(concern, best=min(concern.best, level), recent_worst=None)
+    worst, since = concern.recent_worst or (level, time)
+    worst = max(worst, level)
+    if time - since < _MONITORED_BEST_LASTS:
+        return replace(concern, recent_worst=(worst, since))
+    return replace(concern, best=min(concern.best, worst), recent_worst=(level, time))
 
 
 def after_correction(

@@ -268,6 +268,14 @@ class TestMonitors:
         assert self.stream(bed, {}, {}, {"spo2": 80}) == []
         assert self.stream(bed, {"spo2": 81}, start=3) == ["open"]
 
+    @pytest.mark.parametrize(("better_sets", "pages"), [(2, 1), (5, 2)])
+    def test_a_relapse_pages_only_if_the_patient_had_been_better_for_an_hour(self, better_sets, pages):
+        bed = Bed()
+        for position, total in enumerate([6, *[2] * better_sets, 6]):
+            for minute in (0, 1):
+                bed.labs((16 * position + minute) * MINUTE, news2(total), status="preliminary")
+        assert bed.pages == pages
+
     def test_one_good_reading_is_no_recovery(self):
         bed = Bed()
         low = {"spo2": 80}
