@@ -11,13 +11,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from wardwatch.engine.alerts.alert import Alert
+from wardwatch.engine.alerts.corrections import change_in_cause
 from wardwatch.engine.alerts.course import CLOCK_SKEW, Course, Observation, Past
 from wardwatch.engine.alerts.evidence import Evidence, joined_digests
 from wardwatch.engine.alerts.policy import EVERYTHING_PAGES, AlertPolicy, Paging
 from wardwatch.engine.alerts.review import (
     Event,
     after_event,
-    change_in_cause,
     concluded,
     events_after,
     is_current,
