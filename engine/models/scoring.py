@@ -12,6 +12,8 @@ from wardwatch.engine.models.scorer import Scorer
 from wardwatch.engine.terminology.analytes import short
 
 Status = Literal["scored", "insufficient_data", "not_applicable"]
+# A longer list of labs, of which any few would do, only hides the point. `missing` still has them all.
+_MOST_LABS_NAMED = 8
 
 
 class Gaps(NamedTuple):
@@ -72,7 +74,13 @@ class ScoringRules:
                 uncounted=unfilled if self.scorer.gives_lower_bounds else (),
             )
         reason = f"missing {', '.join(missing)}"
-        if are_too_many and not all(specs[slot].required for slot in labs):
+        optional = [self.names[slot] for slot in labs if not specs[slot].required]
+        if are_too_many and len(optional) > _MOST_LABS_NAMED:
+            taken = sum(analyte.kind == "lab" for analyte in self.analytes)
+            too_few = f"too few labs: it has {taken - len(labs)} of the model's {taken}, and needs {taken - allowed}"
+            required = [name for name in missing if name not in optional]
+            reason = f"missing {', '.join(required)}; {too_few}" if required else too_few
+        elif are_too_many and optional:
             reason += f"; the model can do without {allowed} labs at most"
         return Gaps(missing=missing, reason=reason)
 

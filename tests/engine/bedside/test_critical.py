@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from support import score
 from wardwatch.adapters.presentation.jsonl import as_json
 from wardwatch.engine import Patient, Result, SettingsError, Site, Ward, load
 
@@ -109,3 +110,20 @@ def test_a_site_changes_one_side_and_keeps_the_other():
 def test_a_limit_that_makes_no_sense_is_refused(entry, fault):
     with pytest.raises(SettingsError, match=fault):
         Site(critical=entry)
+
+
+def test_a_table_with_labs_in_the_morning_and_a_collapse_by_night():
+    table = b"""patient,time,age,crp,creatinine,platelets,spo2,respiratory_rate,heart_rate,systolic_bp
+p1,2020-03-01 06:00,68,40,0.9,240,96,18,84,130
+p1,2020-03-01 14:00,68,,,,88,28,115,100
+p1,2020-03-01 20:00,68,,,,70,42,145,65
+"""
+    rows = score("-", stdin=table, model="covid-pooled").rows
+    assert [(row["trigger"], row["news2"]) for row in rows] == [("labs", 0), ("vitals", 10), ("vitals", 12)]
+    assert (rows[-1]["band"], rows[-1]["news2_band"]) == ("high", "very_high")
+
+
+def test_vital_signs_without_labs_say_briefly_why_there_is_no_risk():
+    [only] = assessed(*results({"heart_rate": 140, "potassium": 4}))
+    assert (only.news2, only.reason) == (3, "too few labs: it has 1 of the model's 28, and needs 2")
+    assert len(only.missing) == 27
