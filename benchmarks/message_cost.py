@@ -107,7 +107,7 @@ def seconds_per_message(folder, interface, is_ill, days=20):
                     taken["labs"] = send(results(interface, patient, LABS, is_ill, now))
                 for kind in taken if step >= (days - 1) * SETS_A_DAY else ():
                     seconds[kind, day].append(taken[kind])
-    assert len(monitor.assessments("long")) == days
+    assert sum(each["trigger"] == "labs" for each in monitor.assessments("long")) == days
     assert len(monitor.alerts(patient="long")) == is_ill
     monitor.stop()
     return {key: fmean(taken) for key, taken in seconds.items()}
