@@ -37,6 +37,7 @@ def validation_report(history: History, models: Sequence[Model], day: float | No
     episodes = scores[best].patients.episodes
     outside_ages = "children" if is_for_all_adults(scores[best].model.manifest) else "outside the model's ages"
     opening = verdicts[best] + left_out({**episodes.left_out, outside_ages: validations[best].children})
+    opening += filter(None, [history.caution])
     if len(compared) > 1:
         patients = f"the {compared[best].patients:,} patients whom {len(compared)} models can all score"
         opening.insert(0, f"On {patients}, {best} ranks best.")
