@@ -68,7 +68,8 @@ PHASES = (
 
 def settings_for(database, **more):
     """Every patient gets a risk, which is more work than the default cohort gives."""
-    return Settings(timezone="UTC", ward={"cohort": "all", "database": str(database), "port": 0}, **more)
+    ward = {"cohort": "all", "database": str(database), "port": 0, "keep_monitor_days": 14}
+    return Settings(timezone="UTC", ward=ward, **more)
 
 
 def load_history(database, beds):

@@ -66,7 +66,9 @@ class Retention:
         ward = self._scorer.settings.ward
         now = self._clock()
         deadline = time.monotonic() + _LONGEST_RUN_SECONDS
-        steps: Iterator[object] = self._thin_all(microseconds(now - timedelta(days=ward.keep_monitor_days)))
+        steps: Iterator[object] = iter(())
+        if ward.keep_monitor_days:
+            steps = self._thin_all(microseconds(now - timedelta(days=ward.keep_monitor_days)))
         if ward.keep_discharged_days:
             before = now - timedelta(days=ward.keep_discharged_days)
             steps = chain(erase_idle(self._database, before.timestamp()), steps)

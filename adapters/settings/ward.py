@@ -33,7 +33,7 @@ class WardSettings(Schema):
     # Unmapped and refused results are kept this long, to be scored if the settings come to accept them.
     keep_unused_days: float = Field(default=14, gt=0, le=3660)
     # After this long, a monitor's unvalidated readings are thinned out to those that assessments and alerts rest on.
-    keep_monitor_days: float = Field(default=14, ge=3, le=36500)
+    keep_monitor_days: float | None = Field(default=None, ge=3, le=36500)
     # A patient who has left is erased once there has been no news of them for this long. By default nobody is.
     keep_discharged_days: float | None = Field(default=None, ge=1, le=36500)
 

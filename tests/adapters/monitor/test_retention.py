@@ -91,3 +91,12 @@ def test_those_who_left_long_ago_are_erased_only_if_the_site_says_so(database, d
         ward.now = time_at(32 * 24)
         ward.news()
         assert {name for name in feeds if ward.monitor.assessments(name)} == kept
+
+
+def test_nothing_is_deleted_unless_the_site_asks(tmp_path):
+    with StoredWard(tmp_path / "ward.db", ward={"model": "covid-pooled"}) as ward:
+        monitor_for(ward, Hl7Feed(), random.Random(0), hours=1)
+        records = count(ward, schema.records)
+        ward.now = time_at(24 * 400)
+        ward.news()
+        assert count(ward, schema.records) == records
