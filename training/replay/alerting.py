@@ -53,9 +53,8 @@ class ObservedStay:
             del pasts[view.unchanged + 1 :]
             self.new.append([])
             for assessment in view.assessments:
-                course = Course(
-                    stay.chart, [assessment], stay.site, past=pasts[-1], is_monitor_silent=view.is_monitor_silent
-                )
+                is_trusted = view.is_monitor_silent and assessment is view.assessments[-1]
+                course = Course(stay.chart, [assessment], stay.site, past=pasts[-1], is_monitor_silent=is_trusted)
                 (seen,) = course.observations
                 pasts.append(course.past(seen.time + datetime.resolution, rise_hours))
                 self.lows |= course.lows(rise_hours)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from wardwatch.engine.errors import InvalidValueError
 from wardwatch.engine.records import (
-    PRELIMINARY,
     STAGES,
     Diagnosis,
     DiagnosisWithdrawal,
@@ -55,8 +54,6 @@ class Feed(NamedTuple):
     arrivals: list[Arrival]
     # Whether the records name no other patient, so that they can be filed beside anyone else's.
     stands_alone: bool
-    # When any result came, of whatever input. It is empty unless some are preliminary, since only those wait for more.
-    heard: list[datetime]
 
 
 class FeedReader:
@@ -81,19 +78,7 @@ class FeedReader:
         background += (self._unowned_specimens[name] for name in specimens)
         arrivals = sorted(self._arrivals(chart, entries), key=lambda each: (each.time, each.entry.id))
         stands_alone = len(linked) == 1 and all(each.patient in (chart.patient, "") for each in records)
-        heard = self._heard(entries, arrivals) if any(each.status in PRELIMINARY for each in entries) else []
-        return Feed(background, arrivals, stands_alone, heard)
-
-    def _heard(self, entries: list[Entry], arrivals: list[Arrival]) -> list[datetime]:
-        times = {arrival.time for arrival in arrivals}
-        replayed = {arrival.entry.id for arrival in arrivals}
-        for entry in entries:
-            if isinstance(entry, Result) and entry.id not in replayed:
-                collected = self.validator.instant_of(entry.time)
-                times.add(
-                    self._arrival(entry, reading=None, analyte=None, collected=collected, bears_on=[collected]).time
-                )
-        return sorted(times)
+        return Feed(background, arrivals, stands_alone)
 
     def _arrivals(self, chart: Chart, entries: list[Entry]) -> Iterator[Arrival]:
         analytes: dict[str, Analyte] = {}

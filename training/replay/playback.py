@@ -38,6 +38,8 @@ class _Step(NamedTuple):
     # The latest that any arrival so far bears on, and the earliest that any still to come does.
     collected_until: datetime
     final_before: datetime
+    # The times of collection of the results that arrive now.
+    collected: set[datetime]
 
     @property
     def is_start_of_final_chart(self) -> bool:
@@ -62,6 +64,8 @@ class Playback:
         self._final_evidence = FinalEvidence(chart, {arrival.entry.id for arrival in feed.arrivals})
         self._log = ReadingLog()
         self._trajectory: list[PanelAssessment] = []
+        # When the last assessment's unvalidated readings will have waited long enough to count.
+        self._trusted_from = LATEST
         self._steps = self._each_step()
 
     def advance(self) -> _Step | None:
@@ -100,7 +104,8 @@ class Playback:
                     last_measured = max(last_measured, arrival.last_collected)
             # What was collected after the last panel waits for the next one.
             if changed_from <= last_measured:
-                yield _Step(now, changed_from, collected_until, final_before=still_to_come[position + 1])
+                collected = {arrival.last_collected for arrival in arrivals}
+                yield _Step(now, changed_from, collected_until, still_to_come[position + 1], collected)
                 changed_from = LATEST
 
     def add_records(self, step: _Step, charts: Charts) -> None:
@@ -135,34 +140,38 @@ class Playback:
             unchanged += 1
             del assessments[0]
         views = self.stay.views
-        # A reading that was trusted for want of another is in doubt again.
-        first = min(unchanged, views[-1].unchanged) if views and views[-1].is_monitor_silent else unchanged
+        # A reading that was trusted for want of another is judged afresh.
+        first = min(unchanged, len(trajectory) - 1) if views and views[-1].is_monitor_silent else unchanged
         changed_from = min([step.changed_from, *map(_time_of, trajectory[first:]), *map(_time_of, assessments)])
         trajectory[unchanged:] = assessments
+        if not (trajectory and trajectory[-1].bedside.unconfirmed):
+            self._trusted_from = LATEST
+        elif self._trusted_from == LATEST or trajectory[-1].time in step.collected:
+            self._trusted_from = step.now + CONFIRMED_AFTER
         evidence = PastEvidence(self._final_evidence, self._log, step.final_before)
         views.append(View(step.now, changed_from, unchanged=first, assessments=trajectory[first:], evidence=evidence))
+        if self._trusted_from <= step.now:
+            self._trust_last_readings(step.now, views.pop())
 
     def _note_silence(self, until: datetime) -> None:
         """Add the view at which the ward stops waiting for a monitor to repeat its last readings, if that comes."""
-        if not (self._trajectory and self._trajectory[-1].bedside.unconfirmed):
-            return
-        last = self.stay.views[-1]
-        heard = self.feed.heard
-        position = bisect_right(heard, last.now)
-        silent_at = last.now + CONFIRMED_AFTER
-        while position < len(heard) and heard[position] <= silent_at < until:
-            silent_at = heard[position] + CONFIRMED_AFTER
-            position += 1
-        if silent_at < until:
-            view = View(
-                now=silent_at,
-                changed_from=_time_of(self._trajectory[-1]),
-                unchanged=len(self._trajectory) - 1,
-                assessments=self._trajectory[-1:],
-                evidence=last.evidence,
-                is_monitor_silent=True,
-            )
-            self.stay.views.append(view)
+        views = self.stay.views
+        if self._trusted_from < until and not views[-1].is_monitor_silent:
+            no_change = views[-1]._replace(changed_from=LATEST, unchanged=len(self._trajectory))
+            self._trust_last_readings(self._trusted_from, no_change)
+
+    def _trust_last_readings(self, now: datetime, change: View) -> None:
+        """Add a view with some change, in which the last assessment's readings count as they are."""
+        first = min(change.unchanged, len(self._trajectory) - 1)
+        view = View(
+            now=now,
+            changed_from=min(change.changed_from, _time_of(self._trajectory[-1])),
+            unchanged=first,
+            assessments=self._trajectory[first:],
+            evidence=change.evidence,
+            is_monitor_silent=True,
+        )
+        self.stay.views.append(view)
 
 
 def _time_of(assessment: PanelAssessment) -> datetime:

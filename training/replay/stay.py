@@ -26,7 +26,7 @@ class View(NamedTuple):
     unchanged: int
     assessments: list[PanelAssessment]
     evidence: Evidence
-    # Nothing has come for so long that the last readings count as they are.
+    # The last readings have waited so long that they count as they are.
     is_monitor_silent: bool = False
 
 

@@ -25,7 +25,7 @@ SIGNS = {
     "gcs": (15, 15, 12),
     # It lasts for the whole stay.
     "hypercapnic": ("no", "yes", "no"),
-    # NEWS2 does not take it, but it shows that the monitor is not silent.
+    # NEWS2 does not take it, so it must not keep another reading waiting.
     "diastolic_bp": (80, 60, 40),
 }
 OF_THE_MODEL = {
@@ -76,9 +76,13 @@ def paged_live(settings, feeds):
     try:
         for sent in feeds.values():
             now = ADMISSION
+            # The sweep runs whenever a reading may have waited long enough.
+            sweeps = sorted(
+                {time + CONFIRMED_AFTER for time, each in sent if getattr(each, "status", "") == "preliminary"}
+            )
             for time, arriving in groupby(sent, key=lambda each: each[0]):
-                if now + CONFIRMED_AFTER < time:
-                    now += CONFIRMED_AFTER
+                while sweeps and sweeps[0] < time:
+                    now = sweeps.pop(0)
                     assert monitor.run("sweep")
                 now = time
                 monitor.receive(record for _, record in arriving)
@@ -115,7 +119,7 @@ def test_replay_pages_as_the_live_ward_does(model, policy, tmp_path):
     assert reasons >= ({"news2", "critical"} if model == "news2" else {"news2", "critical", "high"})
 
 
-@pytest.mark.parametrize(("later", "minutes"), [([], [20]), ([("spo2", 97)], []), ([("diastolic_bp", 70)], [25])])
+@pytest.mark.parametrize(("later", "minutes"), [([], [20]), ([("spo2", 97)], []), ([("diastolic_bp", 70)], [20])])
 def test_an_unvalidated_reading_pages_once_the_monitor_has_been_silent(later, minutes):
     time = ADMISSION + timedelta(hours=1)
     charts = Charts()
