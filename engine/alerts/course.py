@@ -117,6 +117,10 @@ class Course:
         self._times = [each.time for each in self.observations]
         self._lows: dict[float, dict[Observation, Observation]] = {}
 
+    def trusts_monitor_before(self, time: datetime) -> bool:
+        """Say whether an observation before some time counts as it is only for want of a later one."""
+        return bool(self._trusted and self._trusted.time and self._trusted.time < time)
+
     def _stay_at(self, time: datetime) -> int:
         return bisect_left(self.departures, time)
 

@@ -86,6 +86,9 @@ def progress_at(
     """
     standing = [alert for alert in alerts if alert.state != "withdrawn"]
     last = standing[-1] if standing else None
+    if course.trusts_monitor_before(time):
+        # That observation is judged afresh when the next one comes.
+        return None
     past = course.past(time, policy.rise_hours)
     if last and last.time >= time:
         return Progress(time, None, past) if last.start >= time else None
