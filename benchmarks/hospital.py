@@ -57,10 +57,8 @@ class Phase(NamedTuple):
 
 
 PHASES = (
-    # In this hour, each patient's window must first be read from the store.
-    Phase("8 senders just after a restart", minutes=60, senders=8),
     Phase("32 senders", minutes=60, senders=32),
-    Phase("8 senders", minutes=30, senders=8),
+    Phase("8 senders", minutes=60, senders=8),
     Phase("one sender", minutes=15, senders=1),
     Phase("8 senders at a set pace", minutes=60, senders=8, rate=100),
 )

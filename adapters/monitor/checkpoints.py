@@ -50,10 +50,6 @@ class Checkpoint(NamedTuple):
     # Only the model that drives the alerts has this.
     progress: Progress | None
 
-    def serves(self, earliest: Earliest) -> bool:
-        """Say whether changes from these times on leave all before the window as it is."""
-        return self.window.start <= earliest.result and (earliest.lab is None or self.window.labs_from <= earliest.lab)
-
 
 class _SavedCheckpoint(Struct):
     window: Window

@@ -1,4 +1,4 @@
-"""Chooses where a patient's next windows start, and which of those starts are worth storing."""
+"""Chooses where a patient's next windows start."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from datetime import datetime
 from wardwatch.adapters.monitor.checkpoints import HOUR, Checkpoint
 from wardwatch.adapters.monitor.collection_times import has_withdrawn_draws
 from wardwatch.adapters.monitor.drift import first_assessments
-from wardwatch.adapters.monitor.scores import LoadedWindow, ModelScores
+from wardwatch.adapters.monitor.scores import ModelScores
 from wardwatch.adapters.presentation.patient_summary import summarized
 from wardwatch.engine.alerts.progress import Progress
 from wardwatch.engine.assessment import PanelAssessment
@@ -27,36 +27,31 @@ _MOST_EARLIER_TIMES = 500
 def add_checkpoints(
     scores: ModelScores, now: datetime, progress_at: Callable[[datetime], Progress | None] | None
 ) -> None:
-    """Give a model's scores their new checkpoints and their next window.
+    """Give a model's scores their new checkpoints.
 
     Only the model that drives the alerts has `progress_at`, which gives None for a time that cannot be a start.
     """
     previous = scores.start
-    if scores.window:
-        scores.next_window = scores.window._replace(versions=scores.versions, is_latest=True)
     limit = microseconds(now)
     collected = (version.collected for version in scores.versions if version.collected is not None)
     times = sorted(time for time in collected if time <= limit and (previous is None or time >= previous))
     if not times or (previous is not None and times[-1] - previous <= VITAL_SIGNS_SPAN):
+        return
+    if bisect_left(times, times[-1]) < RESULTS_PER_CHECKPOINT:
         return
     if any(each.time is None for each in scores.trajectory) or has_withdrawn_draws(scores.versions):
         return
     timeless = (version.record for version in scores.versions if version.collected is None)
     windows = Windows(scores.ward.timeline, scores.chart, {each.id for each in timeless if isinstance(each, Result)})
     starts = sorted({windows.start_for(times[-1] - age) for age in _AGES if times[-1] - age >= times[0]})
-    saved = -scores.window.unsaved if scores.window else 0
+    saved = 0
     for start in starts:
         spared = bisect_left(times, start)
-        is_worth_storing = spared - saved >= RESULTS_PER_CHECKPOINT
-        if (previous is not None and start <= previous) or not (is_worth_storing or start == starts[-1]):
-            continue
-        if not (checkpoint := _checkpoint(scores, windows, start, progress_at)):
-            continue
-        if is_worth_storing:
+        if spared - saved >= RESULTS_PER_CHECKPOINT and (
+            checkpoint := _checkpoint(scores, windows, start, progress_at)
+        ):
             scores.new_checkpoints.append(checkpoint)
             saved = spared
-        held = [version for version in scores.versions if checkpoint.window.holds(version.collected)]
-        scores.next_window = LoadedWindow(checkpoint, held, unsaved=spared - saved, is_latest=True)
 
 
 def _checkpoint(

@@ -13,14 +13,12 @@ from wardwatch.adapters.monitor.alert_storage import store_alerts
 from wardwatch.adapters.monitor.checkpoints import drop_checkpoints, store_checkpoints
 from wardwatch.adapters.monitor.drift import admission_of
 from wardwatch.adapters.monitor.events import Event, Routes, enqueue
-from wardwatch.adapters.monitor.recent_patients import RecentPatient, RecentPatients
 from wardwatch.adapters.monitor.scores import ModelScores, Occasion, Scores
 from wardwatch.adapters.monitor.scoring import Scorer
 from wardwatch.adapters.monitor.stored_assessments import (
     Announcer,
     AssessmentChanges,
     changed_assessments,
-    from_starts,
     write_assessments,
 )
 from wardwatch.adapters.presentation.patient_summary import summarize
@@ -61,19 +59,11 @@ class Outcome:
 class Outcomes:
     """Works out the outcomes of scores, which needs no lock, and later writes them."""
 
-    def __init__(
-        self,
-        database: Database,
-        scorer: Scorer,
-        routes: Routes,
-        announcers: Sequence[Announcer],
-        recent: RecentPatients,
-    ) -> None:
+    def __init__(self, database: Database, scorer: Scorer, routes: Routes, announcers: Sequence[Announcer]) -> None:
         self._database = database
         self._scorer = scorer
         self._routes = routes
         self._announcers = announcers
-        self._recent = recent
 
     def of(self, connection: Connection, patients: Sequence[Scores], now: datetime) -> list[Outcome]:
         """Return what is to be written for each of some patients."""
@@ -113,10 +103,7 @@ class Outcomes:
             )
         self._store_states(connection, outcomes)
         enqueue(connection, self._routes, events, now.timestamp())
-        rows = [self._patient_columns(outcome, occasion) for outcome in outcomes]
-        connection.execute(UPDATE_PATIENT, rows)
-        for outcome, row in zip(outcomes, rows, strict=True):
-            self._recent.put(outcome.patient, _as_recent(outcome, row["revision"]))
+        connection.execute(UPDATE_PATIENT, [self._patient_columns(outcome, occasion) for outcome in outcomes])
 
     def _store_states(self, connection: Connection, outcomes: Sequence[Outcome]) -> None:
         for row in (outcome.scores.row for outcome in outcomes):
@@ -134,8 +121,7 @@ class Outcomes:
         if scores.by_model[0].checkpoint is None:
             drop_checkpoints(connection, patient)
         for own in scores.by_model:
-            after = own.start if own.window and not own.window.is_latest else None
-            store_checkpoints(connection, patient, own.ward.model.name, own.new_checkpoints, after=after)
+            store_checkpoints(connection, patient, own.ward.model.name, own.new_checkpoints, after=own.start)
 
     def _patient_columns(self, outcome: Outcome, occasion: Occasion) -> dict[str, Any]:
         scores = outcome.scores
@@ -179,18 +165,3 @@ def _state(scores: Scores, own: ModelScores, expiry: datetime | None, now: datet
         "summary": None if summary is None else msgspec.json.encode(summary).decode(),
         **admission_of(own.chart, own.trajectory),
     }
-
-
-def _as_recent(outcome: Outcome, revision: str) -> RecentPatient | None:
-    """Return what the patient's next message can go on from, once the outcome is stored under a revision."""
-    by_model = outcome.scores.by_model
-    windows = {own.ward.model.name: own.next_window for own in by_model if own.next_window}
-    if len(windows) < len(by_model):
-        return None
-    starts = {model: window.checkpoint.window.start for model, window in windows.items()}
-    return RecentPatient(
-        revision=revision,
-        windows=list(windows.values()),
-        alerts=outcome.scores.alerts,
-        assessments=from_starts(outcome.assessments.current, starts),
-    )

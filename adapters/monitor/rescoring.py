@@ -15,7 +15,6 @@ from sqlalchemy.exc import DataError, IntegrityError, SQLAlchemyError
 from wardwatch.adapters.monitor.checkpoints import drop_checkpoints
 from wardwatch.adapters.monitor.events import Routes
 from wardwatch.adapters.monitor.outcomes import Outcome, Outcomes
-from wardwatch.adapters.monitor.recent_patients import RecentPatients
 from wardwatch.adapters.monitor.scores import Occasion, PatientRow, Scores, patient_rows
 from wardwatch.adapters.monitor.scoring import Scorer
 from wardwatch.adapters.monitor.stored_assessments import (
@@ -78,9 +77,8 @@ class Rescorer:
     def __init__(self, database: Database, scorer: Scorer, routes: Routes, announcers: Sequence[Announcer]) -> None:
         self._database = database
         self._scorer = scorer
-        recent = RecentPatients()
-        self._window_scorer = WindowScorer(scorer, recent)
-        self._outcomes = Outcomes(database, scorer, routes, announcers, recent)
+        self._window_scorer = WindowScorer(scorer)
+        self._outcomes = Outcomes(database, scorer, routes, announcers)
 
     def prepare(self, connection: Connection, patients: Iterable[str], occasion: Occasion) -> Rescoring:
         """Score these patients, and those whom merges and moved stays tie to them. It writes nothing.

@@ -88,24 +88,11 @@ class Occasion:
         return since is not None and self.now.timestamp() - since >= CONFIRMED_AFTER.total_seconds()
 
 
-class StoredAssessment(NamedTuple):
-    """What tells whether an assessment has changed."""
-
-    digest: str
-    model: str
-    revision: int
-    time: float
-
-
 class LoadedWindow(NamedTuple):
     """A checkpoint with the records that its window holds."""
 
     checkpoint: Checkpoint
     versions: list[Version]
-    # How many more results than this the latest checkpoint in the store would have to read.
-    unsaved: int = 0
-    # The store has no checkpoint with a later start.
-    is_latest: bool = False
 
 
 @dataclass
@@ -118,9 +105,7 @@ class ModelScores:
     eligibility: Eligibility
     # What was scored, or None for the whole chart.
     window: LoadedWindow | None = None
-    # The checkpoints to store, and the window for the patient's next message.
     new_checkpoints: list[Checkpoint] = field(default_factory=list)
-    next_window: LoadedWindow | None = None
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -158,8 +143,6 @@ class Scores:
     alerts: list[Alert] = field(default_factory=list)
     # Each result's `collected` by digest, where it has been worked out afresh.
     collection_times: dict[str, int | None] = field(default_factory=dict)
-    # The current assessments from the windows' starts on, by id, if they are known without reading them.
-    stored_assessments: dict[str, StoredAssessment] | None = None
     page_stop: PageStop | None = None
 
     @property

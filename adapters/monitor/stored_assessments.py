@@ -11,7 +11,7 @@ from sqlalchemy import Connection, bindparam, func, select, update
 
 from wardwatch.adapters.monitor.events import Event
 from wardwatch.adapters.monitor.new_versions import chunks
-from wardwatch.adapters.monitor.scores import Scores, StoredAssessment
+from wardwatch.adapters.monitor.scores import Scores
 from wardwatch.adapters.presentation.jsonl import as_json
 from wardwatch.adapters.store import codec, schema
 from wardwatch.adapters.store.lists import is_among
@@ -35,6 +35,15 @@ _INSERT = schema.assessments.insert()
 
 class _Status(msgspec.Struct):
     status: str
+
+
+class StoredAssessment(NamedTuple):
+    """What tells whether an assessment has changed."""
+
+    digest: str
+    model: str
+    revision: int
+    time: float
 
 
 class AssessmentNews(NamedTuple):
@@ -63,8 +72,6 @@ class AssessmentChanges:
     rows: list[dict[str, Any]] = field(default_factory=list)
     news: list[AssessmentNews] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
-    # Those that were worked out, as they will then be stored, by id.
-    current: dict[str, StoredAssessment] = field(default_factory=dict)
 
 
 def write_assessments(connection: Connection, changes: Sequence[AssessmentChanges], now: datetime) -> None:
@@ -99,19 +106,11 @@ def changed_assessments(
 
 
 def _current(connection: Connection, scores: Scores) -> dict[str, StoredAssessment]:
-    if scores.stored_assessments is not None:
-        return scores.stored_assessments
-    starts = {own.ward.model.name: own.start for own in scores.by_model}
-    rows = connection.execute(_CURRENT, {"patient": scores.row.id, "since": min(map(_seconds, starts.values()))})
-    return from_starts({name: StoredAssessment(*columns) for name, *columns in rows}, starts)
-
-
-def from_starts(
-    assessments: Mapping[str, StoredAssessment], starts: Mapping[str, int | None]
-) -> dict[str, StoredAssessment]:
-    """Return the assessments from the start of their model's window on. A model with no start keeps them all."""
-    seconds = {model: _seconds(start) for model, start in starts.items()}
-    return {name: each for name, each in assessments.items() if each.time >= seconds.get(each.model, -inf)}
+    """Return the stored assessments from the start of their model's window on. A model with no start has them all."""
+    starts = {own.ward.model.name: _seconds(own.start) for own in scores.by_model}
+    rows = connection.execute(_CURRENT, {"patient": scores.row.id, "since": min(starts.values())})
+    stored = {name: StoredAssessment(*columns) for name, *columns in rows}
+    return {name: each for name, each in stored.items() if each.time >= starts.get(each.model, -inf)}
 
 
 def _seconds(start: int | None) -> float:
@@ -138,11 +137,10 @@ def _compared(
         digest = codec.digest(body)
         was = current.get(name)
         if was and was.digest == digest:
-            changes.current[name] = was
             continue
         if was:
             changes.superseded.append(name)
-        changes.current[name] = stored = StoredAssessment(
+        stored = StoredAssessment(
             digest=digest,
             model=assessment.model,
             revision=(was.revision if was else last_revisions.get(name, 0)) + 1,

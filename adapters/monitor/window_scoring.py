@@ -13,14 +13,12 @@ from wardwatch.adapters.monitor.alert_storage import gather_alerts
 from wardwatch.adapters.monitor.checkpoints import latest_checkpoint
 from wardwatch.adapters.monitor.collection_times import meet_a_withdrawal
 from wardwatch.adapters.monitor.page_stops import stop_in_force, with_sent_pages_held
-from wardwatch.adapters.monitor.recent_patients import RecentPatients
 from wardwatch.adapters.monitor.scores import (
     LoadedWindow,
     ModelScores,
     Occasion,
     PatientRow,
     Scores,
-    StoredAssessment,
 )
 from wardwatch.adapters.monitor.scoring import Scorer
 from wardwatch.adapters.monitor.stored_charts import RecordReader
@@ -41,7 +39,6 @@ class _Loaded:
     row: PatientRow
     windows: list[LoadedWindow]
     alerts: list[Alert]
-    assessments: dict[str, StoredAssessment] | None = None
     by_model: list[ModelScores] = field(default_factory=list)
 
 
@@ -82,9 +79,8 @@ class _StoredEvidence:
 class WindowScorer:
     """It only reads, and gives what `Scorer` would give from the whole chart."""
 
-    def __init__(self, scorer: Scorer, recent: RecentPatients) -> None:
+    def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
-        self._recent = recent
 
     def score(self, connection: Connection, rows: Iterable[PatientRow], occasion: Occasion) -> list[Scores]:
         """Return the scores of those patients for whom a window is enough."""
@@ -103,9 +99,6 @@ class WindowScorer:
         earliest = occasion.changes.earliest(row.id, microseconds(occasion.now))
         if earliest is None or not row.indexed_with == row.settings_digest == self._scorer.settings_digest:
             return None
-        recent = self._recent.get(row)
-        if recent and all(each.checkpoint.serves(earliest) for each in recent.windows):
-            return _Loaded(row, recent.windows, recent.alerts, recent.assessments)
         windows = []
         for ward in self._scorer.wards:
             if not (checkpoint := latest_checkpoint(connection, row.id, ward.model, earliest)):
@@ -181,7 +174,6 @@ class WindowScorer:
             in_hospital=in_hospital,
             stored_alerts=patient.alerts,
             alerts=with_sent_pages_held(alerts, stop),
-            stored_assessments=patient.assessments,
             page_stop=stop,
         )
         self._scorer.add_checkpoints(scores, course, occasion.now, progress)

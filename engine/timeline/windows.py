@@ -38,10 +38,6 @@ class Window(NamedTuple):
     # As much as the rules on stays ask about the measurements before `start`. See `Draws.summary`.
     draws: tuple[tuple[datetime, str], ...]
 
-    def holds(self, collected: int | None) -> bool:
-        """Say whether it holds a record with this `collection_time`."""
-        return collected is None or collected >= self.start or collected in self.earlier
-
 
 def collection_time(readings: Sequence[Reading]) -> int | None:
     """Return the time by which a window finds the result behind some readings, or None if every window needs it."""

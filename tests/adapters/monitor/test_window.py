@@ -19,7 +19,7 @@ from long_stay import (
 from sqlalchemy import select
 from stored_ward import StoredWard
 
-from wardwatch.adapters.monitor import new_checkpoints, recent_patients
+from wardwatch.adapters.monitor import new_checkpoints
 from wardwatch.adapters.store import codec, queries, schema
 
 FEEDS = {
@@ -91,11 +91,10 @@ def test_a_window_gives_what_a_whole_rebuild_does(tmp_path, monkeypatch, on_vita
     assert check_against_whole_rebuilds(tmp_path / "ward.db", tmp_path, monkeypatch, FEEDS[feed], seed, models) > 0.15
 
 
-@pytest.mark.parametrize("is_in_memory", [True, False])
+@pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("feed", ["hl7", "hl7, one order", "fhir"])
-def test_so_it_does_for_a_monitor_whose_alerts_come_and_go(tmp_path, monkeypatch, feed, is_in_memory):
-    monkeypatch.setattr(recent_patients, "_MOST_PATIENTS", int(is_in_memory))
-    seed = f"{feed} {is_in_memory}"
+def test_so_it_does_for_a_monitor_whose_alerts_come_and_go(tmp_path, monkeypatch, feed, seed):
+    seed = f"{feed} {seed}"
     served = check_against_whole_rebuilds(
         tmp_path / "ward.db", tmp_path, monkeypatch, FEEDS[feed], seed, ["covid-pooled"], monitored_stay
     )
