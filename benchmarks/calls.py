@@ -33,6 +33,8 @@ PATIENT = {
     "ast": 50.0,
     "spo2": 92.0,
     "respiratory_rate": 24.0,
+    "heart_rate": 135.0,
+    "systolic_bp": 95.0,
     "gcs": 14.0,
     "comorbidities": 1.0,
     "esr": 40.0,
@@ -44,7 +46,7 @@ TRAINING_ROWS = 5000
 
 def peer_of(kind):
     """Return the name and the estimator of scikit-learn's nearest kind of model."""
-    if kind == "nomogram":
+    if kind in ("nomogram", "news2"):
         return "logistic regression", LogisticRegression(max_iter=1000)
     if kind == "rules":
         return "tree", DecisionTreeClassifier(max_depth=4)
@@ -69,7 +71,7 @@ def one_model(name):
     peer.fit(training, died)
 
     ours = per_call(partial(model.score, values), 2000)
-    if model.manifest.scorer in ("nomogram", "rules"):
+    if model.manifest.scorer in ("nomogram", "news2", "rules"):
         session = open_session(to_onnx(peer, row, options={"zipmap": False}).SerializeToString())
         bare = partial(session.run, ["probabilities"], {session.get_inputs()[0].name: row})
         show(f"`{name}`, one call", ours, f"A {title} in ONNX Runtime", per_call(bare, 2000))
