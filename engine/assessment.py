@@ -79,5 +79,5 @@ class PanelAssessment(Assessment, frozen=True, gc=False):
     @property
     def sources(self) -> tuple[str, ...]:
         """The ids of the results and records behind its inputs."""
-        behind = (source for given in self.inputs.values() for source in given.derived_from or (given.source,))
+        behind = (source for given in self.inputs.values() for source in given.sources)
         return tuple(dict.fromkeys(behind))

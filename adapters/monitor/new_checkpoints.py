@@ -47,9 +47,9 @@ def add_checkpoints(
     saved = 0
     for start in starts:
         spared = bisect_left(times, start)
-        if spared - saved >= RESULTS_PER_CHECKPOINT and (
-            checkpoint := _checkpoint(scores, windows, start, progress_at)
-        ):
+        if spared - saved < RESULTS_PER_CHECKPOINT:
+            continue
+        if checkpoint := _checkpoint(scores, windows, start, progress_at):
             scores.new_checkpoints.append(checkpoint)
             saved = spared
 

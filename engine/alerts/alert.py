@@ -35,7 +35,7 @@ class Concern(Struct, frozen=True, omit_defaults=True):
     # Since when, and in how many measurements in a row, it has not called for an alert.
     better_since: datetime | None = None
     times_better: int = 0
-    # It came from history up to this time, and so nobody was paged for it.
+    # Nobody was paged for it in this visit. It pages if a measurement after this time still shows it.
     untold_until: datetime | None = None
 
     @property

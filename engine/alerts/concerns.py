@@ -1,6 +1,6 @@
 """The part of NEWS2 and of critical values in an alert: when each calls for one, worsens, and is over."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -135,9 +135,8 @@ def after_measurement(context: Context, concern: Concern) -> Concern | None:
 def _with_best(concern: Concern, level: float) -> Concern:
     """A monitor's total wavers from minute to minute, so there the best is a level that has held for an hour."""
     time = last_measured(concern)
-    is_monitored = concern.name == NEWS2 and any(
-        each.preliminary for each in concern.values.values() if each.time == time
-    )
+    newest = (given for given in concern.values.values() if given.time == time)
+    is_monitored = concern.name == NEWS2 and any(given.preliminary for given in newest)
     if not is_monitored:
         return replace(concern, best=min(concern.best, level), recent_worst=None)
     worst, since = concern.recent_worst or (level, time)
@@ -170,7 +169,7 @@ def after_correction(
 def sources_of(concerns: Iterable[Concern]) -> list[str]:
     """Return the sources of the results behind some concerns."""
     values = (given for concern in concerns for given in concern.values.values())
-    return [source for given in values for source in given.derived_from or (given.source,)]
+    return [source for given in values for source in given.sources]
 
 
 def abnormal_inputs(rules: BedsideRules, concern: Concern) -> list[str]:
@@ -183,7 +182,7 @@ def abnormal_inputs(rules: BedsideRules, concern: Concern) -> list[str]:
 
 def in_words(rules: BedsideRules, concern: Concern) -> str:
     """Return a concern for a reader, such as "NEWS2 6 (SpO2 88%, heart rate 135/min)" or "potassium 7 mmol/L"."""
-    values: Mapping[str, Input] = concern.values
+    values = concern.values
     abnormal = ", ".join(describe(rules.analytes[name], values[name]) for name in abnormal_inputs(rules, concern))
     news2 = rules.news2(values) if concern.name == NEWS2 else None
     return f"NEWS2 {news2.words} ({abnormal})" if news2 else abnormal

@@ -34,11 +34,12 @@ def new_alert(context: Context, state: AlertState, seen: Observation, news: tupl
         probability=assessment.probability,
         evidence=(),
         raised=context.now,
-        baseline=Baseline(seen.model, "low", told=0.0, best=0.0, known=0.0, has_risk=False, news=news),
+        baseline=Baseline(model=seen.model, band="low", told=0.0, best=0.0, known=0.0, has_risk=False, news=news),
     )
     risk_reasons = reasons_to_alert(context, seen)
     if "risk" in news or (state.holds_risk and risk_reasons):
-        rose_from = state.best_seen if state.holds_risk else context.lows.get(seen) if "rise" in risk_reasons else None
+        low = context.lows.get(seen) if "rise" in risk_reasons else None
+        rose_from = state.best_seen if state.holds_risk else low
         alert = with_risk(alert, seen, risk_reasons, rose_from)
         reasons += risk_reasons
     elif earlier and state.holds_risk:

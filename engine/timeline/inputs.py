@@ -33,6 +33,11 @@ class Input(Struct, frozen=True, gc=False, omit_defaults=True):
         """The value as a model sees it. For a choice, that is the position of its word."""
         return float(self.value)
 
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The ids of all the results or records behind it."""
+        return self.derived_from or (self.source,)
+
     def with_note(self, note: str) -> "Input":
         """Return this input with one more note."""
         return replace(self, notes=(*self.notes, note))
